@@ -1,0 +1,43 @@
+"""Diffusion Thompson sampling, with every fast posterior checked against MCMC.
+
+Names load on first use, so that `pp-dts --help` does not wait for JAX.
+"""
+
+import importlib
+from typing import Any
+
+_HOMES = {
+    "errors": ["AccuracyWarning", "InputError"],
+    "model.links": ["Affine"],
+    "model.prior": ["DiffusionPrior"],
+    "model.rewards": ["Bernoulli", "Gaussian", "Poisson", "RewardFamily"],
+    "model.history": ["History"],
+    "model.model": ["Model"],
+    "model.program": ["program"],
+    "inference.fit": ["fit"],
+    "inference.method": ["Method"],
+    "inference.posterior": ["Posterior"],
+    "inference.reference": ["Nuts", "NutsPosterior"],
+    "checks.compare": ["Comparison", "compare"],
+    "checks.calibrate": ["Calibration", "calibrate"],
+    "bandit.agent": ["Agent"],
+    "bandit.environment": ["Environment"],
+    "bandit.simulate": ["Simulation", "simulate"],
+    "bandit": ["policies"],
+    "files.logs": ["read_log"],
+}
+_MODULES = {name: module for module, names in _HOMES.items() for name in names}
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = f"{__name__}.{_MODULES[name]}"
+    if name == "policies":
+        return importlib.import_module(f"{home}.{name}")
+    return getattr(importlib.import_module(home), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

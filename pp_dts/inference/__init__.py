@@ -1,0 +1,1 @@
+"""Posteriors: the recursion, its two seams, and NUTS."""

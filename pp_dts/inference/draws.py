@@ -1,0 +1,35 @@
+"""Draws as users get them: an xarray Dataset that ArviZ reads."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pp_dts.model.model import Model
+
+DIMS = {
+    "theta": ("chain", "draw", "action", "feature"),
+    "centre": ("chain", "draw", "feature"),
+    "psi": ("chain", "draw", "level", "feature"),
+}
+
+
+def dataset(theta: np.ndarray, centre: np.ndarray, psi: np.ndarray, labels: Any) -> xr.Dataset:
+    """Name the axes of arrays that start with (chain, draw)."""
+    chains, draws, levels, dim = psi.shape
+    coords = {
+        "chain": np.arange(chains),
+        "draw": np.arange(draws),
+        "action": labels,
+        "feature": np.arange(dim),
+        "level": np.arange(1, levels + 1),
+    }
+    arrays = zip(DIMS.items(), (theta, centre, psi), strict=True)
+    return xr.Dataset({name: (dims, array) for (name, dims), array in arrays}, coords)
+
+
+def chosen(model: Model, actions: Any) -> np.ndarray:
+    """The positions of the labels in `actions`, or of every action if that is None."""
+    if actions is None:
+        return np.arange(len(model.actions))
+    return model.actions.positions(actions, "actions")

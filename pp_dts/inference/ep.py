@@ -1,0 +1,81 @@
+"""`rewards="ep"`: expectation propagation, with one scalar Gaussian site for each observation.
+
+Each sweep runs the recursion on the current sites, takes every site out of its own score's
+marginal, and refits it against what is left. Sweeps are parallel, and damped if they oscillate.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from pp_dts.inference.chain import Normal
+from pp_dts.inference.grouping import Groups, Sites, summarise
+from pp_dts.inference.recursion import pool
+from pp_dts.inference.tilted import site
+from pp_dts.model.rewards import RewardFamily
+
+TOLERANCE = 2e-3  # on the change of any score's marginal in a sweep, in standard deviations
+BATCH = 4096  # rows in memory at once
+
+
+class Sweep(NamedTuple):
+    """The sites, the marginals of the scores under them, and the progress so far."""
+
+    sites: Sites
+    mean: Array
+    variance: Array
+    change: Array
+    step: Array
+    count: Array
+
+
+def propagate(
+    family: RewardFamily, groups: Groups, spread: Array, centre: Normal, sweeps: int
+) -> Sweep:
+    """Iterate to a fixed point. `spread` is the root of Σ_1 and `centre` the centre's prior."""
+
+    def batched(array: Array) -> Array:
+        return array.reshape(-1, min(BATCH, len(array)), *array.shape[1:])
+
+    def marginals(sites: Sites) -> tuple[Array, Array]:
+        evidence, actions = pool(summarise(groups, sites), spread)
+        mean, root = centre.given(evidence)
+        means = actions.gain @ mean + actions.offset
+        roots = jnp.concatenate([actions.root, actions.gain @ root], axis=-1)
+
+        def scores(batch: tuple[Array, Array]) -> tuple[Array, Array]:
+            x, slots = batch
+            return (x * means[slots]).sum(1), ((x[:, :, None] * roots[slots]).sum(1) ** 2).sum(1)
+
+        results = jax.lax.map(scores, (batched(groups.contexts), batched(groups.slots)))
+        return results[0].ravel(), results[1].ravel()
+
+    def sweep(last: Sweep) -> Sweep:
+        weights, targets = last.sites
+        kept = jnp.maximum(1 - weights**2 * last.variance, 1e-14)
+        variance = last.variance / kept
+        mean = last.mean + variance * weights * (weights * last.mean - targets)
+        cavities = jax.tree.map(batched, (groups.rewards, mean, variance))
+        new = jax.tree.map(jnp.ravel, jax.lax.map(lambda batch: site(family, *batch), cavities))
+        sites = _blend(last.sites, new, last.step)
+
+        mean, variance = marginals(sites)
+        moved = jnp.abs(mean - last.mean) * jnp.sqrt(variance) + jnp.abs(variance - last.variance) / 2
+        change = (moved / jnp.where(variance > 0, variance, 1.0)).max() / last.step
+        step = jnp.clip(last.step * jnp.where(change > last.change, 0.6, 1.1), 0.1, 1.0)
+        return Sweep(sites, mean, variance, change, step, last.count + 1)
+
+    zeros = jnp.zeros(len(groups.rewards))
+    prior_roots = jnp.hstack([spread, centre.root])
+    mean, variance = groups.contexts @ centre.mean, ((groups.contexts @ prior_roots) ** 2).sum(1)
+    start = Sweep(Sites(zeros, zeros), mean, variance, *map(jnp.array, (jnp.inf, 1.0, 0)))
+    return jax.lax.while_loop(lambda s: (s.change > TOLERANCE) & (s.count < sweeps), sweep, start)
+
+
+def _blend(old: Sites, new: Sites, step: Array) -> Sites:
+    """Move part of the way, in natural parameters."""
+    weights = jnp.sqrt((1 - step) * old.weights**2 + step * new.weights**2)
+    information = (1 - step) * old.weights * old.targets + step * new.weights * new.targets
+    return Sites(weights, information / jnp.where(weights > 0, weights, 1.0))

@@ -1,0 +1,152 @@
+"""Coordinates in which NUTS mixes on raw data, put on the program from outside.
+
+Two changes of variables are made, and neither can change the posterior. Each site is partly
+centred, according to how much the data say about it. Then all sites are whitened together by the
+Hessian of the program's own log density at a mode, which removes the units of the data.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from numpyro import handlers
+from numpyro.infer.reparam import Reparam
+from numpyro.infer.util import log_density
+
+from pp_dts.model.history import Observations
+from pp_dts.model.model import Model
+from pp_dts.model.rewards import curvature
+
+
+class PartlyCentred(Reparam):
+    """Sample u ~ N(c·mean, Σ) and return u + (1 - c)·mean: centred at c = 1, not at c = 0."""
+
+    def __init__(self, centring: Array) -> None:
+        self.centring = centring
+
+    def __call__(self, name: str, fn: dist.Distribution, obs: Any) -> tuple[None, Array]:
+        normal = getattr(fn, "base_dist", fn)
+        kept = self.centring[..., None] * normal.loc
+        own = numpyro.sample(f"{name}_own", dist.MultivariateNormal(kept, scale_tril=normal.scale_tril))
+        return None, own + (normal.loc - kept)
+
+
+class Target(eqx.Module):
+    """A NumPyro program as a density on one vector: ψ_1 .. ψ_L, and then the actions."""
+
+    program: Callable[..., None] = eqx.field(static=True)
+    model: Model
+    data: Any
+    centring: Any  # (L + actions,)
+
+    def potential(self, position: Array) -> Array:
+        """Minus the log density."""
+        return -log_density(self._program(), (self.model, self.data), {}, self._sites(position))[0]
+
+    def values(self, position: Array) -> Array:
+        """ψ_1 .. ψ_L, the centre and the actions' θ, stacked as rows."""
+        fixed = handlers.substitute(self._program(), self._sites(position))
+        trace = handlers.trace(fixed).get_trace(self.model, self.data)
+        names = [*self._levels(), "centre", "theta"]
+        return jnp.vstack([trace[name]["value"] for name in names if name in trace])
+
+    def draw_levels(self, key: Array) -> Array:
+        """The levels' part of a position, drawn from the prior."""
+        trace = handlers.trace(handlers.seed(self._program(), key)).get_trace(self.model, self.data)
+        return jnp.concatenate([trace[name]["value"] for name in self._names()[:-1]])
+
+    def _levels(self) -> list[str]:
+        return [f"psi_{level + 1}" for level in range(self.model.prior.levels)]
+
+    def _names(self) -> list[str]:
+        spread, *levels = self.model.prior.singular
+        sites = zip([*self._levels(), "theta"], [*levels, spread], strict=True)
+        return [f"{name}_noise" if singular else f"{name}_own" for name, singular in sites]
+
+    def _split(self, rows: Array) -> list[Array]:
+        return [*rows[: self.model.prior.levels], rows[self.model.prior.levels :]]
+
+    def _sites(self, position: Array) -> dict[str, Array]:
+        rows = position.reshape(-1, self.model.prior.dim)
+        return dict(zip(self._names(), self._split(rows), strict=True))
+
+    def _program(self) -> Callable[..., None]:
+        sites = zip([*self._levels(), "theta"], self._split(self.centring), strict=True)
+        return handlers.reparam(self.program, {name: PartlyCentred(c) for name, c in sites})
+
+
+def centring(model: Model, data: Observations) -> np.ndarray:
+    """For each level and then each action, the data's rough share of its precision."""
+    variances = np.trace(model.prior.covariances, axis1=1, axis2=2) / model.prior.dim
+    bends = np.asarray(_curvature_at_zero(model.reward, data.rewards))
+    each = np.bincount(data.actions, bends * (data.contexts**2).mean(1), len(model.actions))
+    precision = (each / (1 + each * variances[0])).sum()
+    levels = []
+    for variance in variances[1:]:
+        precision /= 1 + precision * variance
+        levels.append(precision * variance)
+    return np.concatenate([levels, each * variances[0] / (1 + each * variances[0])])
+
+
+def find_mode(target: Target) -> tuple[np.ndarray, np.ndarray]:
+    """A mode, by damped Newton steps, and a root of the inverse Hessian there."""
+    size = len(target.centring) * target.model.prior.dim
+    # Not exactly zero, where kinks such as ReLU's lie.
+    position = 1e-12 * np.random.default_rng(0).standard_normal(size)
+    for _ in range(50):
+        value, gradient, hessian = map(np.asarray, _expand(target, position))
+        if not np.isfinite(hessian).all():
+            return position, np.eye(size)
+        root = inverse_root(hessian)
+        step = -root @ (gradient @ root)
+        lengths = (length for length in 0.5 ** np.arange(40) if _potential(target, position + length * step) < value)
+        length = next(lengths, 0.0)
+        position = position + length * step
+        if -length * (gradient @ step) < 1e-3:
+            break
+    return position, root
+
+
+def inverse_root(matrix: np.ndarray) -> np.ndarray:
+    """A root of a symmetric matrix's inverse, with its eigenvalues made positive."""
+    scale = 1 / np.sqrt(np.maximum(np.abs(np.diag(matrix)), 1e-300))
+    values, vectors = np.linalg.eigh(matrix * np.outer(scale, scale))
+    return scale[:, None] * vectors / np.sqrt(np.maximum(np.abs(values), 1e-14))
+
+
+def dispersed(target: Target, key: Array, mode: np.ndarray, root: np.ndarray, chains: int) -> Any:
+    """Whitened starts. Under non-linear links they are prior draws, so a missed mode shows."""
+    near, far = jax.random.split(key)
+    starts = 2 * np.array(jax.random.normal(near, (chains, len(mode))))
+    if not target.model.prior.linear:
+        levels = np.asarray(_draw_levels(target, jax.random.split(far, chains)))
+        positions = mode + starts @ root.T
+        positions[:, : levels.shape[1]] = levels
+        starts = np.linalg.solve(root, (positions - mode).T).T
+    for start in starts:  # a start where the density overflows could never move
+        for _ in range(60):
+            if _potential(target, mode + root @ start) < 1e8 + _potential(target, mode):
+                break
+            start /= 2
+    return starts
+
+
+_potential = jax.jit(Target.potential)
+_draw_levels = jax.jit(jax.vmap(Target.draw_levels, (None, 0)))
+
+
+@jax.jit
+def _curvature_at_zero(family: Any, rewards: Array) -> Array:
+    return curvature(family, jnp.zeros_like(rewards), rewards)
+
+
+@jax.jit
+def _expand(target: Target, position: Array) -> tuple[Array, Array, Array]:
+    (value, gradient), change = jax.linearize(jax.value_and_grad(target.potential), position)
+    return value, gradient, jax.lax.map(lambda v: change(v)[1], jnp.eye(len(position)))

@@ -1,0 +1,90 @@
+"""Which part fills each seam of the recursion."""
+
+import dataclasses
+from dataclasses import KW_ONLY, dataclass
+
+from pp_dts.errors import InputError
+from pp_dts.model.inputs import one_of, positive_number, whole_number
+from pp_dts.model.model import Model
+from pp_dts.model.rewards import is_gaussian
+
+RULES = ("auto", "paper", "exact")
+
+
+@dataclass(frozen=True)
+class Method:
+    """A fast method: one part for each seam, or "auto" or "paper" to let the model decide.
+
+    Args:
+        rewards: how an observation becomes Gaussian evidence: "exact", "mle" (section 3.1.2) or
+            "ep" (expectation propagation).
+        chain: how evidence crosses a link: "exact", "identity" (section 3.2.1), "moments" or
+            "particles".
+        ridge: for "mle", the penalty ridge · ‖θ‖² / 2 that makes the maximum exist. It is not
+            added to the evidence.
+        sweeps: for "ep", the most sweeps over the history.
+        single_pass: for "ep", visit each row once, in order. An agent always does.
+        particles: for "particles", how many.
+        fallback: for "particles", use "moments" when they degenerate, instead of warning.
+    """
+
+    rewards: str = "auto"
+    chain: str = "auto"
+    _: KW_ONLY
+    ridge: float = 0.1
+    sweeps: int = 200
+    single_pass: bool = False
+    particles: int = 2048
+    fallback: bool = False
+
+    def __post_init__(self) -> None:
+        one_of(self.rewards, "rewards", (*RULES, "mle", "ep"))
+        one_of(self.chain, "chain", (*RULES, "identity", "moments", "particles"))
+        vars(self).update(
+            ridge=positive_number(self.ridge, "ridge"),
+            sweeps=whole_number(self.sweeps, "sweeps"),
+            particles=whole_number(self.particles, "particles", least=32),
+        )
+
+    def __str__(self) -> str:
+        changed = [
+            f"{field.name}={getattr(self, field.name)}"
+            for field in dataclasses.fields(self)[2:]
+            if getattr(self, field.name) != field.default and field.name != "fallback"
+        ]
+        return f"{self.rewards}+{self.chain}" + (f" ({', '.join(changed)})" if changed else "")
+
+
+def resolve(method: str | Method, model: Model) -> Method:
+    """Replace "auto" and "paper" by parts, and refuse "exact" where there is no closed form."""
+    if not isinstance(method, Method):
+        if method not in RULES:
+            raise InputError(
+                f"method must be 'auto', 'paper', 'exact' or a Method here, not {method!r}. "
+                "fit, compare and calibrate also take 'nuts'."
+            )
+        method = Method(method, method)
+    rewards, chain = method.rewards, method.chain
+
+    if rewards in RULES and is_gaussian(model.reward):
+        rewards = "exact"
+    elif rewards == "exact":
+        raise InputError(f"{model.reward!r} rewards have no exact closed form; use method='auto'.")
+    if chain in RULES and model.prior.linear:
+        chain = "exact"
+    elif chain == "exact":
+        raise InputError(
+            "A link that is a function has no exact closed form. Give a linear link as a matrix "
+            "or an Affine, or use method='auto'."
+        )
+    return dataclasses.replace(
+        method,
+        rewards={"auto": "ep", "paper": "mle"}.get(rewards, rewards),
+        chain={"auto": "particles", "paper": "identity"}.get(chain, chain),
+        fallback=method.fallback or chain == "auto",
+    )
+
+
+def setting(model: Model) -> str:
+    """The paper's name for its sampler on this model: dTS-LL, -LN, -NL or -NN."""
+    return f"dTS-{'L' if model.prior.linear else 'N'}{'L' if is_gaussian(model.reward) else 'N'}"

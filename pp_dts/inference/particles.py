@@ -1,0 +1,182 @@
+"""`chain="particles"`: twisted sequential Monte Carlo down the true chain.
+
+At each level a particle is drawn from the true transition times the moment-matched chain's
+evidence, and then weighted by how much better or worse the real link does than that evidence
+promised. The product of the weights is the true posterior over the proposal, so the only error
+is Monte Carlo error. Where a level's weights are too uneven to take at once, they are taken in
+tempered steps, with resampling and Metropolis moves of that level between the steps.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from pp_dts.inference.chain import LinearChain, Normal, condition
+from pp_dts.inference.recursion import Conditional, Evidence, cross
+from pp_dts.model.prior import DiffusionPrior
+
+MOVES = 8  # Metropolis moves after each resampling
+MAX_STEPS = 40  # tempered steps at one level
+FEWEST_FAMILIES = 4  # below this the set cannot recover, so tempering gives up
+
+
+class Particles(NamedTuple):
+    """Weighted paths, in the order of their first ancestors, so that relatives are neighbours."""
+
+    psi: Array  # (N, L, d)
+    centres: Array  # (N, d)
+    log_weights: Array  # (N,)
+    ess: Array
+    evidence: Evidence  # on each ψ_ℓ: the moment-matched guide
+    conditionals: Conditional  # the proposals
+
+    def draw(self, key: Array, draws: int) -> tuple[Array, Array]:
+        """ψ (draws, L, d) and the centre (draws, d). Dependence shows as autocorrelation."""
+        chosen = _resample(key, self.log_weights, draws)
+        return self.psi[chosen], self.centres[chosen]
+
+    def centre(self, key: Array) -> Normal:
+        """A Monte Carlo estimate of the centre's moments."""
+        return Normal.of(self.centres, jax.nn.softmax(self.log_weights))
+
+
+class Swarm(NamedTuple):
+    """The particles at one level; every field has N rows."""
+
+    parent: Array  # its row at the level above
+    family: Array  # its row at the top level
+    mean: Array  # of its proposal
+    noise: Array  # that made it from the proposal
+    linked: Array  # f(ψ)
+    gain: Array  # this level's log weight
+    log_weights: Array
+
+
+def least_ess(count: int) -> float:
+    """The effective sample size below which a set of `count` particles is degenerate."""
+    return min(100.0, count / 8)
+
+
+def effective_size(log_weights: Array) -> Array:
+    """Kish's effective sample size."""
+    return 1 / (jax.nn.softmax(log_weights) ** 2).sum()
+
+
+def twist(
+    key: Array,
+    prior: DiffusionPrior,
+    matched: LinearChain,
+    evidence: Evidence,
+    count: int,
+    moves: int = MOVES,
+) -> Particles:
+    """Draw `count` weighted paths given `evidence` on the centre."""
+    guides = condition(matched, evidence).evidence
+    lifted, proposals = jax.vmap(cross)(guides, prior.roots[1:])
+    below = jax.tree.map(lambda c, up: jnp.concatenate([c[None], up[:-1]]), evidence, lifted)
+
+    def level(above: tuple[Array, ...], inputs: tuple[Any, ...]) -> tuple[Any, Any]:
+        prior_mean, family, log_weights = above
+        index, key, proposal, guide, truth = inputs
+
+        def weigh(mean: Array, noise: Array) -> tuple[Array, Array]:
+            psi = mean + noise @ proposal.root.T
+            linked = prior.links(index, psi)
+            return linked, truth.log_likelihood(linked) - guide.log_likelihood(psi)
+
+        first, key = jax.random.split(key)
+        mean, noise = proposal.mean(prior_mean), jax.random.normal(first, prior_mean.shape)
+        swarm = Swarm(jnp.arange(count), family, mean, noise, *weigh(mean, noise), log_weights)
+        swarm = _temper(key, swarm, weigh, moves)
+        psi = swarm.mean + swarm.noise @ proposal.root.T
+        return (swarm.linked, swarm.family, swarm.log_weights), (psi, swarm.parent)
+
+    top = jnp.zeros((count, prior.dim)), jnp.arange(count), jnp.zeros(count)
+    levels = jnp.arange(prior.levels), jax.random.split(key, prior.levels), proposals, guides, below
+    (centres, family, log_weights), paths = jax.lax.scan(level, top, levels, reverse=True)
+    psi = jax.lax.scan(lambda at, p: (p[1][at], p[0][at]), jnp.arange(count), paths)[1]
+    ess = _genealogical_ess(centres, family, log_weights)
+    return Particles(psi.swapaxes(0, 1), centres, log_weights, ess, guides, proposals)
+
+
+def _temper(key: Array, swarm: Swarm, weigh: Callable[..., Any], moves: int) -> Swarm:
+    """Raise the level's weight from the power 0 to 1, keeping half the effective size each step."""
+    count = len(swarm.gain)
+
+    def bearable(swarm: Swarm, rise: Array) -> Array:
+        return effective_size(swarm.log_weights + rise * swarm.gain) >= count / 2
+
+    def unfinished(carry: tuple[Any, ...]) -> Array:
+        _, swarm, power, _, steps = carry
+        alive = _families(swarm.family, swarm.log_weights) >= FEWEST_FAMILIES
+        return ~bearable(swarm, 1 - power) & alive & (steps < MAX_STEPS)
+
+    def step(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        key, swarm, power, stride, steps = carry
+        key, choose, move = jax.random.split(key, 3)
+
+        def bisect(i: Array, log_rise: Array) -> Array:
+            trial = log_rise + 16 / 2.0**i
+            return jnp.where(bearable(swarm, (1 - power) * jnp.exp(trial)), trial, log_rise)
+
+        rise = (1 - power) * jnp.exp(jax.lax.fori_loop(0, 9, bisect, -32.0))
+        chosen = _resample(choose, swarm.log_weights + rise * swarm.gain, count)
+        swarm = jax.tree.map(lambda field: field[chosen], swarm)
+        swarm = swarm._replace(log_weights=jnp.zeros(count))
+        (swarm, stride), _ = jax.lax.scan(
+            lambda carry, key: (_move(key, *carry, weigh, power + rise), None),
+            (swarm, stride),
+            jax.random.split(move, moves),
+        )
+        return key, swarm, power + rise, stride, steps + 1
+
+    _, swarm, power, _, _ = jax.lax.while_loop(unfinished, step, (key, swarm, 0.0, 0.7, 0))
+    return swarm._replace(log_weights=swarm.log_weights + (1 - power) * swarm.gain)
+
+
+def _move(
+    key: Array, swarm: Swarm, stride: Array, weigh: Callable[..., Any], power: Array
+) -> tuple[Swarm, Array]:
+    """One Crank-Nicolson Metropolis move, with the stride tuned towards 30% acceptance."""
+    propose, decide = jax.random.split(key)
+    fresh = jax.random.normal(propose, swarm.noise.shape)
+    noise = jnp.sqrt(1 - stride**2) * swarm.noise + stride * fresh
+    linked, gain = weigh(swarm.mean, noise)
+    accept = jnp.log(jax.random.uniform(decide, gain.shape)) < power * (gain - swarm.gain)
+    swarm = swarm._replace(
+        noise=jnp.where(accept[:, None], noise, swarm.noise),
+        linked=jnp.where(accept[:, None], linked, swarm.linked),
+        gain=jnp.where(accept, gain, swarm.gain),
+    )
+    return swarm, jnp.minimum(stride * jnp.exp(2 * (accept.mean(dtype=float) - 0.3)), 1.0)
+
+
+def _resample(key: Array, log_weights: Array, draws: int) -> Array:
+    """Systematic resampling, which keeps the order."""
+    points = (jax.random.uniform(key) + jnp.arange(draws)) / draws
+    chosen = jnp.searchsorted(jnp.cumsum(jax.nn.softmax(log_weights)), points)
+    return jnp.minimum(chosen, len(log_weights) - 1)
+
+
+def _families(family: Array, log_weights: Array) -> Array:
+    """The effective number of top-level ancestors that still have descendants."""
+    return 1 / (jax.ops.segment_sum(jax.nn.softmax(log_weights), family, len(family)) ** 2).sum()
+
+
+def _genealogical_ess(centres: Array, family: Array, log_weights: Array) -> Array:
+    """How many independent draws would give the centre's worst coordinate as precisely.
+
+    The weights cannot say, since resampling resets them. Families are nearly independent, so
+    the spread between them can. That estimate needs enough families, hence the cap.
+    """
+    weights = jax.nn.softmax(log_weights)
+    deviations = centres - weights @ centres
+    variance = weights @ deviations**2
+    error = (jax.ops.segment_sum(weights[:, None] * deviations, family, len(family)) ** 2).sum(0)
+    varies = variance > 1e-24 * (centres**2).max(0)
+    families = _families(family, log_weights)
+    ess = jnp.where(varies, variance / error * (1 - 1 / families), jnp.inf).min()
+    return jnp.clip(ess, 1.0, jnp.minimum(families**2, len(family)))

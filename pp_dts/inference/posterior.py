@@ -1,0 +1,194 @@
+"""The posterior that a fast method returns."""
+
+import dataclasses
+import functools
+import warnings
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+from jax import Array
+
+from pp_dts.errors import AccuracyWarning, InputError
+from pp_dts.inference import ep
+from pp_dts.inference.chain import GaussianLatents, Normal
+from pp_dts.inference.draws import chosen, dataset
+from pp_dts.inference.grouping import slots_of
+from pp_dts.inference.method import Method
+from pp_dts.inference.particles import Particles, least_ess
+from pp_dts.inference.recursion import Conditional, Evidence, marginalise
+from pp_dts.inference.solve import Latents, Solution, draw_actions
+from pp_dts.model.inputs import check_memory, whole_number
+from pp_dts.model.model import Model
+from pp_dts.model.tracing import float64, key_from, to_numpy
+
+FEWER_ACTIONS = "Ask for some of the actions with actions=[...]"
+
+
+class Posterior:
+    """The result of `fit` with a fast method, or `Agent.posterior`.
+
+    Attributes:
+        model: the model.
+        method: the `Method` that ran, with "auto" and "paper" resolved.
+        monte_carlo: whether `mean` and `covariance` are Monte Carlo estimates.
+        converged: False if a search did not finish or the particles are degenerate.
+        diagnostics: those of the parts that ran, such as `ep_sweeps` and `particle_ess`.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        method: Method,
+        tried: np.ndarray,
+        solution: Solution,
+        diagnostics: dict[str, Any],
+        seed: int,
+    ) -> None:
+        solution = to_numpy(solution)
+        self.diagnostics = {name: np.asarray(value).item() for name, value in diagnostics.items()}
+        self._latents = solution.latents
+        if isinstance(solution.latents, Particles):
+            self.diagnostics["particle_ess"] = ess = float(solution.latents.ess)
+            if solution.fallback is not None and not ess >= least_ess(method.particles):
+                method, self._latents = dataclasses.replace(method, chain="moments"), solution.fallback
+        self.model = model
+        self.method = dataclasses.replace(method, fallback=False)
+        self.monte_carlo = not isinstance(self._latents, GaussianLatents) or not model.prior.linear
+        self._tried, self._solution, self._seed = tried, solution, seed
+
+        _refuse_overflow((solution.conditionals, self._latents))
+        doubts = _doubts(method, self.diagnostics)
+        self.converged = not doubts
+        for doubt in doubts:
+            warnings.warn(doubt, AccuracyWarning, stacklevel=4)
+
+    def __repr__(self) -> str:
+        moments = "Monte Carlo" if self.monte_carlo else "closed-form"
+        state = "" if self.converged else ", not converged"
+        return f"Posterior({self.method}, {moments} moments{state})"
+
+    def mean(self, actions: Any = None) -> np.ndarray:
+        """E[θ_i | history], (K, d), for all actions or for the labels in `actions`."""
+        gain, offset, _ = self._solution.conditionals
+        return (gain @ self._centre.mean + offset)[self._slots(actions)]
+
+    def covariance(self, actions: Any = None) -> np.ndarray:
+        """Cov[θ_i | history], (K, d, d), with the latents integrated out: Lemma C.2."""
+        slots = self._slots(actions)
+        check_memory(len(slots) * self.model.prior.dim**2, "The covariances", FEWER_ACTIONS)
+        conditionals = self._solution.conditionals
+        inherited = conditionals.gain @ self._centre.root
+        return (conditionals.covariance + inherited @ inherited.mT)[slots]
+
+    @float64
+    def sample(self, draws: int = 1000, seed: int = 0, actions: Any = None) -> xr.Dataset:
+        """Joint draws, as one chain.
+
+        The Dataset holds `theta` (chain, draw, action, feature), `centre` (chain, draw, feature)
+        and `psi` (chain, draw, level, feature). Draws from particles repeat and come in families,
+        so neighbours are correlated, as in MCMC.
+        """
+        draws, positions = whole_number(draws, "draws"), chosen(self.model, actions)
+        size = draws * (len(positions) + self.model.prior.levels) * self.model.prior.dim
+        check_memory(size, f"{draws} draws", f"{FEWER_ACTIONS}, take fewer draws")
+        slots = slots_of(self._tried, positions)
+        arrays = _draw(self._latents, self._solution.conditionals, slots, key_from(seed, 1), draws)
+        theta, centre, psi = to_numpy(arrays)
+        _refuse_overflow(centre)
+        labels = self.model.actions.array()[positions]
+        return dataset(theta.swapaxes(0, 1)[None], centre[None], psi[None], labels)
+
+    def evidence(self, level: int) -> Evidence:
+        """The evidence on ψ_level, with Ḡ and B̄ of (8) and (9). Level 0 is the centre."""
+        if whole_number(level, "level", least=0) == 0:
+            return to_numpy(self._solution.centre_evidence)
+        return _row(self._latents.evidence, self._level(level))
+
+    def conditional(self, level: int) -> Conditional:
+        """Q of (6) and (7): ψ_level given f(ψ) of the level above, which is zero at the top.
+
+        For particles, this is their proposal and `evidence` is their guide.
+        """
+        return _row(self._latents.conditionals, self._level(level))
+
+    def action_evidence(self, action: Any) -> Evidence:
+        """One action's evidence, with Ĝ and B̂ of section 3.1."""
+        return _row(self._solution.evidence, self._slots([action])[0])
+
+    def action_conditional(self, action: Any) -> Conditional:
+        """P of (5): one action's θ given the centre."""
+        return _row(self._solution.conditionals, self._slots([action])[0])
+
+    @float64
+    def covariance_terms(self, action: Any) -> np.ndarray:
+        """Lemma C.2's terms for one action, (L + 1, d, d): Σ̂, and then one for each level."""
+        if not (isinstance(self._latents, GaussianLatents) and self.model.prior.linear):
+            raise InputError("Lemma C.2 needs linear links and chain='exact'.")
+        chain = self._latents.chain
+        shares = np.asarray(marginalise(self._latents.conditionals, chain.matrices, chain.offsets)[1])
+        own = self.action_conditional(action)
+        roots = np.concatenate([own.root[None], own.gain @ shares])
+        return roots @ roots.mT
+
+    @functools.cached_property
+    @float64
+    def _centre(self) -> Normal:
+        centre = to_numpy(_centre(self._latents, key_from(self._seed, 2)))
+        _refuse_overflow(centre)
+        return centre
+
+    def _slots(self, actions: Any) -> np.ndarray:
+        return slots_of(self._tried, chosen(self.model, actions))
+
+    def _level(self, level: int) -> int:
+        if whole_number(level, "level") > self.model.prior.levels:
+            raise InputError(f"level is {level}, but the top one is {self.model.prior.levels}.")
+        return level - 1
+
+
+@functools.partial(jax.jit, static_argnames="draws")
+def _draw(
+    latents: Latents, conditionals: Conditional, slots: Array, key: Array, draws: int
+) -> tuple[Array, Array, Array]:
+    above, below = jax.random.split(key)
+    psi, centres = latents.draw(above, draws)
+    return draw_actions(conditionals, slots, below, centres), centres, psi
+
+
+@jax.jit
+def _centre(latents: Latents, key: Array) -> Normal:
+    return latents.centre(key)
+
+
+def _row(stack: Any, index: int) -> Any:
+    return type(stack)(*(field[index].copy() for field in stack))
+
+
+def _refuse_overflow(arrays: Any) -> None:
+    if not all(np.isfinite(array).all() for array in jax.tree.leaves(arrays)):
+        raise InputError(
+            "The posterior is not finite: a link or the reward family returned NaN or overflowed "
+            "where the data lead. Check that both are finite everywhere, or rescale the data."
+        )
+
+
+def _doubts(method: Method, diagnostics: dict[str, Any]) -> list[str]:
+    doubts = []
+    if diagnostics.get("mle_failures"):
+        doubts.append(
+            f"{diagnostics['mle_failures']} searches for a maximum likelihood estimate did not "
+            "converge. Rescale the contexts, raise the ridge, or use method='auto'."
+        )
+    if not diagnostics.get("ep_change", 0.0) <= ep.TOLERANCE:
+        doubts.append(
+            f"EP did not converge in {diagnostics['ep_sweeps']} sweeps: the last moved a score by "
+            f"{diagnostics['ep_change']:.2g} standard deviations. Raise Method(sweeps=...)."
+        )
+    if method.chain == "particles" and not diagnostics["particle_ess"] >= least_ess(method.particles):
+        doubts.append(
+            f"The particles are degenerate: {method.particles} of them are worth "
+            f"{diagnostics['particle_ess']:.0f} draws. Use more, or chain='moments'."
+        )
+    return doubts

@@ -1,0 +1,90 @@
+"""One observation against a Gaussian belief about its score: the integral that EP needs.
+
+The product of the two, the tilted distribution, can have two very different scales: a belief
+thousands wide, cut off by a sigmoid one unit wide. Fixed nodes miss one of them. So the line is
+cut into panels that grow geometrically from the mode, with more around a score of zero, where
+link functions bend, and each panel gets a Gauss-Legendre rule.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from pp_dts.inference.grouping import Sites
+from pp_dts.model.rewards import RewardFamily, curvature, slope
+
+NODES, WEIGHTS = np.polynomial.legendre.leggauss(6)
+LADDER = np.linspace(0.0, 1.0, 8)
+BENDS = np.array([-24.0, -9.0, -3.0, 0.0, 3.0, 9.0, 24.0])
+REACH = 8.0  # belief standard deviations either side of the mode
+WEAKEST = 1e-9  # a site's precision, relative to the belief's: rows cannot hold a negative one
+
+
+def site(family: RewardFamily, rewards: Array, mean: Array, variance: Array) -> Sites:
+    """The Gaussian sites that move beliefs N(mean, variance) to the tilted moments. All (n,)."""
+    known = variance <= 0
+    variance = jnp.where(known, 1.0, variance)
+    mode = _mode(family, rewards, mean, jnp.sqrt(variance))
+    bend = curvature(family, mode, rewards)
+    shift, tilted_variance = _moments(family, rewards, mean, variance, mode, bend)
+
+    precision = jnp.maximum(1 / tilted_variance - 1 / variance, WEAKEST / variance)
+    pull = shift * (precision + 1 / variance)  # the site's slope at the belief's mean
+
+    # Under a very narrow belief that difference is rounding, and the likelihood is a parabola.
+    narrow = variance * (1 + bend) < 1e-4
+    precision = jnp.where(narrow, jnp.maximum(bend, WEAKEST), precision)
+    pull = jnp.where(narrow, slope(family, mode, rewards) + precision * (mode - mean), pull)
+
+    weights = jnp.sqrt(precision)
+    return Sites(jnp.where(known, 0.0, weights), jnp.where(known, 0.0, weights * mean + pull / weights))
+
+
+def _mode(family: RewardFamily, rewards: Array, mean: Array, sd: Array) -> Array:
+    """Bisect the tilted slope. Only its sign is used, so overflow does no harm."""
+
+    def halve(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        at, step = carry
+        distance = at * (1 + jnp.abs(at)) ** 3  # fine near the mean, yet reaching far
+        score = mean + sd * distance
+        rise = sd * slope(family, score, rewards) - distance
+        uphill = jnp.where(jnp.isnan(rise), -score, rise)
+        return at + jnp.where(uphill > 0, step, -step), step / 2
+
+    at, _ = jax.lax.fori_loop(0, 36, halve, (jnp.zeros_like(mean), jnp.array(64.0)))
+    return mean + sd * at * (1 + jnp.abs(at)) ** 3
+
+
+def _moments(
+    family: RewardFamily, rewards: Array, mean: Array, variance: Array, mode: Array, bend: Array
+) -> tuple[Array, Array]:
+    """How far the tilted mean lies from the belief's, and the tilted variance."""
+    local = jax.lax.rsqrt(1 / variance + bend)[:, None]
+    reach = REACH * jnp.sqrt(variance)[:, None]
+    ladder = local * (reach / local) ** LADDER
+    bends = jnp.clip(BENDS - mode[:, None], -reach, reach)
+    edges = _merge(jnp.hstack([-ladder[:, ::-1], 0 * local, ladder]), bends)
+
+    half = jnp.diff(edges)[:, :, None] / 2
+    offsets = (edges[:, :-1, None] + half * (1 + NODES)).reshape(len(mean), -1)
+    widths = (half * WEIGHTS).reshape(offsets.shape)
+
+    gap = (mode - mean)[:, None]
+    log_density = family.log_likelihood(mode[:, None] + offsets, rewards[:, None])
+    log_density -= offsets * (offsets + 2 * gap) / (2 * variance[:, None])
+    # A family's own arithmetic overflows only where its likelihood has vanished.
+    log_density = jnp.where(jnp.isnan(log_density), -jnp.inf, log_density)
+    mass = widths * jnp.exp(log_density - log_density.max(axis=1, keepdims=True))
+
+    total, first, second = ((mass * offsets**power).sum(axis=1) for power in range(3))
+    return gap[:, 0] + first / total, second / total - (first / total) ** 2
+
+
+def _merge(first: Array, second: Array) -> Array:
+    """Merge sorted rows, by insertion: a general sort costs more than the integral."""
+    for value in second.T[:, :, None]:
+        below = jnp.pad(first, ((0, 0), (1, 0)), constant_values=-jnp.inf)
+        above = jnp.pad(first, ((0, 0), (0, 1)), constant_values=jnp.inf)
+        first = jnp.clip(value, below, above)
+    return first

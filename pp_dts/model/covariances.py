@@ -1,0 +1,49 @@
+"""Covariances as users give them, and their square roots."""
+
+import numpy as np
+
+from pp_dts.errors import InputError
+
+EPSILON = np.finfo(np.float64).eps
+
+
+def full_matrix(covariance: np.ndarray, dim: int, name: str) -> np.ndarray:
+    """Expand a variance, or a vector of variances, to (d, d)."""
+    if covariance.shape not in ((), (dim,), (dim, dim)):
+        raise InputError(
+            f"{name} must be a variance, {dim} variances or a ({dim}, {dim}) matrix, "
+            f"but has shape {covariance.shape}."
+        )
+    return covariance if covariance.ndim == 2 else np.diag(covariance + np.zeros(dim))
+
+
+def square_root(covariance: np.ndarray, name: str) -> tuple[np.ndarray, bool]:
+    """Return S with S Sᵀ = covariance, and whether it is singular. If not, S is lower triangular.
+
+    Everything is judged on the correlation matrix, so that a variance of 1e-12 beside one of
+    1e10 keeps its digits.
+    """
+    variances = np.diag(covariance)
+    refusal = f"{name} is not positive semi-definite"
+    if variances.min() < 0:
+        raise InputError(f"{refusal}: it holds the negative variance {variances.min():g}.")
+    if covariance[variances == 0].any():
+        raise InputError(f"{refusal}: a coordinate of zero variance has a non-zero covariance.")
+    scale = np.sqrt(variances)
+    divisor = np.where(scale > 0, scale, 1.0)
+    correlation = covariance / np.outer(divisor, divisor)
+
+    # A matrix computed in float32, as JAX does by default, is only that good.
+    single = np.array_equal(covariance, covariance.clip(-1e38, 1e38).astype(np.float32))
+    rounding = len(covariance) * (1e-6 if single else 1e-10)
+    if np.abs(correlation - correlation.T).max() > max(rounding, 1e-8):
+        raise InputError(f"{name} is not symmetric, so it is not a covariance.")
+    correlation = (correlation + correlation.T) / 2
+    values, vectors = np.linalg.eigh(correlation)
+    if values[0] < -rounding:
+        least = np.linalg.eigvalsh(covariance)[0]
+        raise InputError(f"{refusal}: its smallest eigenvalue is {least:.3g}.")
+
+    null = values <= 8 * len(values) * EPSILON
+    root = vectors * np.sqrt(values * ~null) if null.any() else np.linalg.cholesky(correlation)
+    return scale[:, None] * root, bool(null.any())

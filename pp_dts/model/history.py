@@ -1,0 +1,51 @@
+"""The history H_t: what was seen, chosen and earned."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pp_dts.errors import InputError
+from pp_dts.model.actions import label_array
+from pp_dts.model.inputs import frozen, real_array
+
+
+class History:
+    """n rounds: `contexts` (n, d), `actions` (n,) by label, and `rewards` (n,). n may be 0.
+
+    With one context per action, a row of `contexts` is the chosen action's. The three
+    attributes are read-only copies.
+    """
+
+    def __init__(self, contexts: Any, actions: Any, rewards: Any) -> None:
+        rows = real_array(contexts, "contexts")
+        self.contexts = frozen(rows.reshape(0, 0) if rows.shape == (0,) else rows)
+        self.actions = frozen(label_array(actions, "actions"))
+        self.rewards = frozen(real_array(rewards, "rewards"))
+        if self.contexts.ndim != 2:
+            raise InputError(f"contexts must have shape (n, d), not {rows.shape}.")
+        if self.rewards.ndim != 1:
+            raise InputError(f"rewards must have shape (n,), not {self.rewards.shape}.")
+        if not len(self.contexts) == len(self.actions) == len(self.rewards):
+            raise InputError(
+                "contexts, actions and rewards must have one row for each round, but have "
+                f"{len(self.contexts)}, {len(self.actions)} and {len(self.rewards)}."
+            )
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def __repr__(self) -> str:
+        return f"History({len(self)} rounds)"
+
+
+class Observations(NamedTuple):
+    """A history that has been checked against a model, with actions by position: a pytree."""
+
+    contexts: Any  # (n, d)
+    actions: Any  # (n,)
+    rewards: Any  # (n,)
+
+    @classmethod
+    def none(cls, dim: int) -> "Observations":
+        """No rounds."""
+        return cls(np.zeros((0, dim)), np.zeros(0, int), np.zeros(0))

@@ -1,0 +1,80 @@
+"""Checks that turn what a caller passes into values the package owns."""
+
+import numbers
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pp_dts.errors import InputError
+
+LARGEST = 1e100  # squares of larger numbers, summed, overflow float64
+
+
+def real_array(value: Any, name: str) -> np.ndarray:
+    """Return a finite float64 copy of `value`, or say which entry is at fault."""
+    try:
+        given = np.asarray(value)
+        if given.dtype.kind in "cmMSU":
+            raise TypeError(f"its entries have type {given.dtype}")
+        array = given.astype(np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a rectangular array of real numbers: {error}") from None
+    if array.size and not np.abs(array).max() <= LARGEST:
+        at = tuple(np.argwhere(~(np.abs(array) <= LARGEST))[0])
+        axes = ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), at, strict=False))
+        raise InputError(
+            f"{name} holds {array[at]}{' at ' + axes if axes else ''}; "
+            f"every value must be finite, and at most {LARGEST:g} in size."
+        )
+    return array
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """Make an array that the package owns read-only."""
+    array.flags.writeable = False
+    return array
+
+
+def whole_number(value: Any, name: str, least: int = 1) -> int:
+    """Return `value` as an int of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def positive_number(value: Any, name: str) -> float:
+    """Return `value` as a float above zero."""
+    number = real_array(value, name)
+    if number.ndim or number <= 0:
+        raise InputError(f"{name} must be one number above zero, not {value!r}.")
+    return float(number)
+
+
+def one_of(value: Any, name: str, choices: Sequence[str]) -> str:
+    """Return `value` if it is among `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def instance(value: Any, name: str, kind: type) -> None:
+    """Refuse a `value` that is not of the package's class `kind`."""
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be a {kind.__name__} object, not {value!r:.60}.")
+
+
+def check_memory(floats: float, what: str, remedy: str) -> None:
+    """Refuse an array of `floats` numbers that passes the limit, before it is allocated."""
+    setting = os.environ.get("PP_DTS_MEMORY_GIB", "2")
+    try:
+        limit = float(setting)
+    except ValueError:
+        raise InputError(f"PP_DTS_MEMORY_GIB must be a number, not {setting!r}.") from None
+    if (size := 8 * floats / 2**30) > limit:
+        raise InputError(
+            f"{what} would take {size:,.1f} GiB of memory, and the limit for one array is "
+            f"{limit:g} GiB. {remedy}, or raise the limit with the environment variable "
+            "PP_DTS_MEMORY_GIB."
+        )

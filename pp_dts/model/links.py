@@ -1,0 +1,127 @@
+"""The links f_1 .. f_L of (1), which the paper calls score functions."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from pp_dts.errors import InputError
+from pp_dts.model.inputs import frozen, real_array
+from pp_dts.model.tracing import Skeleton, split_arrays
+
+Link = Callable[[Array], Array]
+
+
+class Affine(eqx.Module):
+    """The link ψ ↦ matrix @ ψ + offset, with `matrix` (d, d) and `offset` (d,) or one number."""
+
+    matrix: np.ndarray
+    offset: np.ndarray
+
+    def __init__(self, matrix: Any, offset: Any = 0.0) -> None:
+        self.matrix = frozen(real_array(matrix, "matrix"))
+        shift = real_array(offset, "offset")
+        if self.matrix.ndim != 2 or len(set(self.matrix.shape)) != 1 or not self.matrix.size:
+            raise InputError(f"matrix must be square, (d, d), but has shape {self.matrix.shape}.")
+        dim = len(self.matrix)
+        if shift.shape not in ((), (dim,)):
+            raise InputError(f"offset must have shape ({dim},), like matrix, not {shift.shape}.")
+        self.offset = frozen(shift + np.zeros(dim))
+
+    def __call__(self, psi: Array) -> Array:
+        return self.matrix @ psi + self.offset
+
+
+class Network(eqx.Module):
+    """The link ψ ↦ outer @ relu(inner @ ψ) of section 5."""
+
+    inner: Any  # (width, d)
+    outer: Any  # (d, width)
+
+    def __call__(self, psi: Array) -> Array:
+        return self.outer @ jax.nn.relu(self.inner @ psi)
+
+
+class Links(eqx.Module):
+    """All L links behind one call, so that a loop over levels compiles its body once.
+
+    Links that differ only in their arrays are of one kind, and those arrays are stacked.
+    """
+
+    weights: tuple[tuple[Any, ...], ...]
+    kinds: tuple[Skeleton, ...] = eqx.field(static=True)
+    places: tuple[tuple[int, int], ...] = eqx.field(static=True)  # (kind, row of its stack)
+
+    def __init__(self, links: Sequence[Link]) -> None:
+        stacks: dict[Any, list[list[Any]]] = {}
+        places = []
+        for link in links:
+            arrays, skeleton = split_arrays(link)
+            kind = (skeleton, tuple((array.shape, array.dtype) for array in arrays))
+            stacks.setdefault(kind, []).append(arrays)
+            places.append((list(stacks).index(kind), len(stacks[kind]) - 1))
+        self.weights = tuple(
+            tuple(frozen(np.stack(arrays)) for arrays in zip(*stack, strict=True))
+            for stack in stacks.values()
+        )
+        self.kinds = tuple(skeleton for skeleton, _ in stacks)
+        self.places = tuple(places)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, index: int) -> Any:
+        kind, row = self.places[index]
+        return self.kinds[kind].fill([stack[row] for stack in self.weights[kind]])
+
+    def __call__(self, index: Any, psi: Array) -> Array:
+        """Apply `self[index]`, for an index that may be traced, to a batch psi of shape (n, d)."""
+        kind, row = jnp.asarray(self.places)[index]
+
+        def branch(skeleton: Skeleton, stacks: tuple[Any, ...]) -> Link:
+            link = skeleton.fill([jnp.asarray(stack)[row] for stack in stacks])
+            return jax.vmap(lambda one: jnp.asarray(link(one), psi.dtype))
+
+        return jax.lax.switch(kind, list(map(branch, self.kinds, self.weights)), psi)
+
+
+def as_link(link: Any, name: str) -> Link:
+    """Return a function as it is, and a matrix as an `Affine`."""
+    if callable(link):
+        return link
+    matrix = real_array(link, name)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
+        raise InputError(
+            f"{name} must be a square matrix, an Affine or a function; it has shape {matrix.shape}."
+        )
+    return Affine(matrix)
+
+
+def probe(link: Link, points: np.ndarray, name: str) -> np.ndarray:
+    """Apply a link to `points` (n, d), and refuse it if it is not a finite map of R^d."""
+    dim = points.shape[1]
+    if isinstance(link, Affine):
+        values = points @ link.matrix.T + link.offset
+    else:
+        try:
+            values = np.asarray(jax.vmap(lambda psi: jnp.asarray(link(psi)))(jnp.asarray(points)))
+        except Exception as error:
+            raise InputError(
+                f"{name} failed on a vector of shape ({dim},). A link must be written with "
+                f"jax.numpy and be traceable. {type(error).__name__}: {error}"
+            ) from error
+    if values.shape != points.shape or np.iscomplexobj(values):
+        raise InputError(
+            f"{name} must return real numbers of shape ({dim},), "
+            f"but returned {values.dtype} of shape {values.shape[1:]}."
+        )
+    if not (finite := np.isfinite(values).all(axis=1)).all():
+        raise InputError(
+            f"{name} returned NaN or infinity at {points[~finite][0]}, a draw from the prior. "
+            "A link must be finite wherever the level above it can fall."
+        )
+    return values.astype(np.float64)

@@ -1,0 +1,69 @@
+"""The whole of (1): a prior, a reward family and the actions."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+
+from pp_dts.errors import InputError
+from pp_dts.model.actions import Actions
+from pp_dts.model.history import History, Observations
+from pp_dts.model.inputs import instance
+from pp_dts.model.prior import DiffusionPrior
+from pp_dts.model.rewards import RewardFamily
+from pp_dts.model.tracing import float64
+
+
+class Model(eqx.Module):
+    """Model (1). `actions` is a count K, for labels 0 .. K-1, or a sequence of K labels."""
+
+    prior: DiffusionPrior
+    reward: RewardFamily
+    actions: Actions = eqx.field(static=True)
+
+    def __init__(self, prior: DiffusionPrior, reward: RewardFamily, actions: Any) -> None:
+        instance(prior, "prior", DiffusionPrior)
+        instance(reward, "reward", RewardFamily)
+        if isinstance(actions, set | frozenset):
+            raise InputError("actions must have an order; pass sorted(actions), not a set.")
+        self.prior = prior
+        self.reward = copy.deepcopy(reward)
+        self.actions = Actions(actions)
+
+    def __repr__(self) -> str:
+        return f"Model({self.prior!r}, {self.reward!r}, actions={len(self.actions)})"
+
+
+def observe(model: Model, history: History | Observations | None) -> Observations:
+    """Check a history against a model. None is the empty history."""
+    instance(model, "model", Model)
+    if isinstance(history, Observations):
+        return history
+    if history is not None:
+        instance(history, "history", History)
+    if history is None or history.contexts.shape == (0, 0):
+        return Observations.none(model.prior.dim)
+    if (columns := history.contexts.shape[1]) != model.prior.dim:
+        raise InputError(
+            f"contexts has {columns} columns, but the prior has dimension {model.prior.dim}."
+        )
+    actions = model.actions.positions(history.actions, "actions")
+    check_rewards(model.reward, history.rewards)
+    return Observations(history.contexts, actions, history.rewards)
+
+
+@float64
+def check_rewards(
+    family: RewardFamily,
+    rewards: np.ndarray,
+    where: Callable[[int], str] = "rewards at row {}".format,
+) -> None:
+    """Refuse the first reward that the family cannot give; `where` puts its row into words."""
+    if not (allowed := family.allows(rewards)).all():
+        row = int(np.argmin(allowed))
+        meaning = (type(family).__doc__ or "").strip().partition("\n")[0]
+        raise InputError(
+            f"{where(row)} is {rewards[row]:g}, which {family!r} cannot give. {meaning}".strip()
+        )

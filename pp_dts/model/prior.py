@@ -1,0 +1,121 @@
+"""The diffusion prior: the first three lines of (1)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from pp_dts.errors import InputError
+from pp_dts.model.covariances import full_matrix, square_root
+from pp_dts.model.inputs import frozen, real_array, whole_number
+from pp_dts.model.links import Affine, Links, as_link, probe
+from pp_dts.model.tracing import float64
+
+
+class DiffusionPrior(eqx.Module):
+    """ψ_L ~ N(0, Σ_{L+1}), ψ_{ℓ-1} ~ N(f_ℓ(ψ_ℓ), Σ_ℓ) and θ_i ~ N(f_1(ψ_1), Σ_1).
+
+    Args:
+        links: f_1 .. f_L. Each is a (d, d) matrix, an `Affine`, or a JAX-traceable function
+            of one (d,) vector. Arrays that a function closes over must not change afterwards.
+        covariances: Σ_1 .. Σ_{L+1}. Each is a variance, d variances or a positive
+            semi-definite (d, d) matrix. Zero and singular ones are valid.
+        dim: d, needed only where no link or covariance gives it.
+
+    The attributes `links` and `covariances`, (L + 1, d, d), keep that order. `dim` is d,
+    `levels` is L, and `linear` says whether every link is a matrix or an `Affine`.
+    """
+
+    links: Links
+    covariances: np.ndarray
+    roots: Any  # (L + 1, d, d), with covariance = root @ root.T
+    singular: tuple[bool, ...] = eqx.field(static=True)
+    diagonal: bool = eqx.field(static=True)  # of Σ_1
+    linear: bool = eqx.field(static=True)
+
+    @float64
+    def __init__(
+        self, links: Sequence[Any], covariances: Sequence[Any], dim: int | None = None
+    ) -> None:
+        functions = [as_link(f, f"links[{i}]") for i, f in enumerate(_listed(links, "links"))]
+        given = [
+            real_array(covariance, f"covariances[{i}]")
+            for i, covariance in enumerate(_listed(covariances, "covariances"))
+        ]
+        if len(given) != len(functions) + 1:
+            raise InputError(
+                f"covariances must have one entry more than links: {len(functions) + 1} "
+                f"(Σ_1 first, the top level last), not {len(given)}."
+            )
+        dim = _dimension(functions, given, dim)
+        full = [full_matrix(c, dim, f"covariances[{i}]") for i, c in enumerate(given)]
+        roots, singular = zip(
+            *(square_root(c, f"covariances[{i}]") for i, c in enumerate(full)), strict=True
+        )
+
+        rng, points = np.random.default_rng(0), np.zeros((256, dim))
+        for i in reversed(range(len(functions))):
+            points = points + rng.standard_normal(points.shape) @ roots[i + 1].T
+            points = probe(functions[i], points, f"links[{i}]")
+
+        self.links = Links(functions)
+        self.covariances = frozen(np.stack([(c + c.T) / 2 for c in full]))
+        self.roots = frozen(np.stack(roots))
+        self.singular = singular
+        self.diagonal = not (full[0] - np.diag(np.diag(full[0]))).any()
+        self.linear = all(isinstance(link, Affine) for link in functions)
+
+    @property
+    def dim(self) -> int:
+        """d."""
+        return self.roots.shape[-1]
+
+    @property
+    def levels(self) -> int:
+        """L."""
+        return len(self.links)
+
+    def __repr__(self) -> str:
+        return f"DiffusionPrior(levels={self.levels}, dim={self.dim}, linear={self.linear})"
+
+
+def draw_latents(prior: DiffusionPrior, key: Array, draws: int) -> tuple[Array, Array]:
+    """Draw ψ (draws, L, d) and the centre f_1(ψ_1) (draws, d) from the prior."""
+
+    def step(mean: Array, level: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        index, root, key = level
+        psi = mean + jax.random.normal(key, mean.shape) @ root.T
+        return prior.links(index, psi), psi
+
+    levels = jnp.arange(prior.levels), prior.roots[1:], jax.random.split(key, prior.levels)
+    centre, psi = jax.lax.scan(step, jnp.zeros((draws, prior.dim)), levels, reverse=True)
+    return psi.swapaxes(0, 1), centre
+
+
+def draw_parameters(prior: DiffusionPrior, key: Array, centre: Array, actions: int) -> Array:
+    """Draw θ (..., actions, d) around `centre` (..., d)."""
+    noise = jax.random.normal(key, (*centre.shape[:-1], actions, prior.dim))
+    return centre[..., None, :] + noise @ prior.roots[0].T
+
+
+def _listed(values: Any, name: str) -> list[Any]:
+    if isinstance(values, str | dict | set) or not np.iterable(values) or not len(values):
+        raise InputError(f"{name} must be a list with an entry for each level, and L at least 1.")
+    return list(values)
+
+
+def _dimension(links: list[Any], covariances: list[np.ndarray], dim: int | None) -> int:
+    sizes = {} if dim is None else {"dim": whole_number(dim, "dim")}
+    sizes |= {f"links[{i}]": len(f.matrix) for i, f in enumerate(links) if isinstance(f, Affine)}
+    sizes |= {f"covariances[{i}]": len(c) for i, c in enumerate(covariances) if c.ndim}
+    if not sizes:
+        raise InputError("dim is needed, since no link or covariance is an array that gives it.")
+    first, size = next(iter(sizes.items()))
+    for name, other in sizes.items():
+        if other != size:
+            raise InputError(f"{name} has dimension {other}, but {first} has dimension {size}.")
+    return whole_number(size, f"the dimension of {first}")

@@ -1,0 +1,51 @@
+"""Equation (1) as a NumPyro program. It knows nothing of the recursion that it judges."""
+
+from contextlib import nullcontext
+
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+
+from pp_dts.model.history import History, Observations
+from pp_dts.model.model import Model, observe
+from pp_dts.model.prior import DiffusionPrior
+
+
+def program(
+    model: Model, history: History | Observations | None = None, observed: bool = True
+) -> None:
+    """Model (1), for `MCMC`, `Predictive` and `render_model`.
+
+    The sites are `psi_L` .. `psi_1` (d,), `centre` (d,), `theta` (K, d) and `reward` (n,).
+    With `observed=False` the history's rewards are drawn afresh, as a predictive check needs.
+    """
+    contexts, actions, rewards = observe(model, history)
+
+    centre = latents(model.prior)
+
+    with numpyro.plate("action", len(model.actions)):
+        theta = gaussian("theta", centre, model.prior, 1)
+
+    scores = jnp.sum(contexts * theta[actions], axis=-1)
+    given = jnp.asarray(rewards) if observed else None
+    with numpyro.plate("round", len(scores)) if len(scores) else nullcontext():
+        numpyro.sample("reward", model.reward.distribution(scores), obs=given)
+
+
+def latents(prior: DiffusionPrior) -> Array:
+    """The first two lines of (1): ψ_L down to ψ_1. Returns the centre f_1(ψ_1)."""
+    mean = jnp.zeros(prior.dim)
+    for level in range(prior.levels, 0, -1):
+        psi = gaussian(f"psi_{level}", mean, prior, level + 1)
+        mean = jnp.asarray(prior.links[level - 1](psi), psi.dtype)
+    return numpyro.deterministic("centre", mean)
+
+
+def gaussian(name: str, mean: Array, prior: DiffusionPrior, level: int) -> Array:
+    """A site N(mean, Σ_level). A singular one has no density, so its noise is sampled instead."""
+    root = jnp.asarray(prior.roots[level - 1])
+    if not prior.singular[level - 1]:
+        return numpyro.sample(name, dist.MultivariateNormal(mean, scale_tril=root))
+    noise = numpyro.sample(f"{name}_noise", dist.Normal(jnp.zeros(prior.dim)).to_event(1))
+    return numpyro.deterministic(name, mean + noise @ root.T)

@@ -1,0 +1,121 @@
+"""Reward families: the last line of (1), as a distribution given the score x·θ."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+
+from pp_dts.model.inputs import positive_number
+from pp_dts.model.tracing import Skeleton, split_arrays
+
+
+class RewardFamily(abc.ABC):
+    """The distribution of a reward given its score x·θ. Subclass it and write `distribution`.
+
+    The other methods follow from that one, and may be overridden for speed or precision. All
+    work elementwise on arrays of any shape. For a bandit, the mean must rise with the score.
+    """
+
+    def __init_subclass__(cls) -> None:
+        def unflatten(skeleton: Skeleton, arrays: Sequence[Any]) -> RewardFamily:
+            family = object.__new__(cls)
+            vars(family).update(skeleton.fill(arrays))
+            return family
+
+        jax.tree_util.register_pytree_node(cls, lambda self: split_arrays(vars(self)), unflatten)
+
+    @abc.abstractmethod
+    def distribution(self, score: Array) -> dist.Distribution:
+        """The NumPyro distribution of the reward."""
+
+    def mean(self, score: Array) -> Array:
+        """The expected reward, g(x·θ)."""
+        return self.distribution(score).mean
+
+    def log_likelihood(self, score: Array, reward: Array) -> Array:
+        """The log probability of the reward, up to a term that is free of the score."""
+        return self.distribution(score).log_prob(reward)
+
+    def allows(self, rewards: np.ndarray) -> np.ndarray:
+        """Which of these rewards can occur."""
+        return np.asarray(self.distribution(jnp.zeros(())).support(rewards))
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"{name}={value}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({arguments})"
+
+
+class Gaussian(RewardFamily):
+    """Rewards N(x·θ, sigma²)."""
+
+    def __init__(self, sigma: float = 1.0) -> None:
+        self.sigma = np.float64(positive_number(sigma, "sigma"))
+
+    def distribution(self, score: Array) -> dist.Distribution:
+        return dist.Normal(score, self.sigma)
+
+    def allows(self, rewards: np.ndarray) -> np.ndarray:
+        return np.isfinite(rewards)
+
+
+class Bernoulli(RewardFamily):
+    """Rewards of 0 or 1, with x·θ the log odds of a 1."""
+
+    def distribution(self, score: Array) -> dist.Distribution:
+        return dist.Bernoulli(logits=score)
+
+    def log_likelihood(self, score: Array, reward: Array) -> Array:
+        return jax.nn.log_sigmoid((2 * reward - 1) * score)
+
+    def allows(self, rewards: np.ndarray) -> np.ndarray:
+        return (rewards == 0) | (rewards == 1)
+
+
+class Poisson(RewardFamily):
+    """Rewards that are counts 0, 1, 2, ..., with mean exp(x·θ)."""
+
+    def distribution(self, score: Array) -> dist.Distribution:
+        return dist.Poisson(jnp.exp(score), validate_args=False)
+
+    def log_likelihood(self, score: Array, reward: Array) -> Array:
+        return reward * score - jnp.exp(score)
+
+    def allows(self, rewards: np.ndarray) -> np.ndarray:
+        return (rewards >= 0) & (rewards == np.floor(rewards))
+
+
+FAMILIES: dict[str, type[RewardFamily]] = {
+    "gaussian": Gaussian,
+    "bernoulli": Bernoulli,
+    "poisson": Poisson,
+}
+
+
+def is_gaussian(family: RewardFamily) -> bool:
+    """Whether the closed forms apply. A subclass may have changed the distribution."""
+    return type(family) is Gaussian
+
+
+def slope(family: RewardFamily, score: Array, reward: Array) -> Array:
+    """The derivative of the log-likelihood in the score."""
+    # NumPyro's distributions on logits differentiate wrongly at exactly zero.
+    score = score + jnp.where(score == 0, 1e-30, 0.0)
+    return jax.jvp(lambda s: family.log_likelihood(s, reward), [score], [jnp.ones_like(score)])[1]
+
+
+def curvature(family: RewardFamily, score: Array, reward: Array) -> Array:
+    """Minus the second derivative, which is ġ of (11), or zero where that is negative."""
+    second = jax.jvp(lambda s: slope(family, s, reward), [score], [jnp.ones_like(score)])[1]
+    return jnp.maximum(-second, 0.0)
+
+
+def sample_reward(family: RewardFamily, key: Array, score: Array) -> Array:
+    """Draw rewards, as floats."""
+    # JAX draws Poisson variates with its default generator only.
+    key = jax.random.wrap_key_data(jax.random.bits(key, (2,), jnp.uint32), impl="threefry2x32")
+    return jnp.asarray(family.distribution(score).sample(key), float)

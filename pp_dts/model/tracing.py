@@ -1,0 +1,71 @@
+"""The package's terms with JAX: float64 inside a call, seeded keys and array-only pytrees."""
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+
+import jax
+import numpy as np
+from jax import Array
+
+from pp_dts.errors import InputError
+from pp_dts.model.inputs import whole_number
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def float64(function: Callable[P, T]) -> Callable[P, T]:
+    """Run `function` in float64 without touching JAX's global settings."""
+
+    @functools.wraps(function)
+    def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
+        with jax.enable_x64(True):
+            return function(*args, **kwargs)
+
+    return wrapped
+
+
+def key_from(seed: int, stream: int = 0) -> Array:
+    """A random key. Streams keep apart the draws that different jobs make from one seed."""
+    if whole_number(seed, "seed", least=0) >= 2**63:
+        raise InputError(f"seed must be below 2**63, not {seed}.")
+    # On a CPU, Philox draws normals about twice as fast as the default generator.
+    return jax.random.fold_in(jax.random.key(int(seed), impl="philox4x32"), stream)
+
+
+def to_numpy(tree: T) -> T:
+    """Copy a pytree's arrays out of JAX, where they would drop to float32 after the call."""
+    return jax.tree.map(np.array, tree)
+
+
+def padded(size: int, least: int = 1) -> int:
+    """The next power of two, so that a growing array recompiles only when it doubles."""
+    return max(least, 1 << (size - 1).bit_length())
+
+
+class Skeleton(NamedTuple):
+    """A pytree without its arrays. Equal skeletons share one compiled function."""
+
+    structure: Any
+    constants: tuple[Any, ...]  # None where an array goes
+
+    def fill(self, arrays: Sequence[Any]) -> Any:
+        """Put `arrays` back."""
+        remaining = iter(arrays)
+        leaves = [next(remaining) if leaf is None else leaf for leaf in self.constants]
+        return jax.tree.unflatten(self.structure, leaves)
+
+
+def split_arrays(tree: Any) -> tuple[list[Any], Skeleton]:
+    """Separate a user's object into its arrays and everything else."""
+    leaves, structure = jax.tree.flatten(tree)
+    arrays, constants = [], list[Any]()
+    for leaf in leaves:
+        if isinstance(leaf, np.ndarray | np.number | Array):
+            arrays.append(leaf)
+            constants.append(None)
+        else:  # a partial is hashed by identity, which a callable dataclass is not
+            unhashable = callable(leaf) and not isinstance(leaf, Hashable)
+            constants.append(functools.partial(leaf) if unhashable else leaf)
+    return arrays, Skeleton(structure, tuple(constants))
