@@ -10,8 +10,10 @@ which is (5) by Woodbury's identity. An observation appends one row. Once an act
 further ones are folded into that block.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,13 +24,14 @@ from pp_dts.inference.recursion import Evidence, combine
 from pp_dts.model.tracing import padded
 
 STRIDE = 512  # rows scored at a time, so that a round's cost follows the rows in use
+UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 class Ledger(NamedTuple):
     """Tried actions hold slots 0 .. tried-1. Row 0 of the pool stays zero, as "no row"."""
 
     raw: Array  # (rows, d + 1): evidence on θ, with its target in the last column
-    lifted: Array  # (rows, d + 1): the same evidence on the centre, (w, e)
+    lifted: Array  # (d + 1, rows): the same evidence on the centre, (w, e), a column for each
     owners: Array  # (rows,): each row's slot
     places: Array  # (slots, d): each slot's rows
     counts: Array  # (slots,): each slot's observations
@@ -57,7 +60,7 @@ def empty(actions: int, dim: int, rounds: int) -> Ledger:
     slots, rows = room(min(width, rounds)), room(min(width * dim, rounds) + 1)
     return Ledger(
         raw=jnp.zeros((rows, dim + 1)),
-        lifted=jnp.zeros((rows, dim + 1)),
+        lifted=jnp.zeros((dim + 1, rows)),
         owners=jnp.zeros(rows, jnp.int32),
         places=jnp.zeros((slots, dim), jnp.int32),
         counts=jnp.zeros(slots, jnp.int32),
@@ -70,37 +73,50 @@ def empty(actions: int, dim: int, rounds: int) -> Ledger:
 
 
 def enrol(ledger: Ledger, action: Array) -> tuple[Ledger, Array]:
-    """Give an action the next slot if it has none. Returns its slot."""
+    """Count one more observation of an action, and give it a slot and a row if it needs them."""
+    # Each value is read back from the array just written: XLA copies a whole array if its old
+    # contents might still be wanted, and then a round would cost O(K).
     was = ledger.slots[action]
-    slot = jnp.minimum(was, ledger.tried)
-    pair = jnp.stack([ledger.order[slot], jnp.int32(action)])
-    swapped = jnp.stack([was, slot])
+    swapped = jnp.stack([was, jnp.minimum(was, ledger.tried)])
+    order = ledger.order.at[swapped].set(jnp.stack([ledger.order[swapped[1]], jnp.int32(action)]))
+    slots = ledger.slots.at[order[swapped]].set(swapped)
+    slot = slots[action]
+    counts = ledger.counts.at[slot].add(1)
+    grows = counts[slot] <= ledger.places.shape[1]
     return ledger._replace(
-        order=ledger.order.at[swapped].set(pair),
-        slots=ledger.slots.at[pair].set(swapped),
+        order=order,
+        slots=slots,
         tried=jnp.maximum(ledger.tried, slot + 1),
+        counts=counts,
+        places=ledger.places.at[slot, counts[slot] - 1].set(ledger.used, mode="drop"),
+        owners=ledger.owners.at[jnp.where(grows, ledger.used, 0)].set(slot),
+        used=ledger.used + grows,
     ), slot
 
 
 def read(ledger: Ledger, slot: Array) -> Entry:
-    """One action's rows."""
-    places = ledger.places[slot]
-    return Entry(ledger.raw[places], ledger.lifted[places], ledger.counts[slot])
+    """An enrolled action's rows, which do not yet hold its newest observation."""
+    places, count = ledger.places[slot], ledger.counts[slot] - 1
+    blank = jnp.zeros((len(places), len(places) + 1))
+    raw, lifted = jax.lax.cond(
+        count > 0, lambda: (ledger.raw[places], ledger.lifted[:, places].T), lambda: (blank, blank)
+    )
+    return Entry(raw, lifted, count)
 
 
 def write(ledger: Ledger, slot: Array, entry: Entry) -> Ledger:
-    """Store an action's rows after one more observation."""
-    dim = len(entry.raw)
-    grows = entry.count <= dim
-    places = jnp.where(jnp.arange(dim) == entry.count - 1, ledger.used, ledger.places[slot])
-    return ledger._replace(
-        raw=ledger.raw.at[places].set(entry.raw),
-        lifted=ledger.lifted.at[places].set(entry.lifted),
-        owners=ledger.owners.at[places[jnp.minimum(entry.count, dim) - 1]].set(slot),
-        places=ledger.places.at[slot].set(places),
-        counts=ledger.counts.at[slot].set(entry.count),
-        used=ledger.used + grows,
-    )
+    """Store an enrolled action's rows."""
+
+    def store(row: Array, pool: tuple[Array, Array]) -> tuple[Array, Array]:
+        at = ledger.places[slot, row]
+        return (
+            jax.lax.dynamic_update_index_in_dim(pool[0], entry.raw[row], at, 0),
+            jax.lax.dynamic_update_index_in_dim(pool[1], entry.lifted[row], at, 1),
+        )
+
+    rows = jnp.minimum(entry.count, len(entry.raw))
+    raw, lifted = jax.lax.fori_loop(0, rows, store, (ledger.raw, ledger.lifted))
+    return ledger._replace(raw=raw, lifted=lifted)
 
 
 def predict(entry: Entry, covariance: Array, context: Array) -> tuple[Array, Array, Array]:
@@ -135,20 +151,27 @@ def lift(raw: Array, root: Array) -> Array:
 
 def corrections(
     ledger: Ledger, centre: Array, size: int, locate: Callable[[Array], tuple[Array, Array]]
-) -> tuple[Array, Array]:
+) -> list[Array]:
     """The two sums above, for `size` scores. `locate` maps rows' slots to (score, Σ_1 x)."""
     stride = min(STRIDE, len(ledger.owners))
-    residual = jnp.append(-centre, 1.0)
 
-    def add(chunk: Array, sums: Array) -> Array:
-        rows = jax.lax.dynamic_slice_in_dim(ledger.lifted, chunk * stride, stride)
-        at, spread = locate(jax.lax.dynamic_slice_in_dim(ledger.owners, chunk * stride, stride))
-        loads = (rows[:, :-1] * spread).sum(1)
-        terms = jnp.stack([loads * (rows * residual).sum(1), loads**2], axis=1)
-        return sums.at[at].add(terms, mode="promise_in_bounds")
+    def add(chunk: Array, sums: list[Array]) -> list[Array]:
+        def part(array: Array, *row: int) -> Array:
+            at, shape = (*map(jnp.int32, row), jnp.int32(chunk * stride)), (*[1] * len(row), stride)
+            return jax.lax.dynamic_slice(array, at, shape, allow_negative_indices=False).ravel()
 
-    sums = jax.lax.fori_loop(0, -(-ledger.used // stride), add, jnp.zeros((size, 2)))
-    return sums[:, 0], sums[:, 1]
+        *columns, targets = (part(ledger.lifted, row) for row in range(len(centre) + 1))
+        at, spread = locate(part(ledger.owners))
+        loads = inner(columns, spread)
+        terms = loads * (targets - inner(columns, centre)), loads**2
+        return [total.at[at].add(term, **UNCHECKED) for total, term in zip(sums, terms, strict=True)]
+
+    return jax.lax.fori_loop(0, -(-ledger.used // stride), add, [jnp.zeros(size)] * 2)
+
+
+def inner(columns: Sequence[Array], vectors: Array) -> Array:
+    """Σ_j columns[j] · vectors[..., j], spelled out: XLA fuses this, but not a short reduction."""
+    return functools.reduce(operator.add, (c * vectors[..., j] for j, c in enumerate(columns)))
 
 
 def as_evidence(rows: Array) -> Evidence:

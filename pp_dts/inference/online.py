@@ -173,6 +173,23 @@ def replay(learner: Learner, belief: Belief, data: Observations) -> Belief:
     return belief
 
 
+def enlarge(learner: Learner, belief: Belief, actions: int, rounds: int) -> Belief:
+    """The same belief over `actions` actions, with room for `rounds` observations."""
+
+    def refill(new: Array | np.ndarray, old: Array) -> Array:
+        if new.shape == old.shape:
+            return old
+        new = np.array(new)
+        new[tuple(map(slice, old.shape))] = old
+        return jnp.array(new)
+
+    rows = jax.tree.map(refill, ledger.empty(actions, learner.prior.dim, rounds), belief.ledger)
+    archive = belief.archive
+    if archive is not None:
+        archive = jax.tree.map(refill, refit.empty(len(rows.counts), learner.prior.dim, rounds), archive)
+    return belief._replace(ledger=rows._replace(actions=jnp.int32(actions)), archive=archive)
+
+
 def action_evidence(belief: Belief) -> tuple[Evidence, np.ndarray]:
     """Each slot's evidence and the tried actions, laid out as `grouping` does."""
     rows = belief.ledger

@@ -1,0 +1,225 @@
+"""Algorithm 1 as an object that an application calls."""
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from pp_dts.bandit import checkpoint, policies
+from pp_dts.bandit.calls import compile_calls, seed_data
+from pp_dts.bandit.checkpoint import Snapshot
+from pp_dts.errors import AccuracyWarning, InputError
+from pp_dts.inference import online
+from pp_dts.inference.method import Method
+from pp_dts.inference.posterior import Posterior
+from pp_dts.inference.solve import solve
+from pp_dts.model.actions import Label, label_array
+from pp_dts.model.history import History, Observations
+from pp_dts.model.inputs import check_memory, real_array, whole_number
+from pp_dts.model.model import Model, check_rewards, observe
+from pp_dts.model.rewards import RewardFamily
+from pp_dts.model.tracing import float64, key_from, padded, to_numpy
+
+FIRST_ROOM = 8192  # rounds; the arrays double from here, and only then is anything recompiled
+
+
+class Agent:
+    """Diffusion Thompson sampling, one call at a time. An agent is not thread-safe.
+
+    Args:
+        model: the `Model`.
+        method: "auto", "paper", "exact" or a `Method`. It is resolved once, into `method`.
+        seed: fixes every choice.
+        history: a log to start from.
+
+    A context is (d,), or (K, d) with one row for each action in the model's order. `eligible`
+    is a sequence of labels. `model` includes added actions, and `rounds` counts observations.
+    """
+
+    @float64
+    def __init__(
+        self,
+        model: Model,
+        method: str | Method = "auto",
+        seed: int = 0,
+        history: History | None = None,
+    ) -> None:
+        data, learner = observe(model, history), policies.dts(model, method).learner
+        belief = online.start(learner, key_from(seed), len(model.actions), FIRST_ROOM)
+        self.__setstate__(Snapshot(model, learner, belief, int(seed), 0, FIRST_ROOM))
+        self._learn(data)
+
+    def __repr__(self) -> str:
+        return f"Agent({self.model!r}, {self.method}, {self.rounds} rounds)"
+
+    @float64
+    def select(self, context: Any, eligible: Any = None) -> Label:
+        """Draw from the posterior, and return the label of the best action under that draw."""
+        arguments = self._situation(context, eligible)
+        return self.model.actions[self._turn(self._calls.select, *arguments).item()]
+
+    @float64
+    def top_k(self, context: Any, k: int, eligible: Any = None) -> list[Label]:
+        """The k best actions under one draw, best first."""
+        context, mask = self._situation(context, self.model.actions.array() if eligible is None else eligible)
+        assert mask is not None
+        if whole_number(k, "k") > mask.sum():
+            raise InputError(f"k is {k}, but only {mask.sum()} actions are eligible.")
+        scores, ties = to_numpy(self._turn(self._calls.rank, context, mask))
+        return [self.model.actions[i] for i in np.lexsort((ties, -scores))[:k]]
+
+    @float64
+    def propensities(
+        self, context: Any, eligible: Any = None, draws: int = 4000, errors: bool = False
+    ) -> pd.Series | pd.DataFrame:
+        """Monte Carlo estimates of the probability that `select` returns each action.
+
+        Returns a Series (K,) by label or, with `errors`, a DataFrame of `propensity` and
+        `standard_error`. An estimate of 0 means below about 3 / draws. Later choices are as
+        they would have been without this call.
+        """
+        context, mask = self._situation(context, eligible)
+        count, rows = len(self.model.actions), self._belief.ledger
+        keys = jax.random.split(key_from(self._seed, 7), whole_number(draws, "draws"))
+        chosen = np.asarray(self._calls.count(self._arrays, self._belief, keys, context, mask))
+
+        # Under one context the untried actions are alike, so they pool their draws.
+        allowed = np.ones(count, bool) if mask is None else mask[:count]
+        alike = allowed & (np.asarray(rows.slots)[:count] >= int(rows.tried)) & (context.ndim == 1)
+        share = np.bincount(chosen, minlength=count) / draws
+        share[alike], size = share[alike].sum(), np.where(alike, alike.sum(), 1)
+        error = np.sqrt(np.maximum(share * (1 - share), 0.0) / draws)
+        index = pd.Index(self.model.actions.array(), name="action")
+        if errors:
+            return pd.DataFrame({"propensity": share / size, "standard_error": error / size}, index)
+        return pd.Series(share / size, index, name=f"Monte Carlo propensity ({draws} draws)")
+
+    @float64
+    def update(self, context: Any, action: Any, reward: Any) -> None:
+        """Learn from the chosen action's context (d,) and reward, or from (n, d), n and n.
+
+        Updates may come late and in any order. A refused one changes nothing.
+        """
+        rewards, dim = real_array(reward, "reward"), self.model.prior.dim
+        if rewards.ndim:
+            self._learn(observe(self.model, History(context, action, rewards)))
+            return
+        row = real_array(context, "context")
+        if row.shape != (dim,):
+            raise InputError(
+                f"context must be the chosen action's own row, of shape ({dim},), not {row.shape}."
+            )
+        position = self.model.actions.position(action, "action")
+        check_rewards(self.model.reward, rewards[None], lambda _: "reward")
+        self._make_room(1)
+        packed = np.concatenate([(position, rewards), row])
+        self._belief = self._calls.update(self._arrays, self._belief, packed)
+        self._learned(1)
+
+    @float64
+    def add_actions(self, labels: Any) -> None:
+        """Add untried actions, after the present ones. They start from the centre learned so far."""
+        both = [*self.model.actions, *label_array(labels, "labels").tolist()]
+        counted = both == list(range(len(both)))
+        self.model = Model(self.model.prior, self.model.reward, len(both) if counted else both)
+        self._resize(self._room)
+
+    @property
+    @float64
+    def posterior(self) -> Posterior:
+        """The posterior given every update so far."""
+        evidence, tried = online.action_evidence(self._belief)
+        prior, matched = self._learner.prior, self._learner.matched
+        solution = solve(prior, matched, evidence, key_from(self._seed), self.method)
+        archive = self._belief.archive
+        diagnostics = {} if archive is None else {"mle_failures": archive.failures}
+        return Posterior(self.model, self.method, tried, solution, diagnostics, self._seed)
+
+    @float64
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the agent to one file, atomically and without pickle."""
+        checkpoint.save(path, self.__getstate__())
+
+    @classmethod
+    @float64
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        links: Any = None,
+        reward: RewardFamily | None = None,
+    ) -> "Agent":
+        """Read a saved agent, which goes on to make the choices that the original would have.
+
+        Code is never saved. If the model has links or a reward family of your own, pass the
+        same `links` list and `reward` again; different ones are refused.
+        """
+        agent = cls.__new__(cls)
+        agent.__setstate__(checkpoint.load(path, links, reward))
+        return agent
+
+    def __getstate__(self) -> Snapshot:
+        belief = to_numpy(self._belief)
+        return Snapshot(self.model, self._learner, belief, self._seed, self._turns, self._room)
+
+    @float64
+    def __setstate__(self, state: Snapshot) -> None:
+        self.model, self._learner, belief, self._seed, self._turns, self._room = state
+        self.method = self._learner.method
+        if self.method.rewards == "ep":
+            self.method = dataclasses.replace(self.method, single_pass=True)
+        self.rounds = int(belief.rounds)
+        self._belief = jax.tree.map(jnp.array, belief)
+        self._key = seed_data(self._seed)
+        self._warned = False
+        arrays, structure = jax.tree.flatten(policies.Thompson(self._learner, None, 0, ""))
+        self._arrays, self._calls = list(map(jnp.asarray, arrays)), compile_calls(structure)
+
+    def _situation(self, context: Any, eligible: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        context, shape = real_array(context, "context"), (len(self.model.actions), self.model.prior.dim)
+        if context.shape not in (shape[1:], shape):
+            raise InputError(
+                f"context must have shape {shape[1:]}, or {shape} for one row an action, "
+                f"not {context.shape}."
+            )
+        if eligible is None:
+            return context, None
+        if np.asarray(eligible).dtype == bool:
+            raise InputError("eligible must list the labels of actions; it is not a mask.")
+        mask = np.zeros(len(self._belief.ledger.order if context.ndim == 1 else context), bool)
+        mask[self.model.actions.positions(eligible, "eligible")] = True
+        if not mask.any():
+            raise InputError("eligible is empty, so there is no action to choose.")
+        return context, mask
+
+    def _turn(self, call: Callable[..., Any], context: np.ndarray, mask: np.ndarray | None) -> Any:
+        self._turns += 1
+        return call(self._arrays, self._key, self._belief, self._turns, context, mask)
+
+    def _learn(self, data: Observations) -> None:
+        self._make_room(len(data.rewards))
+        self._belief = online.replay(self._learner, self._belief, data)
+        self._learned(len(data.rewards))
+
+    def _learned(self, rounds: int) -> None:
+        self.rounds += rounds
+        particles = self._belief.cloud
+        if particles is not None and not (self.method.fallback or self._warned) and particles.retry:
+            self._warned = True
+            message = "The agent's particles are degenerate. Use more, or method='auto'."
+            warnings.warn(message, AccuracyWarning, stacklevel=4)
+
+    def _make_room(self, rounds: int) -> None:
+        if self.rounds + rounds > self._room:
+            self._resize(padded(self.rounds + rounds))
+
+    def _resize(self, room: int) -> None:
+        count, dim = len(self.model.actions), self.model.prior.dim
+        rows = room if self.method.rewards == "mle" else min(room, padded(count) * dim)
+        check_memory(rows * dim, "The agent's evidence", "Use fewer actions or features")
+        self._belief, self._room = online.enlarge(self._learner, self._belief, count, room), room

@@ -1,0 +1,162 @@
+"""Policies for `simulate`: dTS and its baselines.
+
+The baselines are dTS itself under a marginalised prior (sections 4.1.2 and 4.1.3). Under
+non-linear links they get the prior's true mean and covariance, from the moment-matched chain.
+"""
+
+from typing import Any, Protocol
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from pp_dts.bandit.thompson import Thompson
+from pp_dts.errors import InputError
+from pp_dts.inference.method import Method, resolve, setting
+from pp_dts.inference.online import Belief, Learner, match
+from pp_dts.model.inputs import instance, positive_number
+from pp_dts.model.links import Affine
+from pp_dts.model.model import Model
+from pp_dts.model.prior import DiffusionPrior
+from pp_dts.model.rewards import Gaussian, RewardFamily, is_gaussian
+from pp_dts.model.tracing import float64, to_numpy
+
+__all__ = [
+    "Policy",
+    "dts",
+    "glm_ts",
+    "hierts1",
+    "hierts2",
+    "lints",
+    "linucb",
+    "oracle",
+    "ucb_glm",
+    "uniform",
+]
+
+WIDTH = 2.0  # standard deviations in an upper confidence bound
+
+
+class Policy(Protocol):
+    """Three pure, JAX-traceable functions of a state, which is any pytree of fixed shapes."""
+
+    def init(self, key: Array, rounds: int) -> Any:
+        """The state before the first of `rounds` rounds."""
+
+    def select(self, state: Any, key: Array, context: Array) -> Array:
+        """An action's position, 0 .. K-1, given a context (d,) or one for each action (K, d)."""
+
+    def update(self, state: Any, context: Array, action: Array, reward: Array) -> Any:
+        """The next state, given the chosen action's context (d,), its position and its reward."""
+
+
+def dts(model: Model, method: str | Method = "auto") -> Thompson:
+    """Algorithm 1, with any fast method."""
+    instance(model, "model", Model)
+    name = setting(model) if method == "paper" else f"dTS {method}"
+    return _policy(name, model, model.prior, model.reward, method)
+
+
+def lints(model: Model) -> Thompson:
+    """Independent actions under the marginal prior of 4.1.2; rewards are taken as Gaussian."""
+    return _policy("LinTS", model, _marginal(model, shared=slice(0)), _gaussian(model))
+
+
+def linucb(model: Model, width: float = WIDTH) -> Thompson:
+    """The posterior of `lints`, choosing by its mean plus `width` standard deviations."""
+    return _policy("LinUCB", model, _marginal(model, slice(0)), _gaussian(model), width=width)
+
+
+def glm_ts(model: Model) -> Thompson:
+    """`lints` with the model's own rewards, each absorbed by one step of moment matching."""
+    return _policy("GLM-TS", model, _marginal(model, slice(0)), model.reward)
+
+
+def ucb_glm(model: Model, width: float = WIDTH) -> Thompson:
+    """The posterior of `glm_ts`, choosing by its mean plus `width` standard deviations."""
+    return _policy("UCB-GLM", model, _marginal(model, slice(0)), model.reward, width=width)
+
+
+def hierts1(model: Model) -> Thompson:
+    """Two levels as in (15): the actions share only the top level."""
+    return _policy("HierTS-1", model, _marginal(model, shared=slice(-1, None)), model.reward)
+
+
+def hierts2(model: Model) -> Thompson:
+    """Two levels as in (16): the actions share the whole centre."""
+    return _policy("HierTS-2", model, _marginal(model, shared=slice(None)), model.reward)
+
+
+def oracle(model: Model) -> Thompson:
+    """Thompson sampling told the true latents, so that only the actions are left to learn."""
+    instance(model, "model", Model)
+    dim = model.prior.dim
+    known = DiffusionPrior([np.zeros((dim, dim))], [model.prior.covariances[0], 0.0])
+    return _Oracle(_policy("", model, known, model.reward).learner, None, len(model.actions), "oracle")
+
+
+def uniform(model: Model) -> Policy:
+    """Choice at random."""
+    instance(model, "model", Model)
+    return _Uniform(len(model.actions))
+
+
+class _Oracle(Thompson):
+    def reveal(self, belief: Belief, centre: Array) -> Belief:
+        return belief._replace(centre=belief.centre._replace(mean=centre))
+
+
+class _Uniform(eqx.Module):
+    actions: int = eqx.field(static=True)
+    name: str = eqx.field(static=True, default="uniform")
+
+    def init(self, key: Array, rounds: int) -> None:
+        return None
+
+    def select(self, state: None, key: Array, context: Array) -> Array:
+        return jax.random.randint(key, (), 0, self.actions)
+
+    def update(self, state: None, context: Array, action: Array, reward: Array) -> None:
+        return None
+
+
+@float64
+def _policy(
+    name: str,
+    model: Model,
+    prior: DiffusionPrior,
+    family: RewardFamily,
+    method: str | Method = "auto",
+    width: float | None = None,
+) -> Thompson:
+    means = np.asarray(family.mean(jnp.linspace(-1.0, 1.0, 3))) if not is_gaussian(family) else [0, 1]
+    if not (np.diff(means) > 0).all():
+        raise InputError(
+            f"The mean of {family!r} must rise with the score, since a policy chooses the highest "
+            "score. Change the sign of the score in its distribution."
+        )
+    learner = Learner(prior, family, resolve(method, Model(prior, family, 1)))
+    bound = None if width is None else np.float64(positive_number(width, "width"))
+    return Thompson(learner, bound, len(model.actions), name)
+
+
+def _gaussian(model: Model) -> RewardFamily:
+    return model.reward if is_gaussian(model.reward) else Gaussian(1.0)
+
+
+@float64
+def _marginal(model: Model, shared: slice) -> DiffusionPrior:
+    """Two levels with the same marginals. The actions share the noise of the `shared` levels."""
+    instance(model, "model", Model)
+    chain, centre = to_numpy(match(model.prior))
+    reach, terms = np.eye(model.prior.dim), [chain.residual @ chain.residual.T]
+    for matrix, root in zip(chain.matrices, chain.roots, strict=True):
+        reach = reach @ matrix
+        terms.append(reach @ root @ (reach @ root).T)
+    together = np.zeros(len(terms), bool)
+    together[shared] = True
+    own, common = np.array(terms)[~together].sum(0), np.array(terms)[together].sum(0)
+    link = Affine(np.eye(model.prior.dim), centre.mean)
+    return DiffusionPrior([link], [model.prior.covariances[0] + own, common])

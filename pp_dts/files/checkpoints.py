@@ -1,0 +1,67 @@
+"""Saved objects: one safetensors file, with a JSON description in its header. No pickle."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from pp_dts.errors import InputError
+from pp_dts.files.atomic import replacing
+
+VERSION = 1
+
+
+def write(
+    path: str | os.PathLike[str],
+    kind: str,
+    description: dict[str, Any],
+    arrays: dict[str, np.ndarray],
+) -> None:
+    """Write a `kind` of object atomically."""
+    arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
+    text = json.dumps(description)
+    header = {"format": "pp-dts", "version": str(VERSION), "kind": kind, "description": text}
+    with replacing(path) as temporary:
+        temporary.write_bytes(safetensors.numpy.save(arrays, header | {"sha256": _digest(text, arrays)}))
+
+
+def read(path: str | os.PathLike[str], kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Read a `kind` of object, or say why the file is not one."""
+    if not Path(path).is_file():
+        raise InputError(f"There is no file {path}.")
+    try:
+        with safetensors.safe_open(path, "np") as file:
+            header = file.metadata() or {}
+            _check_header(path, header, kind)
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error}.") from error
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path} is truncated, or is not a file saved by pp-dts ({error}).") from None
+    if _digest(header.get("description", ""), arrays) != header.get("sha256"):
+        raise InputError(f"{path} is damaged: its contents do not match their checksum.")
+    return json.loads(header["description"]), arrays
+
+
+def _check_header(path: str | os.PathLike[str], header: dict[str, str], kind: str) -> None:
+    if header.get("format") != "pp-dts" or not header.get("version", "").isdecimal():
+        raise InputError(f"{path} is a safetensors file, but not one saved by pp-dts.")
+    if int(header["version"]) > VERSION:
+        raise InputError(
+            f"{path} has format version {header['version']}, which is newer than this release "
+            f"reads ({VERSION}). Upgrade pp-dts."
+        )
+    if header.get("kind") != kind:
+        raise InputError(f"{path} holds a saved {header.get('kind')}, not a saved {kind}.")
+
+
+def _digest(text: str, arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name}{array.dtype.str}{array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Tables, figures and the HTML page. This package sees only arrays and tables."""

@@ -1,0 +1,29 @@
+"""Summaries of results as tables, and tables as files for a spreadsheet."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+
+def mean_and_error(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean over the first axis and its standard error, which one run cannot give."""
+    if len(values) < 2:
+        return values.mean(0), np.full(values.shape[1:], np.nan)
+    return values.mean(0), values.std(0, ddof=1) / np.sqrt(len(values))
+
+
+def final_regret(regret: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """One row for each policy, from its cumulative regret (runs, rounds)."""
+    rows = [(name, *map(float, mean_and_error(runs[:, -1]))) for name, runs in regret.items()]
+    return pd.DataFrame(rows, columns=["policy", "regret", "standard_error"])
+
+
+def as_csv(table: pd.DataFrame) -> bytes:
+    """A CSV file in which text stays text: an apostrophe guards what would run as a formula."""
+
+    def guard(cell: object) -> object:
+        risky = isinstance(cell, str) and cell.lstrip(" ")[:1] in tuple("=+-@\t\r")
+        return f"'{cell}" if risky else cell
+
+    return table.map(guard).to_csv(index=False, float_format="%.6g").encode()
