@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -12,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.bandit import checkpoint, policies
-from pp_dts.bandit.calls import compile_calls, seed_data
+from pp_dts.bandit.calls import compile_calls, pack, seed_data
 from pp_dts.bandit.checkpoint import Snapshot
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.inference import online
@@ -61,8 +60,15 @@ class Agent:
     @float64
     def select(self, context: Any, eligible: Any = None) -> Label:
         """Draw from the posterior, and return the label of the best action under that draw."""
-        arguments = self._situation(context, eligible)
-        return self.model.actions[self._turn(self._calls.select, *arguments).item()]
+        context, mask = self._situation(context, eligible)
+        if len(self._waiting) > 1:
+            self._settle()
+        self._turns += 1
+        packed = pack(self._turns, self._waiting, context)
+        self._belief, position = self._calls.select(self._belief, self._arrays, self._key, *packed, mask)
+        self._waiting.clear()
+        self._check_particles()
+        return self._actions[_finite(np.asarray(position).item())]
 
     @float64
     def top_k(self, context: Any, k: int, eligible: Any = None) -> list[Label]:
@@ -71,7 +77,10 @@ class Agent:
         assert mask is not None
         if whole_number(k, "k") > mask.sum():
             raise InputError(f"k is {k}, but only {mask.sum()} actions are eligible.")
-        scores, ties = to_numpy(self._turn(self._calls.rank, context, mask))
+        self._turns += 1
+        arguments = self._arrays, self._key, self._turns % 2**32, context, mask
+        scores, ties = to_numpy(self._calls.rank(self._settle(), *arguments))
+        _finite(-np.isnan(scores).sum())
         return [self.model.actions[i] for i in np.lexsort((ties, -scores))[:k]]
 
     @float64
@@ -85,9 +94,10 @@ class Agent:
         they would have been without this call.
         """
         context, mask = self._situation(context, eligible)
-        count, rows = len(self.model.actions), self._belief.ledger
+        count, rows = len(self._actions), self._settle().ledger
         keys = jax.random.split(key_from(self._seed, 7), whole_number(draws, "draws"))
-        chosen = np.asarray(self._calls.count(self._arrays, self._belief, keys, context, mask))
+        chosen = np.asarray(self._calls.count(self._belief, self._arrays, keys, context, mask))
+        _finite(chosen.min())
 
         # Under one context the untried actions are alike, so they pool their draws.
         allowed = np.ones(count, bool) if mask is None else mask[:count]
@@ -100,13 +110,12 @@ class Agent:
             return pd.DataFrame({"propensity": share / size, "standard_error": error / size}, index)
         return pd.Series(share / size, index, name=f"Monte Carlo propensity ({draws} draws)")
 
-    @float64
     def update(self, context: Any, action: Any, reward: Any) -> None:
         """Learn from the chosen action's context (d,) and reward, or from (n, d), n and n.
 
         Updates may come late and in any order. A refused one changes nothing.
         """
-        rewards, dim = real_array(reward, "reward"), self.model.prior.dim
+        rewards, dim = real_array(reward, "reward"), self._dim
         if rewards.ndim:
             self._learn(observe(self.model, History(context, action, rewards)))
             return
@@ -115,12 +124,13 @@ class Agent:
             raise InputError(
                 f"context must be the chosen action's own row, of shape ({dim},), not {row.shape}."
             )
-        position = self.model.actions.position(action, "action")
-        check_rewards(self.model.reward, rewards[None], lambda _: "reward")
-        self._make_room(1)
-        packed = np.concatenate([(position, rewards), row])
-        self._belief = self._calls.update(self._arrays, self._belief, packed)
-        self._learned(1)
+        position = self._actions.position(action, "action")
+        check_rewards(self._family, rewards[None], lambda _: "reward")
+        self._count(1)
+        # It waits for the next choice, so that a round is one compiled call and not two.
+        self._waiting.append(np.concatenate([(position, float(rewards)), row]))
+        if len(self._waiting) >= online.BATCH:
+            self._settle()
 
     @float64
     def add_actions(self, labels: Any) -> None:
@@ -128,13 +138,14 @@ class Agent:
         both = [*self.model.actions, *label_array(labels, "labels").tolist()]
         counted = both == list(range(len(both)))
         self.model = Model(self.model.prior, self.model.reward, len(both) if counted else both)
+        self._actions = self.model.actions
         self._resize(self._room)
 
     @property
     @float64
     def posterior(self) -> Posterior:
         """The posterior given every update so far."""
-        evidence, tried = online.action_evidence(self._belief)
+        evidence, tried = online.action_evidence(self._settle())
         prior, matched = self._learner.prior, self._learner.matched
         solution = solve(prior, matched, evidence, key_from(self._seed), self.method)
         archive = self._belief.archive
@@ -163,8 +174,9 @@ class Agent:
         agent.__setstate__(checkpoint.load(path, links, reward))
         return agent
 
+    @float64
     def __getstate__(self) -> Snapshot:
-        belief = to_numpy(self._belief)
+        belief = to_numpy(self._settle())
         return Snapshot(self.model, self._learner, belief, self._seed, self._turns, self._room)
 
     @float64
@@ -176,12 +188,14 @@ class Agent:
         self.rounds = int(belief.rounds)
         self._belief = jax.tree.map(jnp.array, belief)
         self._key = seed_data(self._seed)
+        self._actions, self._family, self._dim = self.model.actions, self.model.reward, self.model.prior.dim
+        self._waiting: list[np.ndarray] = []
         self._warned = False
         arrays, structure = jax.tree.flatten(policies.Thompson(self._learner, None, 0, ""))
         self._arrays, self._calls = list(map(jnp.asarray, arrays)), compile_calls(structure)
 
     def _situation(self, context: Any, eligible: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        context, shape = real_array(context, "context"), (len(self.model.actions), self.model.prior.dim)
+        context, shape = real_array(context, "context"), (len(self._actions), self._dim)
         if context.shape not in (shape[1:], shape):
             raise InputError(
                 f"context must have shape {shape[1:]}, or {shape} for one row an action, "
@@ -197,29 +211,45 @@ class Agent:
             raise InputError("eligible is empty, so there is no action to choose.")
         return context, mask
 
-    def _turn(self, call: Callable[..., Any], context: np.ndarray, mask: np.ndarray | None) -> Any:
-        self._turns += 1
-        return call(self._arrays, self._key, self._belief, self._turns, context, mask)
+    @float64
+    def _settle(self) -> online.Belief:
+        if self._waiting:
+            rows = np.array(self._waiting)
+            data = Observations(rows[:, 2:], rows[:, 0].astype(int), rows[:, 1])
+            self._belief = online.replay(self._learner, self._belief, data)
+            self._waiting.clear()
+        return self._belief
 
+    @float64
     def _learn(self, data: Observations) -> None:
-        self._make_room(len(data.rewards))
-        self._belief = online.replay(self._learner, self._belief, data)
-        self._learned(len(data.rewards))
+        self._count(len(data.rewards))
+        self._belief = online.replay(self._learner, self._settle(), data)
+        self._check_particles()
 
-    def _learned(self, rounds: int) -> None:
-        self.rounds += rounds
+    def _check_particles(self) -> None:
         particles = self._belief.cloud
         if particles is not None and not (self.method.fallback or self._warned) and particles.retry:
             self._warned = True
             message = "The agent's particles are degenerate. Use more, or method='auto'."
             warnings.warn(message, AccuracyWarning, stacklevel=4)
 
-    def _make_room(self, rounds: int) -> None:
+    def _count(self, rounds: int) -> None:
         if self.rounds + rounds > self._room:
             self._resize(padded(self.rounds + rounds))
+        self.rounds += rounds
 
+    @float64
     def _resize(self, room: int) -> None:
         count, dim = len(self.model.actions), self.model.prior.dim
         rows = room if self.method.rewards == "mle" else min(room, padded(count) * dim)
         check_memory(rows * dim, "The agent's evidence", "Use fewer actions or features")
         self._belief, self._room = online.enlarge(self._learner, self._belief, count, room), room
+
+
+def _finite(position: int) -> int:
+    if position < 0:  # what the arg max gives for NaN
+        raise InputError(
+            "The scores are not finite: a link or the reward family returned NaN or overflowed "
+            "where the data lead. Check that both are finite everywhere, or rescale the data."
+        )
+    return position

@@ -6,19 +6,20 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from pp_dts.bandit.thompson import Thompson
 from pp_dts.inference.online import Belief
+from pp_dts.model.history import Observations
 from pp_dts.model.tracing import key_from
 
 
 class Calls(NamedTuple):
-    """Each takes the policy's arrays, the seed as data, and then the belief."""
+    """Each takes the belief first, and then the policy's arrays."""
 
-    select: Callable[..., Array]
-    update: Callable[..., Belief]
-    rank: Callable[..., Array]
+    select: Callable[..., tuple[Belief, Array]]
+    rank: Callable[..., tuple[Array, Array]]
     count: Callable[..., Array]
 
 
@@ -32,21 +33,32 @@ def compile_calls(structure: Any) -> Calls:
     def turn(seed: Array, number: Array) -> Array:
         return jax.random.fold_in(jax.random.wrap_key_data(seed, impl="philox4x32"), number)
 
-    def select(arrays: Any, seed: Any, belief: Any, number: Any, context: Any, mask: Any) -> Any:
-        return policy(arrays).select(belief, turn(seed, number), context, mask)
+    def select(belief: Any, arrays: Any, seed: Any, packet: Any, contexts: Any, mask: Any) -> Any:
+        # The last update and a shared context ride in one array, since each transfer costs.
+        number, waiting, action = jnp.uint32(packet[:3])
+        row, shared = jnp.split(packet[4:], 2)
+        last = Observations(row[None], jnp.int32(action)[None], packet[3:4])
+        belief = policy(arrays).learner.replay(belief, last, jnp.int32(waiting))
+        context = shared if contexts is None else contexts
+        return belief, policy(arrays).select(belief, turn(seed, number), context, mask)
 
-    def update(arrays: Any, belief: Belief, row: Array) -> Belief:
-        return policy(arrays).update(belief, row[2:], jnp.int32(row[0]), row[1])
-
-    def rank(arrays: Any, seed: Any, belief: Any, number: Any, context: Any, mask: Any) -> Any:
+    def rank(belief: Any, arrays: Any, seed: Any, number: Any, context: Any, mask: Any) -> Any:
         draw, tie = jax.random.split(turn(seed, number))
         scores = policy(arrays).scores(belief, draw, context, mask)
         return scores, jax.random.uniform(tie, scores.shape)
 
-    def count(arrays: Any, belief: Any, keys: Any, context: Any, mask: Any) -> Array:
+    def count(belief: Any, arrays: Any, keys: Any, context: Any, mask: Any) -> Array:
         return jax.lax.map(lambda key: policy(arrays).select(belief, key, context, mask), keys)
 
-    return Calls(jax.jit(select), jax.jit(update, donate_argnums=1), jax.jit(rank), jax.jit(count))
+    return Calls(jax.jit(select, donate_argnums=0), jax.jit(rank), jax.jit(count))
+
+
+def pack(turn: int, waiting: list[np.ndarray], context: np.ndarray) -> tuple[Any, Any]:
+    """The `packet` and `contexts` of `select`. At most one (action, reward, *row) is waiting."""
+    dim, shared = context.shape[-1], context.ndim == 1
+    last = waiting[0] if waiting else np.zeros(dim + 2)
+    packet = np.concatenate([(turn % 2**32, len(waiting)), last, context if shared else last[2:]])
+    return packet, None if shared else context
 
 
 def seed_data(seed: int) -> Array:

@@ -3,6 +3,8 @@
 None of this approximates. Choices go by the score and not the mean reward, which saturates.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -34,10 +36,12 @@ def score_moments(
     """
     covariance = prior.covariances[0]
 
-    def spread(x: Array) -> Array:
-        return x * jnp.diag(covariance) if prior.diagonal else x @ covariance
+    def spread(x: Array) -> Any:
+        if prior.diagonal:
+            return [x[..., j] * covariance[j, j] for j in range(prior.dim)]
+        return covariance @ x.T
 
-    def locate(slots: Array) -> tuple[Array, Array]:
+    def locate(slots: Array) -> tuple[Array, Any]:
         actions = ledger.order.at[slots].get(**UNCHECKED)
         own = context if context.ndim == 1 else context.at[actions].get(**UNCHECKED)
         return actions, spread(own)

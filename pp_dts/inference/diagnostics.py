@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 MAX_R_HAT = 1.01
+LEAST_ESS = 400
 
 
 @dataclass(frozen=True)
@@ -18,12 +19,12 @@ class Diagnostics:
     ess_tail: float
     divergences: int
 
-    def faults(self, least_ess: float) -> list[str]:
+    def faults(self) -> list[str]:
         """Each reason, in words, not to take these draws as the truth."""
         ess = min(self.ess_bulk, self.ess_tail)
         checks = {
             f"R-hat is {self.r_hat:.3f}, not below {MAX_R_HAT}": self.r_hat < MAX_R_HAT,
-            f"the effective sample size is {ess:.0f}, below {least_ess}": ess >= least_ess,
+            f"the effective sample size is {ess:.0f}, below {LEAST_ESS}": ess >= LEAST_ESS,
             f"{self.divergences} transitions diverged": not self.divergences,
         }
         return [fault for fault, passed in checks.items() if not passed]

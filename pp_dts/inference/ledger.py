@@ -12,7 +12,7 @@ further ones are folded into that block.
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -150,9 +150,9 @@ def lift(raw: Array, root: Array) -> Array:
 
 
 def corrections(
-    ledger: Ledger, centre: Array, size: int, locate: Callable[[Array], tuple[Array, Array]]
+    ledger: Ledger, centre: Array, size: int, locate: Callable[[Array], tuple[Array, Any]]
 ) -> list[Array]:
-    """The two sums above, for `size` scores. `locate` maps rows' slots to (score, Σ_1 x)."""
+    """The two sums above, for `size` scores. `locate` maps rows' slots to (score, Σ_1 x by feature)."""
     stride = min(STRIDE, len(ledger.owners))
 
     def add(chunk: Array, sums: list[Array]) -> list[Array]:
@@ -169,9 +169,9 @@ def corrections(
     return jax.lax.fori_loop(0, -(-ledger.used // stride), add, [jnp.zeros(size)] * 2)
 
 
-def inner(columns: Sequence[Array], vectors: Array) -> Array:
-    """Σ_j columns[j] · vectors[..., j], spelled out: XLA fuses this, but not a short reduction."""
-    return functools.reduce(operator.add, (c * vectors[..., j] for j, c in enumerate(columns)))
+def inner(first: Any, second: Any) -> Array:
+    """Σ_j first[j] · second[j], spelled out: XLA fuses this, but not a short reduction."""
+    return functools.reduce(operator.add, (first[j] * second[j] for j in range(len(first))))
 
 
 def as_evidence(rows: Array) -> Evidence:

@@ -25,6 +25,8 @@ from pp_dts.model.prior import DiffusionPrior, draw_latents
 from pp_dts.model.rewards import RewardFamily
 from pp_dts.model.tracing import padded, to_numpy
 
+BATCH = 1024  # rows of a history taken in by one compiled call
+
 
 class Belief(NamedTuple):
     """All that has been learned. A part that the method does not need is None."""
@@ -165,10 +167,9 @@ _replay = jax.jit(Learner.replay, donate_argnums=1)
 
 def replay(learner: Learner, belief: Belief, data: Observations) -> Belief:
     """Take in a history of any length, in batches of one shape. `belief` is consumed."""
-    batch = 1024
-    for at in range(0, len(data.rewards), batch):
-        part = [column[at : at + batch] for column in data]
-        rows = Observations(*(np.resize(c, (batch, *c.shape[1:])) for c in part))
+    for at in range(0, len(data.rewards), BATCH):
+        part = [column[at : at + BATCH] for column in data]
+        rows = Observations(*(np.resize(c, (BATCH, *c.shape[1:])) for c in part))
         belief = _replay(learner, belief, rows, len(part[0]))
     return belief
 

@@ -14,7 +14,7 @@ from jax import Array
 
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.inference import geometry
-from pp_dts.inference.diagnostics import Diagnostics, diagnose
+from pp_dts.inference.diagnostics import LEAST_ESS, Diagnostics, diagnose
 from pp_dts.inference.draws import chosen, dataset
 from pp_dts.inference.geometry import Target
 from pp_dts.inference.grouping import Sites, group, slots_of, summarise
@@ -42,7 +42,7 @@ class Nuts:
         chains: by default 4, or 8 under non-linear links, where there may be several modes.
         draws: kept from each chain.
         warmup: steps discarded from each chain.
-        least_ess: the effective sample size below which the run has not converged.
+        target_ess: run again, for longer, while the effective sample size is below this.
         attempts: runs before giving up. Later ones are re-whitened, more careful and thinned.
         collapsed: for Gaussian rewards, integrate the actions out and sample only the L · d
             latents. That reaches any K and n, but shares (5) and (8) with the recursion.
@@ -51,13 +51,13 @@ class Nuts:
     chains: int | None = None
     draws: int = 1000
     warmup: int = 500
-    least_ess: int = 400
+    target_ess: int = LEAST_ESS
     attempts: int = 3
     collapsed: bool = False
 
     def __post_init__(self) -> None:
         whole_number(2 if self.chains is None else self.chains, "chains", least=2)
-        for name, least in {"draws": 10, "warmup": 1, "least_ess": 1, "attempts": 1}.items():
+        for name, least in {"draws": 10, "warmup": 1, "target_ess": 1, "attempts": 1}.items():
             whole_number(getattr(self, name), name, least)
 
 
@@ -75,10 +75,10 @@ class NutsPosterior:
     method = "nuts"
     monte_carlo = True
 
-    def __init__(self, model: Model, draws: xr.Dataset, found: Diagnostics, least_ess: int) -> None:
-        self.model, self.draws = model, draws
+    def __init__(self, model: Model, data: Observations, draws: xr.Dataset, found: Diagnostics) -> None:
+        self.model, self._data, self.draws = model, data, draws
         self.diagnostics = dataclasses.asdict(found)
-        self.faults = found.faults(least_ess)
+        self.faults = found.faults()
         self.converged = not self.faults
 
     def __repr__(self) -> str:
@@ -109,6 +109,10 @@ class NutsPosterior:
         positions = chosen(self.model, actions)
         labels = self.model.actions.array()[positions]
         return dataset(theta[taken][:, :, positions], centre[taken], psi[taken], labels)
+
+    def _is_of(self, model: Model, data: Observations) -> bool:
+        ours, theirs = jax.tree.flatten((self.model, self._data)), jax.tree.flatten((model, data))
+        return ours[1] == theirs[1] and all(map(np.array_equal, ours[0], theirs[0]))
 
     def _pooled(self, name: str) -> np.ndarray:
         values = self.draws[name].to_numpy()
@@ -172,7 +176,7 @@ def run_nuts(model: Model, data: Observations, settings: Nuts, seed: int) -> Nut
         theta[:, :, sampled] = values[:, :, prior.levels + 1 :]
 
     draws = dataset(theta, centre, psi, model.actions.array())
-    posterior = NutsPosterior(model, draws, found, settings.least_ess)
+    posterior = NutsPosterior(model, data, draws, found)
     if not posterior.converged:
         message = f"NUTS has not converged: {'; '.join(posterior.faults)}."
         warnings.warn(message, AccuracyWarning, stacklevel=4)
@@ -188,8 +192,9 @@ def _converge(target: Target, settings: Nuts, key: Array) -> tuple[np.ndarray, D
     mode, root = geometry.find_mode(target)
     acceptance, thin = (0.8 if target.model.prior.linear else 0.9), 1
 
-    for key in jax.random.split(key, settings.attempts):  # noqa: B020
-        starting, *keys = jax.random.split(key, chains + 1)
+    # Every attempt starts from the same prior draws, so that none converges by losing a mode.
+    starting, running = jax.random.split(key)
+    for keys in jax.random.split(running, (settings.attempts, chains)):
         starts = geometry.dispersed(target, starting, mode, root, chains)
         runs = [
             (target, mode, root, start, key, acceptance, thin, settings.warmup, settings.draws)
@@ -199,7 +204,8 @@ def _converge(target: Target, settings: Nuts, key: Array) -> tuple[np.ndarray, D
             results = list(threads.map(_finish_chain, runs))
         whites, values, divergences = map(np.stack, zip(*results, strict=True))
         found = diagnose(values.reshape(chains, settings.draws, -1), int(divergences.sum()))
-        if not found.faults(settings.least_ess) or not np.isfinite(values).all():
+        short = max(settings.target_ess, LEAST_ESS) / max(min(found.ess_bulk, found.ess_tail), 1.0)
+        if (short <= 1 and not found.faults()) or not np.isfinite(values).all():
             break
 
         # A mode's Hessian says little about a bent posterior; the draws say more.
@@ -211,7 +217,6 @@ def _converge(target: Target, settings: Nuts, key: Array) -> tuple[np.ndarray, D
         if found.divergences:
             acceptance = 1 - (1 - acceptance) / 5
         if found.r_hat < 1.2:  # beyond that the chains are apart, and length will not join them
-            short = settings.least_ess / max(min(found.ess_bulk, found.ess_tail), 1.0)
             thin = min(int(np.ceil(thin * max(2.0, 1.3 * short))), 32)
     return values, found
 

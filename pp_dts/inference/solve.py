@@ -62,6 +62,12 @@ def gather(
     return summarise(groups, last.sites), {"ep_sweeps": last.count, "ep_change": last.change}
 
 
+def searches_converged(diagnostics: dict[str, Array]) -> Array:
+    """Whether `gather` found what it was looking for."""
+    settled = diagnostics.get("ep_change", 0.0) <= ep.TOLERANCE
+    return jnp.logical_and(settled, diagnostics.get("mle_failures", 0) == 0)
+
+
 @functools.partial(jax.jit, static_argnames="method")
 def solve(
     prior: DiffusionPrior, matched: LinearChain, evidence: Evidence, key: Array, method: Method

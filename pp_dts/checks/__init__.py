@@ -1,0 +1,1 @@
+"""Is a posterior right? Comparison with NUTS, and calibration without it."""

@@ -1,0 +1,109 @@
+"""Distances between two sets of draws, with confidence intervals.
+
+Each distance is a norm ‖a - b‖ between statistics of the two sets. Monte Carlo noise η moves it
+by at most ‖η‖, so the interval is the estimate plus or minus a high quantile of ‖η‖. That noise
+is simulated from batch means, which carry the autocorrelation and the dependence between
+coordinates.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+BATCHES = 20
+CONFIDENCE = 0.95
+REPLICATES = 400
+SLICES = 24
+QUANTILES = (np.arange(25) + 0.5) / 25
+
+Statistic = Callable[[np.ndarray], np.ndarray]
+
+
+class Score(NamedTuple):
+    """A distance, its interval, and what a perfect sampler would get on average."""
+
+    estimate: float
+    low: float
+    high: float
+    floor: float
+
+
+def distance(
+    statistic: Statistic,
+    draws: np.ndarray,
+    truth: np.ndarray,
+    rng: np.random.Generator,
+    reduce: Callable[..., np.ndarray] = np.mean,
+) -> Score:
+    """The mean (or other `reduce`) absolute difference in a statistic of draws (n, ...)."""
+
+    def noise(values: np.ndarray) -> np.ndarray:
+        batches = np.array([statistic(batch).ravel() for batch in np.array_split(values, BATCHES)])
+        # Student multipliers, since the batches' own spread is an estimate too.
+        multipliers = rng.standard_normal((REPLICATES, BATCHES))
+        multipliers /= np.sqrt(BATCHES * rng.chisquare(BATCHES - 1, (REPLICATES, 1)))
+        return multipliers @ (batches - batches.mean(0))
+
+    estimate = float(reduce(np.abs(statistic(draws) - statistic(truth))))
+    sizes = reduce(np.abs(noise(draws) - noise(truth)), axis=1)
+    margin = float(np.quantile(sizes, CONFIDENCE))
+    return Score(estimate, max(estimate - margin, 0.0), estimate + margin, float(sizes.mean()))
+
+
+def standardise(draws: np.ndarray, truth: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Both (n, coordinates) in the truth's standard deviations.
+
+    A coordinate that the model fixes is dropped if the draws fix it too, up to the rounding of
+    numbers of the given `size`, and otherwise counts as a huge error.
+    """
+    mean, sd, rounding = truth.mean(0), truth.std(0), 1e-12 * size + 1e-150
+    kept = (sd > rounding) | (np.abs(draws - mean).max(0) > 100 * rounding)
+    scale = np.maximum(sd, rounding)[kept]
+    return (draws - mean)[:, kept] / scale, (truth - mean)[:, kept] / scale
+
+
+def score_part(draws: np.ndarray, truth: np.ndarray, rng: np.random.Generator) -> dict[str, Score]:
+    """Four distances between standardised draws."""
+    directions = rng.standard_normal((truth.shape[1], SLICES))
+    spread = (truth @ directions).std(0)
+    directions /= np.where(spread > 1e-3, spread, 1.0)
+    return {
+        "mean": distance(lambda z: z.mean(0), draws, truth, rng),
+        "worst mean": distance(lambda z: z.mean(0), draws, truth, rng, np.max),
+        "spread": distance(lambda z: np.log(np.maximum(z.std(0), 1e-3)), draws, truth, rng),
+        "shape": distance(  # the sliced Wasserstein distance
+            lambda z: np.quantile(z, QUANTILES, axis=0, method="hazen"),
+            draws @ directions,
+            truth @ directions,
+            rng,
+        ),
+    }
+
+
+def score_choice(
+    draws: np.ndarray,
+    truth: np.ndarray,
+    contexts: np.ndarray,
+    tried: np.ndarray,
+    rng: np.random.Generator,
+) -> Score:
+    """The total variation between the probabilities of choosing each action, over `contexts`.
+
+    The untried actions count as one: they are alike, and apart they would be mostly noise.
+    """
+    kinds = np.full(truth.shape[1], len(tried))
+    kinds[tried] = np.arange(len(tried))
+
+    def pick(scores: np.ndarray) -> np.ndarray:
+        tied = scores == scores.max(1, keepdims=True)
+        return (tied if tied.sum() == len(tied) else tied * rng.random(tied.shape)).argmax(1)
+
+    def choices(theta: np.ndarray) -> np.ndarray:
+        return np.stack([kinds[pick(theta @ x)] for x in contexts], axis=1)
+
+    def shares(chosen: np.ndarray) -> np.ndarray:
+        counts = np.array([np.bincount(column, minlength=len(tried) + 1) for column in chosen.T])
+        return counts / len(chosen) * (len(tried) + 1) / 2  # whose mean difference is the variation
+
+    return distance(shares, choices(draws), choices(truth), rng)

@@ -1,0 +1,134 @@
+"""The `pp-dts` command: argument parsing only. Each job is imported when it is run."""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pp_dts.cli import options
+from pp_dts.cli.console import progress_bar, show
+from pp_dts.errors import InputError
+
+app = typer.Typer(
+    help="Diffusion Thompson sampling, with every fast posterior checked against MCMC.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.command()
+def validate(
+    out: Annotated[Path, typer.Option(help="Folder for the report.")] = Path("pp-dts-report"),
+    log: options.Log = None,
+    action: options.Action = None,
+    reward: options.Reward = None,
+    context: options.Context = None,
+    family: options.Family = None,
+    intercept: options.Intercept = True,
+    sep: options.Sep = None,
+    decimal: options.Decimal = None,
+    skip_rows: options.SkipRows = None,
+    encoding: options.Encoding = None,
+    prior: Annotated[
+        Path | None, typer.Option(help="A prior from 'pp-dts train', in place of a learned one.")
+    ] = None,
+    tolerance: Annotated[
+        float, typer.Option(help="The error that still agrees, in posterior standard deviations.")
+    ] = 0.1,
+    seed: options.Seed = 0,
+) -> None:
+    """Judge the fast posteriors against NUTS, on four examples or on your own log."""
+    source = options.log_source(log, action, reward, context, intercept, sep, decimal, skip_rows, encoding)
+    from pp_dts.jobs import validate as job
+
+    with progress_bar() as progress:
+        result = job.validate(out, source, family, prior, tolerance, seed, progress)
+    for note in result.notes:
+        print(note)
+    show(result.table)
+    print(f"Errors are in posterior standard deviations. The report is {out / 'report.html'}")
+
+
+@app.command()
+def train(
+    out: Annotated[Path, typer.Option(help="The file to write.")] = Path("prior.safetensors"),
+    estimates: Annotated[
+        Path | None, typer.Option(help="A table of parameter estimates, to train a diffusion on.")
+    ] = None,
+    features: Annotated[
+        str | None, typer.Option(help="The estimates' columns, separated by commas.")
+    ] = None,
+    catalogue: Annotated[
+        str | None, typer.Option(help="The column that says which catalogue an estimate is of.")
+    ] = None,
+    levels: Annotated[int, typer.Option(help="Levels of the diffusion.")] = 40,
+    steps: Annotated[int, typer.Option(help="Training steps.")] = 20_000,
+    log: options.Log = None,
+    action: options.Action = None,
+    reward: options.Reward = None,
+    context: options.Context = None,
+    family: options.Family = None,
+    intercept: options.Intercept = True,
+    sep: options.Sep = None,
+    decimal: options.Decimal = None,
+    skip_rows: options.SkipRows = None,
+    encoding: options.Encoding = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Learn a prior, from a log by empirical Bayes or from estimates as a diffusion."""
+    dialect = {"sep": sep, "decimal": decimal, "skip_rows": skip_rows, "encoding": encoding}
+    if (log is None) == (estimates is None):
+        raise InputError("Give either --log or --estimates.")
+    if estimates is not None and (not features or action or reward or context or family):
+        raise InputError("--estimates takes --features and perhaps --catalogue, not a log's columns.")
+    if log is not None and (features or catalogue):
+        raise InputError("--features and --catalogue go with --estimates.")
+    from pp_dts.jobs import train as job
+
+    with progress_bar() as progress:
+        if estimates is None:
+            source = options.log_source(log, action, reward, context, intercept, **dialect)  # type: ignore[arg-type]
+            summary = job.from_log(out, source or {}, family, progress)
+        else:
+            columns = options.columns(features)
+            summary = job.from_estimates(out, estimates, columns, catalogue, dialect, levels, steps, seed, progress)
+    print(f"{summary}\nThe prior is {out}")
+
+
+@app.command()
+def reproduce(
+    out: Annotated[Path, typer.Option(help="Folder for the runs and figures.")] = Path("pp-dts-paper"),
+    figures: Annotated[str, typer.Option(help="Which, separated by commas.")] = "2,4,3,5,small",
+    contexts: Annotated[str, typer.Option(help="Which context modes.")] = "per-action,shared",
+    quick: Annotated[bool, typer.Option("--quick", help="Small problems and 4 runs.")] = False,
+    runs: Annotated[int | None, typer.Option(help="Runs of each panel; by default 50.")] = None,
+    policy: Annotated[
+        list[str] | None, typer.Option(help="Add module:function, which maps a model to a policy.")
+    ] = None,
+    scheduler: Annotated[str | None, typer.Option(help="Address of a dask scheduler.")] = None,
+    workers: Annotated[int | None, typer.Option(help="Local workers; by default one a core.")] = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Regenerate the paper's figures. Run it again to resume."""
+    from pp_dts.jobs import reproduce as job
+
+    chosen = options.columns(figures), options.columns(contexts)
+    with progress_bar() as progress:
+        table = job.reproduce(out, *chosen, quick, runs, seed, policy or (), scheduler, workers, progress)
+    shown = ["figure", "setting", "contexts", "actions", "dim", "levels", "policy", "regret", "standard_error"]
+    show(table[shown])
+    print(f"The figures and regret.csv are in {out}")
+
+
+def main() -> None:
+    """Run the command, with bad input and warnings as one plain line each."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    try:
+        app()
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,76 @@
+"""`pp-dts reproduce`: the paper's figures, from runs that can be interrupted and resumed."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pp_dts.bandit.environment import CONTEXTS
+from pp_dts.files.atomic import make_folder, replacing
+from pp_dts.jobs.experiments import FIGURES, Panel, panels
+from pp_dts.jobs.sweep import Progress, sweep
+from pp_dts.model.inputs import one_of, whole_number
+from pp_dts.report import experiments as pictures
+from pp_dts.report.tables import as_csv, mean_and_error
+
+
+def reproduce(
+    out: str | os.PathLike[str],
+    figures: Sequence[str] = FIGURES,
+    contexts: Sequence[str] = CONTEXTS,
+    quick: bool = False,
+    runs: int | None = None,
+    seed: int = 0,
+    policies: Sequence[str] = (),
+    scheduler: str | None = None,
+    workers: int | None = None,
+    progress: Progress = lambda *_: None,
+) -> pd.DataFrame:
+    """Write each figure and `regret.csv` to `out`, and return that table."""
+    runs = whole_number((4 if quick else 50) if runs is None else runs, "runs", least=2)
+    whole_number(seed, "seed", least=0)
+    whole_number(1 if workers is None else workers, "workers")
+    plan = [
+        (figure, varied, panel)
+        for figure in dict.fromkeys(figures)
+        for mode in dict.fromkeys(contexts)
+        for varied, panel in panels(
+            one_of(figure, "a figure", FIGURES), one_of(mode, "contexts", CONTEXTS), quick
+        )
+    ]
+
+    def parts(panel: Panel) -> list[Panel]:
+        # A user's policy meets the same problems in tasks of its own, so kept runs stay valid.
+        return [panel, *(dataclasses.replace(panel, policies=(name,)) for name in policies)]
+
+    folder = make_folder(out)
+    tasks = [part for *_, panel in plan for part in parts(panel)]
+    results = sweep(tasks, runs, seed, folder / "runs", scheduler, workers, progress)
+
+    rows = []
+    for figure, varied, panel in plan:
+        curves = {
+            name: np.array([run["regret"][name] for run in results[part]])
+            for part in parts(panel)
+            for name in results[part][0]["regret"]
+        }
+        paper = curves[f"dTS-{panel.setting}"]
+        about = {"figure": figure, "varied": varied} | dataclasses.asdict(panel) | {"runs": runs}
+        del about["policies"]
+        for name, curve in curves.items():
+            mean, error = mean_and_error(curve)
+            gap, gap_error = mean_and_error(curve[:, -1] - paper[:, -1])
+            final = {"regret": mean[-1], "standard_error": error[-1], "median": np.median(curve[:, -1])}
+            paired = {"less_paper": gap, "less_paper_error": gap_error}
+            rows.append(about | {"policy": name} | final | paired | {"curve": (panel.recorded, mean, error)})
+
+    table = pd.DataFrame(rows)
+    for figure, part in table.groupby("figure"):
+        with replacing(folder / f"figure-{figure}.png") as file:
+            pictures.draw(part).savefig(file, format="png", dpi=90)
+    table = table.drop(columns="curve")
+    with replacing(folder / "regret.csv") as file:
+        file.write_bytes(as_csv(table))
+    return table

@@ -1,0 +1,113 @@
+"""Many runs as tasks on dask.distributed, each kept in its own file as soon as it arrives."""
+
+import contextlib
+import dataclasses
+import hashlib
+import importlib.metadata
+import inspect
+import json
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from pp_dts.errors import InputError
+from pp_dts.files.atomic import make_folder, replacing
+from pp_dts.jobs.experiments import Panel, find_policy, play
+
+Progress = Callable[[str, int, int], None]  # what is being done, steps finished, steps in all
+Run = dict[str, Any]
+
+
+def sweep(
+    panels: Sequence[Panel],
+    runs: int,
+    seed: int,
+    folder: Path,
+    scheduler: str | None,
+    workers: int | None,
+    progress: Progress,
+) -> dict[Panel, list[Run]]:
+    """Each panel's runs, playing only those that `folder` does not hold yet."""
+    settings = {panel: _settings(panel, seed) for panel in panels}
+    files = {
+        (panel, run): make_folder(folder / _digest(settings[panel])) / f"{run}.json"
+        for panel in settings
+        for run in range(runs)
+    }
+    missing = [task for task, file in files.items() if _read(file, settings[task[0]]) is None]
+    progress("Playing runs", len(files) - len(missing), len(files))
+
+    if missing:
+        from dask.distributed import as_completed
+
+        with _client(scheduler, workers) as client:
+            # In order, so that a worker compiles each panel once and figures finish in turn.
+            futures = {
+                client.submit(_timed, panel, seed, run, pure=False, priority=-rank): (panel, run)
+                for rank, (panel, run) in enumerate(missing)
+            }
+            for done, future in enumerate(as_completed(futures), len(files) - len(missing) + 1):
+                panel, run = futures[future]
+                result = future.result()
+                if result.pop("versions") != settings[panel]["versions"]:
+                    raise InputError("The workers have other versions of pp-dts or JAX than this.")
+                with replacing(files[panel, run]) as file:
+                    file.write_text(json.dumps({"settings": settings[panel], **result}))
+                progress("Playing runs", done, len(files))
+    return {p: [_read(files[p, run], settings[p]) or {} for run in range(runs)] for p in settings}
+
+
+def _timed(panel: Panel, seed: int, run: int) -> Run:
+    started = time.process_time()
+    regret = play(panel, seed, run)
+    return {"regret": regret, "cpu_seconds": time.process_time() - started, "versions": _versions()}
+
+
+def _versions() -> dict[str, str]:
+    return {name: importlib.metadata.version(name) for name in ("pp-dts", "jax")}
+
+
+def _settings(panel: Panel, seed: int) -> dict[str, Any]:
+    """What makes two runs comparable, down to the source of a user's policy."""
+    modules = [inspect.getmodule(find_policy(name)) for name in panel.policies if ":" in name]
+    sources = [_digest(inspect.getsource(module)) for module in modules if module]
+    settings = dataclasses.asdict(panel) | {"seed": seed, "versions": _versions(), "sources": sources}
+    return json.loads(json.dumps(settings))
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _read(file: Path, settings: dict[str, Any]) -> Run | None:
+    with contextlib.suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+        run = json.loads(file.read_text())
+        if run["settings"] == settings:
+            return run
+    return None
+
+
+@contextlib.contextmanager
+def _client(scheduler: str | None, workers: int | None) -> Iterator[Any]:
+    from dask.distributed import Client, LocalCluster
+
+    with contextlib.ExitStack() as stack:
+        address = scheduler or stack.enter_context(
+            LocalCluster(
+                n_workers=workers or os.cpu_count(),
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+                memory_limit=0,
+                silence_logs=logging.CRITICAL,
+            )
+        )
+        try:
+            client = Client(address, timeout=15)
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot reach a dask scheduler at {scheduler}: {error}") from None
+        yield stack.enter_context(client)

@@ -1,0 +1,55 @@
+"""The figures of `pp-dts reproduce`: a row of panels for each context mode."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from pp_dts.report.style import band, colour, grid
+
+AXES = {"actions": "actions K", "dim": "dimension d", "levels": "levels L"}
+
+
+def draw(table: pd.DataFrame) -> Figure:
+    """One figure, from its rows of the results table."""
+    by_setting = (table["varied"] == "setting").all()
+    column = "setting" if by_setting else "varied"
+    figure, axes = grid(table["contexts"].nunique(), table[column].nunique(), 5.2, 3.7)
+    for row, (mode, part) in zip(axes, table.groupby("contexts", sort=False), strict=True):
+        for ax, (name, panel) in zip(row, part.groupby(column, sort=False), strict=True):
+            title = _curves(ax, panel) if by_setting else _trend(ax, panel, str(name))
+            ax.set_title(f"{mode} contexts, {title}", fontsize=10)
+            ax.legend(fontsize=8, frameon=False)
+    figure.suptitle(f"Mean of {table['runs'].iloc[0]} runs, ± one standard error", fontsize=10)
+    return figure
+
+
+def _curves(ax: Any, panel: pd.DataFrame) -> str:
+    first = panel.iloc[0]
+    for row in panel.itertuples():
+        name, style = row.policy, {}
+        if name.startswith("dTS-") and name != f"dTS-{first.setting}":
+            name += " (wrong rewards)"
+        if name == "dTS-LL":
+            style = {"label": "dTS-LL (paper = auto)", "color": colour(name)}
+        band(ax, *row.curve, name, linestyle=":" if name == "oracle" else "-", **style)
+    ax.set(xlabel="round", ylabel="Bayes regret")
+    if panel["regret"].max() > 30 * panel["regret"].min():
+        ax.set_yscale("log", nonpositive="mask")
+    title = f"{first.setting}: K = {first.actions:,}, d = {first.dim}, L = {first.levels}"
+    for auto in panel[panel["policy"] == "dTS auto"].itertuples():
+        title += f"\nauto − paper = {auto.less_paper:.3g} ± {auto.less_paper_error:.2g}, paired"
+    return title
+
+
+def _trend(ax: Any, panel: pd.DataFrame, varied: str) -> str:
+    for name, part in panel.groupby("policy", sort=False):
+        label = "dTS-LL (paper = auto)" if name == "dTS-LL" else str(name)
+        style = {"marker": "o", "color": colour(str(name))}
+        band(ax, part[varied], part["regret"], part["standard_error"], label, **style)
+    ax.set(xlabel=AXES[varied], ylabel=f"Bayes regret after {panel['rounds'].iloc[0]} rounds")
+    if varied == "actions":
+        ax.set_xscale("log")
+    else:
+        ax.set_xticks(panel[varied].unique())
+    return "LL"

@@ -1,0 +1,72 @@
+"""The figures of comparisons, calibrations and simulations."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy.ndimage import gaussian_filter1d
+
+from pp_dts.report.style import band, colour, grid, literal
+from pp_dts.report.tables import mean_and_error
+
+FEATURES = 3  # shown of each part
+
+
+def overlays(parts: Mapping[str, Mapping[str, np.ndarray | None]], features: Sequence[Any]) -> Figure:
+    """Marginal densities: a column for each part, a row for each feature. The truth comes first."""
+    figure, axes = grid(min(FEATURES, len(features)), len(parts), 2.7, 1.75)
+    for column, (title, sets) in zip(axes.T, parts.items(), strict=True):
+        column[0].set_title(literal(title)[:32], fontsize=10)
+        for index, ax in enumerate(column):
+            values = {name: draws[:, index] for name, draws in sets.items() if draws is not None}
+            low, high = np.quantile([np.quantile(v, [0.001, 0.999]) for v in values.values()], [0, 1])
+            margin = (high - low) / 10 if high - low > 1e-9 * abs(high) else max(1.0, abs(high))
+            edges = np.linspace(low - margin, high + margin, 401)
+            for order, (name, draws) in enumerate(values.items()):
+                x, width = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
+                density = np.histogram(draws, edges)[0] / len(draws) / width
+                density = gaussian_filter1d(density, max(0.15 * draws.std() / width, 1.0))
+                if order:
+                    ax.plot(x, density, color=colour(name), label=literal(name), linewidth=1.4)
+                else:
+                    ax.fill_between(x, density, color=colour(name), alpha=0.2, label=name, linewidth=0)
+            label = features[index] if isinstance(features[index], str) else f"feature {features[index]}"
+            ax.set(xlabel=f"coefficient of {literal(label)[:24]}", yticks=[], ylim=(0, None))
+    for ax in axes[:, 0]:
+        ax.set_ylabel("density")
+    handles, labels = axes[0, -1].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False)
+    return figure
+
+
+def regret_curves(regret: Mapping[str, np.ndarray], ax: Any = None) -> Figure:
+    """Mean cumulative regret by round, from arrays (runs, rounds)."""
+    ax = grid(1, 1, 6.5, 3.6)[1][0, 0] if ax is None else ax
+    for name, runs in regret.items():
+        band(ax, np.arange(1, runs.shape[1] + 1), *mean_and_error(runs), name)
+    ax.set(xlabel="round", ylabel="Bayes regret (± one standard error)")
+    ax.legend(frameon=False, fontsize=9)
+    return ax.figure
+
+
+def rank_ecdfs(
+    name: str,
+    quantities: Sequence[str],
+    ranks: np.ndarray,
+    ecdfs: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+) -> Figure:
+    """Each rank distribution less the uniform one. A correct sampler stays in the band."""
+    figure, axes = grid(-(-len(quantities) // 5), min(5, len(quantities)), 2.3, 1.9)
+    for ax, quantity, ecdf in zip(axes.flat, quantities, ecdfs, strict=False):
+        ax.fill_between(ranks, low - ranks, high - ranks, color="0.88")
+        ax.plot(ranks, ecdf - ranks, color=colour(name))
+        ax.set_title(quantity, fontsize=10)
+    for ax in axes.flat[len(quantities) :]:
+        ax.remove()
+    figure.supxlabel("fractional rank of the true value among the draws", fontsize=10)
+    figure.supylabel("ECDF − uniform", fontsize=10)
+    figure.suptitle(f"{literal(name)}, with the 95% simultaneous band", fontsize=11)
+    return figure

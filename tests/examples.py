@@ -1,0 +1,37 @@
+"""Small problems of shared shapes, so that the tests compile little."""
+
+import jax.numpy as jnp
+import numpyro.distributions as dist
+
+import pp_dts as dts
+from pp_dts.model.problems import uniform_history, unit_gain_prior
+
+FAMILIES = {"L": dts.Gaussian(1.0), "N": dts.Bernoulli(), "P": dts.Poisson()}
+
+
+def problem(setting, seed=0, rounds=60):
+    """`setting` is the paper's suffix, such as "LN", with P for Poisson rewards."""
+    prior = unit_gain_prior(seed, 3, 2, linear=setting[0] == "L")
+    model = dts.Model(prior, FAMILIES[setting[1]], 6)
+    return model, uniform_history(model, rounds, seed, tried=4)
+
+
+def two_modes():
+    """ψ² is observed, and a slope makes its two roots unequal and moves the second feature."""
+    prior = dts.DiffusionPrior([fold], [0.05, 1.0], dim=2)
+    history = dts.History([[1.0, 0.0]] * 8, [0, 1] * 4, [2.0] * 8)
+    return dts.Model(prior, dts.Gaussian(0.3), 3), history
+
+
+def fold(psi):
+    return jnp.array([psi[0] ** 2 + 0.3 * psi[0], psi[0] + 0.2 * psi[1]])
+
+
+class Binomial(dts.RewardFamily):
+    """A user's own family."""
+
+    def __init__(self, trials):
+        self.trials = trials
+
+    def distribution(self, score):
+        return dist.Binomial(self.trials, logits=score)

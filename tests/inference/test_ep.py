@@ -1,0 +1,62 @@
+import itertools
+
+import jax
+import numpy as np
+import pytest
+from scipy import integrate, special
+
+import pp_dts as dts
+from pp_dts.inference.tilted import site
+from pp_dts.model.problems import paper_prior, uniform_history
+from tests.examples import Binomial, problem
+from tests.oracles import sd
+
+LIKELIHOODS = {
+    "bernoulli": (dts.Bernoulli(), [0, 1], lambda s, y: special.log_expit((2 * y - 1) * s)),
+    "poisson": (dts.Poisson(), [0, 3, 5000], lambda s, y: y * s - np.exp(np.minimum(s, 600))),
+    "own": (Binomial(20), [0, 7], lambda s, y: y * s - 20 * np.logaddexp(0, s)),
+}
+
+
+@pytest.mark.parametrize("name", LIKELIHOODS)
+def test_sites_give_the_tilted_moments_at_scores_in_the_thousands(name):
+    family, rewards, log_likelihood = LIKELIHOODS[name]
+    beliefs = [(0, 1e-3), (0.5, 1), (-4, 3), (30, 5), (-30, 30), (500, 1e3), (-3e3, 1e3), (4e3, 30)]
+    cases = np.array([(y, *belief) for y, belief in itertools.product(rewards, beliefs)], float)
+    with jax.enable_x64(True):
+        sites = jax.jit(site)(family, cases[:, 0], cases[:, 1], cases[:, 2] ** 2)
+        weights, targets = np.array(sites)
+
+    for (y, m, s), weight, target in zip(cases, weights, targets, strict=True):
+        grid = np.unique([m + s * np.linspace(-50, 50, 200_001), np.linspace(-60, 60, 200_001)])
+        log_density = log_likelihood(grid, y) - ((grid - m) / s) ** 2 / 2
+        density = np.exp(log_density - log_density.max())
+        density /= integrate.trapezoid(density, grid)
+        mean = integrate.trapezoid(grid * density, grid)
+        variance = integrate.trapezoid((grid - mean) ** 2 * density, grid)
+
+        precision = 1 / s**2 + weight**2
+        assert abs((m / s**2 + weight * target) / precision - mean) < 2e-3 * variance**0.5, (y, m, s)
+        assert precision * variance == pytest.approx(1, abs=5e-3), (y, m, s)
+
+
+def test_ep_is_exact_for_gaussian_rewards():
+    model, history = problem("LL")
+    exact, ep = dts.fit(model, history, "exact"), dts.fit(model, history, dts.Method("ep"))
+    assert np.abs((ep.mean() - exact.mean()) / sd(exact)).max() < 1e-4
+    assert np.abs(sd(ep) / sd(exact) - 1).max() < 1e-4
+
+
+def test_ep_converges_on_the_papers_networks():
+    model = dts.Model(paper_prior(0, 20, [20] * 4, linear=False), dts.Bernoulli(), 20)
+    history = uniform_history(model, 400, 0)
+    posterior = dts.fit(model, history, dts.Method("ep", "moments"))
+    scores = (posterior.mean()[history.actions] * history.contexts).sum(1)
+    assert posterior.converged
+    assert np.abs(scores).max() > 1000
+    assert ((scores > 0) == history.rewards).mean() > 0.98
+
+
+def test_ep_says_when_it_has_not_converged():
+    with pytest.warns(dts.AccuracyWarning, match="EP did not converge in 1 sweeps"):
+        assert not dts.fit(*problem("LN"), dts.Method("ep", sweeps=1)).converged
