@@ -24,6 +24,10 @@ _HOMES = {
     "bandit.environment": ["Environment"],
     "bandit.simulate": ["Simulation", "simulate"],
     "bandit": ["policies"],
+    "bandit.bounds": ["regret_bound"],
+    "learning.empirical_bayes": ["EmpiricalBayes", "empirical_bayes"],
+    "learning.diffusion": ["prior_from_noise_predictor"],
+    "learning.training": ["TrainedDiffusion", "train_diffusion"],
     "files.logs": ["read_log"],
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}

@@ -76,7 +76,9 @@ def exact_marginals(model, history):
             total[s, t] += (x[s].T * between(*history.actions[[s, t]]) * x[t])[0]
         inverse, means, covariances = total**-1, [], []
         for i in range(len(model.actions)):
-            cross = mpmath.matrix([list(between(i, history.actions[t]) * x[t]) for t in range(rows)])
+            cross = mpmath.matrix(
+                [list(between(i, history.actions[t]) * x[t]) for t in range(rows)]
+            )
             means.append(list(cross.T * inverse * mpmath.matrix(history.rewards)))
             covariances.append((own - cross.T * inverse * cross).tolist())
         return np.array(means, float), np.array(covariances, float)
@@ -130,7 +132,9 @@ def _evidence(reward, X, y, ridge):
         return X.T @ X / reward.sigma**2, X.T @ y / reward.sigma**2
     bernoulli = isinstance(reward, dts.Bernoulli)
     g = special.expit if bernoulli else np.exp
-    found = optimize.root(lambda t: X.T @ (y - g(X @ t)) - ridge * t, np.zeros(X.shape[1]), tol=1e-14)
+    found = optimize.root(
+        lambda t: X.T @ (y - g(X @ t)) - ridge * t, np.zeros(X.shape[1]), tol=1e-14
+    )
     mean = g(X @ found.x)  # (10)
     G = (X.T * (mean * (1 - mean) if bernoulli else mean)) @ X  # (11)
     return G, G @ found.x

@@ -65,7 +65,9 @@ class Agent:
             self._settle()
         self._turns += 1
         packed = pack(self._turns, self._waiting, context)
-        self._belief, position = self._calls.select(self._belief, self._arrays, self._key, *packed, mask)
+        self._belief, position = self._calls.select(
+            self._belief, self._arrays, self._key, *packed, mask
+        )
         self._waiting.clear()
         self._check_particles()
         return self._actions[_finite(np.asarray(position).item())]
@@ -73,7 +75,9 @@ class Agent:
     @float64
     def top_k(self, context: Any, k: int, eligible: Any = None) -> list[Label]:
         """The k best actions under one draw, best first."""
-        context, mask = self._situation(context, self.model.actions.array() if eligible is None else eligible)
+        context, mask = self._situation(
+            context, self.model.actions.array() if eligible is None else eligible
+        )
         assert mask is not None
         if whole_number(k, "k") > mask.sum():
             raise InputError(f"k is {k}, but only {mask.sum()} actions are eligible.")
@@ -188,7 +192,11 @@ class Agent:
         self.rounds = int(belief.rounds)
         self._belief = jax.tree.map(jnp.array, belief)
         self._key = seed_data(self._seed)
-        self._actions, self._family, self._dim = self.model.actions, self.model.reward, self.model.prior.dim
+        self._actions, self._family, self._dim = (
+            self.model.actions,
+            self.model.reward,
+            self.model.prior.dim,
+        )
         self._waiting: list[np.ndarray] = []
         self._warned = False
         arrays, structure = jax.tree.flatten(policies.Thompson(self._learner, None, 0, ""))

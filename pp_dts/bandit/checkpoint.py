@@ -32,9 +32,16 @@ def save(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
     """Write the file. The names of the arrays are part of its format."""
     model, learner, belief, seed, turns, room = snapshot
     description, arrays = storage.describe_model(model)
-    description |= {"method": dataclasses.asdict(learner.method), "seed": seed, "turns": turns, "room": room}
+    description |= {
+        "method": dataclasses.asdict(learner.method),
+        "seed": seed,
+        "turns": turns,
+        "room": room,
+    }
     learned = {"belief": belief, "matched": learner.matched, "start": learner.start}
-    arrays |= {_name(place): np.asarray(array) for place, array in jax.tree.leaves_with_path(learned)}
+    arrays |= {
+        _name(place): np.asarray(array) for place, array in jax.tree.leaves_with_path(learned)
+    }
     checkpoints.write(path, "agent", description, arrays)
 
 
@@ -47,8 +54,12 @@ def load(path: str | os.PathLike[str], links: Any, reward: RewardFamily | None) 
     learned = {"belief": blank, "matched": learner.matched, "start": learner.start}
     learned = jax.tree.map_with_path(lambda place, _: arrays[_name(place)], learned)
     # The matched chain comes from seeded draws, which another release may make differently.
-    learner = eqx.tree_at(lambda x: (x.matched, x.start), learner, (learned["matched"], learned["start"]))
-    return Snapshot(model, learner, learned["belief"], *(description[k] for k in ("seed", "turns", "room")))
+    learner = eqx.tree_at(
+        lambda x: (x.matched, x.start), learner, (learned["matched"], learned["start"])
+    )
+    return Snapshot(
+        model, learner, learned["belief"], *(description[k] for k in ("seed", "turns", "room"))
+    )
 
 
 def _name(place: Any) -> str:

@@ -76,7 +76,11 @@ def choose_shared(
     def draw(chunk: Array, values: Array) -> Array:
         at = chunk * stride
         mean, less = (jax.lax.dynamic_slice_in_dim(a, at, stride) for a in (shift, explained))
-        noise = jax.random.normal(jax.random.fold_in(each, chunk), (stride,)) if width is None else width
+        noise = (
+            jax.random.normal(jax.random.fold_in(each, chunk), (stride,))
+            if width is None
+            else width
+        )
         drawn = mean + jnp.sqrt(jnp.maximum(unseen - less, 0.0)) * noise
         drawn = jnp.where(at + jnp.arange(stride) < ledger.tried, drawn, -jnp.inf)
         return jax.lax.dynamic_update_slice_in_dim(values, drawn, at, 0)

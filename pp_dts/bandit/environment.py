@@ -87,7 +87,9 @@ def draw_instance(environment: Environment, key: Array, run: Array, rounds: int)
     if environment.contexts == "per-action":
         return Instance(centre, theta, pool, theta @ pool.T)
     batch = max(1, min(len(pool), 2**20 // len(theta)))
-    return Instance(centre, theta, pool, jax.lax.map(lambda x: (theta @ x).max(), pool, batch_size=batch))
+    return Instance(
+        centre, theta, pool, jax.lax.map(lambda x: (theta @ x).max(), pool, batch_size=batch)
+    )
 
 
 def draw_context(

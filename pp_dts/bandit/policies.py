@@ -14,14 +14,15 @@ from jax import Array
 
 from pp_dts.bandit.thompson import Thompson
 from pp_dts.errors import InputError
+from pp_dts.inference.chain import match
 from pp_dts.inference.method import Method, resolve, setting
-from pp_dts.inference.online import Belief, Learner, match
+from pp_dts.inference.online import Belief, Learner
 from pp_dts.model.inputs import instance, positive_number
 from pp_dts.model.links import Affine
 from pp_dts.model.model import Model
 from pp_dts.model.prior import DiffusionPrior
 from pp_dts.model.rewards import Gaussian, RewardFamily, is_gaussian
-from pp_dts.model.tracing import float64, to_numpy
+from pp_dts.model.tracing import float64
 
 __all__ = [
     "Policy",
@@ -94,7 +95,9 @@ def oracle(model: Model) -> Thompson:
     instance(model, "model", Model)
     dim = model.prior.dim
     known = DiffusionPrior([np.zeros((dim, dim))], [model.prior.covariances[0], 0.0])
-    return _Oracle(_policy("", model, known, model.reward).learner, None, len(model.actions), "oracle")
+    return _Oracle(
+        _policy("", model, known, model.reward).learner, None, len(model.actions), "oracle"
+    )
 
 
 def uniform(model: Model) -> Policy:
@@ -131,7 +134,9 @@ def _policy(
     method: str | Method = "auto",
     width: float | None = None,
 ) -> Thompson:
-    means = np.asarray(family.mean(jnp.linspace(-1.0, 1.0, 3))) if not is_gaussian(family) else [0, 1]
+    means = (
+        np.asarray(family.mean(jnp.linspace(-1.0, 1.0, 3))) if not is_gaussian(family) else [0, 1]
+    )
     if not (np.diff(means) > 0).all():
         raise InputError(
             f"The mean of {family!r} must rise with the score, since a policy chooses the highest "
@@ -146,11 +151,10 @@ def _gaussian(model: Model) -> RewardFamily:
     return model.reward if is_gaussian(model.reward) else Gaussian(1.0)
 
 
-@float64
 def _marginal(model: Model, shared: slice) -> DiffusionPrior:
     """Two levels with the same marginals. The actions share the noise of the `shared` levels."""
     instance(model, "model", Model)
-    chain, centre = to_numpy(match(model.prior))
+    chain, centre = match(model.prior)
     reach, terms = np.eye(model.prior.dim), [chain.residual @ chain.residual.T]
     for matrix, root in zip(chain.matrices, chain.roots, strict=True):
         reach = reach @ matrix

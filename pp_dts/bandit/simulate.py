@@ -84,7 +84,9 @@ def simulate(
     check_memory(actions * max(dim, scored), "One problem", "Use fewer actions or a smaller pool")
     check_memory(rounds * max(runs * len(named), dim), "The results", "Play fewer rounds or runs")
 
-    players = [_Player(p.init, p.select, p.update, getattr(p, "reveal", None)) for p in named.values()]
+    players = [
+        _Player(p.init, p.select, p.update, getattr(p, "reveal", None)) for p in named.values()
+    ]
 
     @float64
     def one(run: int) -> np.ndarray:
@@ -127,7 +129,9 @@ def _play(
             score = row @ problem.theta[action]
             following.append(player.update(state, row, action, sample_reward(family, noise, score)))
             regret = jnp.maximum(family.mean(top) - family.mean(score), 0.0)
-            regrets.append(jnp.where((action >= 0) & (action < len(problem.theta)), regret, jnp.nan))
+            regrets.append(
+                jnp.where((action >= 0) & (action < len(problem.theta)), regret, jnp.nan)
+            )
         return following, jnp.stack(regrets)
 
     return jax.lax.scan(step, list(map(start, players)), jnp.arange(rounds))[1]
@@ -137,16 +141,27 @@ def _named(environment: Environment, policies: Any) -> dict[str, Any]:
     model, baselines = environment.model, library.__all__[2:]
 
     def build(policy: Any) -> Any:
-        if isinstance(policy, str) and one_of(policy, "a policy", [*RULES, *baselines]) in baselines:
+        if (
+            isinstance(policy, str)
+            and one_of(policy, "a policy", [*RULES, *baselines]) in baselines
+        ):
             return getattr(library, policy)(model)
         if isinstance(policy, str | Method):
             return library.dts(model, policy)
         if not all(callable(getattr(policy, part, None)) for part in ("init", "select", "update")):
             raise InputError(f"A policy needs init, select and update, which {policy!r:.60} lacks.")
         if isinstance(policy, library.Thompson):
-            own, given = ((p.dim, k) for p, k in ((policy.learner.prior, policy.actions), (model.prior, len(model.actions))))
+            own, given = (
+                (p.dim, k)
+                for p, k in (
+                    (policy.learner.prior, policy.actions),
+                    (model.prior, len(model.actions)),
+                )
+            )
             if own != given:
-                raise InputError(f"{policy.name} has (d, K) = {own}, but the environment has {given}.")
+                raise InputError(
+                    f"{policy.name} has (d, K) = {own}, but the environment has {given}."
+                )
         return policy
 
     if not isinstance(policies, Mapping | list | tuple) or not policies:

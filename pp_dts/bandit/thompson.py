@@ -37,7 +37,9 @@ class Thompson(eqx.Module):
         if context.ndim == 1 and eligible is None:
             above, below = jax.random.split(key)
             centre = self._centre(belief, above)
-            return choose_shared(self.learner.prior, belief.ledger, centre, context, below, self.width)
+            return choose_shared(
+                self.learner.prior, belief.ledger, centre, context, below, self.width
+            )
         draw, tie = jax.random.split(key)
         return best(tie, self.scores(belief, draw, context, eligible))
 
@@ -47,7 +49,11 @@ class Thompson(eqx.Module):
         centre = self._centre(belief, above)
         mean, sd = score_moments(self.learner.prior, belief.ledger, centre, context)
         noise = jax.random.normal(below, mean.shape) if self.width is None else self.width
-        return mean + sd * noise if eligible is None else jnp.where(eligible, mean + sd * noise, -jnp.inf)
+        return (
+            mean + sd * noise
+            if eligible is None
+            else jnp.where(eligible, mean + sd * noise, -jnp.inf)
+        )
 
     def _centre(self, belief: Belief, key: Array) -> Array:
         if self.width is None:

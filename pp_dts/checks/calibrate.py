@@ -18,10 +18,10 @@ from jax import Array
 from pp_dts.checks.ranks import Uniformity, uniformity
 from pp_dts.checks.samplers import Judged, check_method, name_of, read_draws
 from pp_dts.errors import AccuracyWarning, InputError
+from pp_dts.inference.chain import match
 from pp_dts.inference.fit import fit
 from pp_dts.inference.grouping import Groups, group
 from pp_dts.inference.method import Method, resolve
-from pp_dts.inference.online import match
 from pp_dts.inference.particles import Particles, least_ess
 from pp_dts.inference.solve import draw_actions, gather, searches_converged, solve
 from pp_dts.model.history import History, Observations
@@ -122,7 +122,9 @@ def calibrate(
         batch = max(1, min(10, 2**22 // floats))
         outcomes, sound = _vectorised(*arguments, resolved, draws, batch)
     else:
-        results = [_one(model, method, small, data, rows, kept, watched, key, draws) for key in keys]
+        results = [
+            _one(model, method, small, data, rows, kept, watched, key, draws) for key in keys
+        ]
         outcomes, sound = jax.tree.map(lambda *leaves: np.stack(leaves), *results)
     return _conclude(name_of(method), to_numpy(outcomes), int((~np.asarray(sound)).sum()), draws)
 
@@ -134,9 +136,14 @@ def _design(model: Model, design: int | History, seed: int) -> Observations:
         data = observe(model, design)
     else:
         observe(model, None)
-        rng, rounds = np.random.default_rng(whole_number(seed, "seed", 0)), whole_number(design, "design")
+        rng, rounds = (
+            np.random.default_rng(whole_number(seed, "seed", 0)),
+            whole_number(design, "design"),
+        )
         contexts = rng.uniform(-1, 1, (rounds, model.prior.dim))
-        data = Observations(contexts, rng.integers(len(model.actions), size=rounds), np.zeros(rounds))
+        data = Observations(
+            contexts, rng.integers(len(model.actions), size=rounds), np.zeros(rounds)
+        )
     order = np.argsort(data.actions, kind="stable")
     return Observations(*(column[order] for column in data))
 
@@ -168,7 +175,9 @@ def _vectorised(
                 centres = jnp.where(healthy, centres, solution.fallback.draw(above, draws)[1])
         thetas = draw_actions(solution.conditionals, jnp.arange(len(theta)), below, centres)
         sample = thetas.swapaxes(0, 1), centres
-        return _outcome(model, rows._replace(rewards=rewards), watched, (theta, centre), sample, ties), sound
+        return _outcome(
+            model, rows._replace(rewards=rewards), watched, (theta, centre), sample, ties
+        ), sound
 
     batch = max(size for size in range(1, batch + 1) if len(keys) % size == 0)
     return jax.lax.map(one, keys, batch_size=batch if batch > 1 else None)
@@ -199,7 +208,9 @@ def _one(
     thetas, centres = read_draws(returned, model, name_of(method), draws)
     taken = np.arange(draws) * len(thetas) // draws
     sample = thetas[taken][:, kept], None if centres is None else centres[taken]
-    return _outcome(small, rows._replace(rewards=rewards), watched, (theta, centre), sample, ties), sound
+    return _outcome(
+        small, rows._replace(rewards=rewards), watched, (theta, centre), sample, ties
+    ), sound
 
 
 @jax.jit
@@ -241,9 +252,15 @@ def _conclude(name: str, outcomes: _Outcome, unconverged: int, draws: int) -> Ca
         }
     )
     if (ranks < 0).any(axis=None):
-        raise InputError(f"{name} gave NaN: a link or the reward family overflows under this prior.")
+        raise InputError(
+            f"{name} gave NaN: a link or the reward family overflows under this prior."
+        )
     bands = uniformity(ranks.to_numpy(), draws, LEVEL)
-    table = {"quantity": list(ranks), "p_value": bands.p_values, "calibrated": bands.p_values > LEVEL}
+    table = {
+        "quantity": list(ranks),
+        "p_value": bands.p_values,
+        "calibrated": bands.p_values > LEVEL,
+    }
     covered, score = pd.DataFrame(outcomes.covered), pd.DataFrame(outcomes.score)
     summary = {"coverage": covered.mean(), "coverage_error": covered.sem()}
     summary |= {"interval_score": score.mean(), "interval_score_error": score.sem()}

@@ -67,7 +67,15 @@ class Comparison:
         return overlays(parts, truth["feature"].to_numpy())
 
     def __repr__(self) -> str:
-        shown = ["method", "verdict", "error", "spread_ratio", "distance", "distance_floor", "seconds"]
+        shown = [
+            "method",
+            "verdict",
+            "error",
+            "spread_ratio",
+            "distance",
+            "distance_floor",
+            "seconds",
+        ]
         return self.table[shown].to_string(index=False, float_format="{:.3f}".format)
 
 
@@ -93,7 +101,10 @@ def compare(
         reference: settings for NUTS, or its result on this same model and history.
     """
     data, judged = observe(model, history), named(methods, model)
-    tolerance, draws = positive_number(tolerance, "tolerance"), whole_number(draws, "draws", LEAST_DRAWS)
+    tolerance, draws = (
+        positive_number(tolerance, "tolerance"),
+        whole_number(draws, "draws", LEAST_DRAWS),
+    )
     rng = np.random.default_rng(whole_number(seed, "seed", least=0))
     reference = Nuts(target_ess=2000) if reference is None else reference
     if isinstance(reference, NutsPosterior):
@@ -182,7 +193,14 @@ def _score(
 
     contexts = data.contexts if len(data.contexts) else rng.uniform(-1, 1, (CONTEXTS, len(sizes)))
     contexts = rng.choice(contexts, CONTEXTS)
-    rows.append(("choice", "variation", *score_choice(sample.theta, truth.theta, contexts, tried, rng), tolerance))
+    rows.append(
+        (
+            "choice",
+            "variation",
+            *score_choice(sample.theta, truth.theta, contexts, tried, rng),
+            tolerance,
+        )
+    )
     return pd.DataFrame(rows, columns=DETAILS[1:]), max(ratios, key=lambda r: abs(np.log(r)))
 
 
@@ -199,9 +217,15 @@ def _summarise(scores: pd.DataFrame) -> dict[str, Any]:
             row = {"verdict": verdict, "reason": reason.format(**worst)}
 
     means = scores[(scores["measure"] == "mean") & (scores["part"] != "contrasts")]
-    row |= {f"{part}_error": error for part, error in zip(means["part"], means["estimate"], strict=True)}
+    row |= {
+        f"{part}_error": error for part, error in zip(means["part"], means["estimate"], strict=True)
+    }
     if len(means):
-        row |= {"error": means["estimate"].max(), "error_low": means["low"].max(), "error_high": means["high"].max()}
+        row |= {
+            "error": means["estimate"].max(),
+            "error_low": means["low"].max(),
+            "error_high": means["high"].max(),
+        }
         shape = scores.loc[scores["estimate"].where(scores["measure"] == "shape").idxmax()]
         row |= {"distance": shape["estimate"], "distance_floor": shape["floor"]}
     return row | {"choice_tv": scores["estimate"].iloc[-1]}

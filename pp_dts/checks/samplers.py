@@ -62,7 +62,9 @@ def read_draws(returned: Any, model: Model, name: str, least: int) -> Draws:
         array, dims = returned[variable], DIMS[variable]
         if set(array.dims) != set(dims) or any(array.sizes[d] != sizes[d] for d in dims[2:]):
             wanted = ", ".join(f"{d}: {sizes[d]}" if d in sizes else d for d in dims)
-            raise InputError(f"{variable} of {name!r} must have axes ({wanted}), not {dict(array.sizes)}.")
+            raise InputError(
+                f"{variable} of {name!r} must have axes ({wanted}), not {dict(array.sizes)}."
+            )
         values = array.transpose(*dims).to_numpy()
         return real_array(values.reshape(-1, *values.shape[2:]), f"{variable} of {name!r}")
 

@@ -51,7 +51,9 @@ def distance(
     return Score(estimate, max(estimate - margin, 0.0), estimate + margin, float(sizes.mean()))
 
 
-def standardise(draws: np.ndarray, truth: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def standardise(
+    draws: np.ndarray, truth: np.ndarray, size: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Both (n, coordinates) in the truth's standard deviations.
 
     A coordinate that the model fixes is dropped if the draws fix it too, up to the rounding of

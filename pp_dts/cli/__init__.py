@@ -41,7 +41,9 @@ def validate(
     seed: options.Seed = 0,
 ) -> None:
     """Judge the fast posteriors against NUTS, on four examples or on your own log."""
-    source = options.log_source(log, action, reward, context, intercept, sep, decimal, skip_rows, encoding)
+    source = options.log_source(
+        log, action, reward, context, intercept, sep, decimal, skip_rows, encoding
+    )
     from pp_dts.jobs import validate as job
 
     with progress_bar() as progress:
@@ -64,6 +66,9 @@ def train(
     catalogue: Annotated[
         str | None, typer.Option(help="The column that says which catalogue an estimate is of.")
     ] = None,
+    spread: Annotated[
+        float | None, typer.Option(help="The variance between actions, if not to be estimated.")
+    ] = None,
     levels: Annotated[int, typer.Option(help="Levels of the diffusion.")] = 40,
     steps: Annotated[int, typer.Option(help="Training steps.")] = 20_000,
     log: options.Log = None,
@@ -83,9 +88,11 @@ def train(
     if (log is None) == (estimates is None):
         raise InputError("Give either --log or --estimates.")
     if estimates is not None and (not features or action or reward or context or family):
-        raise InputError("--estimates takes --features and perhaps --catalogue, not a log's columns.")
-    if log is not None and (features or catalogue):
-        raise InputError("--features and --catalogue go with --estimates.")
+        raise InputError(
+            "--estimates takes --features and perhaps --catalogue, not a log's columns."
+        )
+    if log is not None and (features or catalogue or spread is not None):
+        raise InputError("--features, --catalogue and --spread go with --estimates.")
     from pp_dts.jobs import train as job
 
     with progress_bar() as progress:
@@ -94,13 +101,26 @@ def train(
             summary = job.from_log(out, source or {}, family, progress)
         else:
             columns = options.columns(features)
-            summary = job.from_estimates(out, estimates, columns, catalogue, dialect, levels, steps, seed, progress)
+            summary = job.from_estimates(
+                out,
+                estimates,
+                columns,
+                catalogue,
+                dialect,
+                progress,
+                spread=spread,
+                levels=levels,
+                steps=steps,
+                seed=seed,
+            )
     print(f"{summary}\nThe prior is {out}")
 
 
 @app.command()
 def reproduce(
-    out: Annotated[Path, typer.Option(help="Folder for the runs and figures.")] = Path("pp-dts-paper"),
+    out: Annotated[Path, typer.Option(help="Folder for the runs and figures.")] = Path(
+        "pp-dts-paper"
+    ),
     figures: Annotated[str, typer.Option(help="Which, separated by commas.")] = "2,4,3,5,small",
     contexts: Annotated[str, typer.Option(help="Which context modes.")] = "per-action,shared",
     quick: Annotated[bool, typer.Option("--quick", help="Small problems and 4 runs.")] = False,
@@ -109,7 +129,9 @@ def reproduce(
         list[str] | None, typer.Option(help="Add module:function, which maps a model to a policy.")
     ] = None,
     scheduler: Annotated[str | None, typer.Option(help="Address of a dask scheduler.")] = None,
-    workers: Annotated[int | None, typer.Option(help="Local workers; by default one a core.")] = None,
+    workers: Annotated[
+        int | None, typer.Option(help="Local workers; by default one a core.")
+    ] = None,
     seed: options.Seed = 0,
 ) -> None:
     """Regenerate the paper's figures. Run it again to resume."""
@@ -117,8 +139,20 @@ def reproduce(
 
     chosen = options.columns(figures), options.columns(contexts)
     with progress_bar() as progress:
-        table = job.reproduce(out, *chosen, quick, runs, seed, policy or (), scheduler, workers, progress)
-    shown = ["figure", "setting", "contexts", "actions", "dim", "levels", "policy", "regret", "standard_error"]
+        table = job.reproduce(
+            out, *chosen, quick, runs, seed, policy or (), scheduler, workers, progress
+        )
+    shown = [
+        "figure",
+        "setting",
+        "contexts",
+        "actions",
+        "dim",
+        "levels",
+        "policy",
+        "regret",
+        "standard_error",
+    ]
     show(table[shown])
     print(f"The figures and regret.csv are in {out}")
 

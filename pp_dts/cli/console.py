@@ -14,7 +14,9 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     console, stages = Console(stderr=True), set()
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
     hidden = not console.is_terminal
-    with Progress(*columns, TimeElapsedColumn(), console=console, transient=True, disable=hidden) as bar:
+    with Progress(
+        *columns, TimeElapsedColumn(), console=console, transient=True, disable=hidden
+    ) as bar:
         task = bar.add_task("Starting", total=None)
 
         def report(stage: str, done: int, total: int) -> None:

@@ -47,7 +47,9 @@ def log_source(
     if log is None:
         stray = [name for name, value in arguments.items() if value is not None]
         if stray := stray + ["no_intercept"] * (not intercept):
-            raise InputError(f"--{stray[0].replace('_', '-')} describes a log, so it needs --log FILE.")
+            raise InputError(
+                f"--{stray[0].replace('_', '-')} describes a log, so it needs --log FILE."
+            )
         return None
     for name in ("action", "reward"):
         if given[name] is None:

@@ -27,7 +27,9 @@ def write(
     text = json.dumps(description)
     header = {"format": "pp-dts", "version": str(VERSION), "kind": kind, "description": text}
     with replacing(path) as temporary:
-        temporary.write_bytes(safetensors.numpy.save(arrays, header | {"sha256": _digest(text, arrays)}))
+        temporary.write_bytes(
+            safetensors.numpy.save(arrays, header | {"sha256": _digest(text, arrays)})
+        )
 
 
 def read(path: str | os.PathLike[str], kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -42,7 +44,9 @@ def read(path: str | os.PathLike[str], kind: str) -> tuple[dict[str, Any], dict[
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error}.") from error
     except safetensors.SafetensorError as error:
-        raise InputError(f"{path} is truncated, or is not a file saved by pp-dts ({error}).") from None
+        raise InputError(
+            f"{path} is truncated, or is not a file saved by pp-dts ({error})."
+        ) from None
     if _digest(header.get("description", ""), arrays) != header.get("sha256"):
         raise InputError(f"{path} is damaged: its contents do not match their checksum.")
     return json.loads(header["description"]), arrays

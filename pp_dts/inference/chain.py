@@ -3,6 +3,7 @@
 Each stands a linear chain in for the prior's, and runs the recursion on that.
 """
 
+import weakref
 from typing import Any, NamedTuple
 
 import jax
@@ -19,7 +20,7 @@ from pp_dts.inference.recursion import (
 )
 from pp_dts.model.links import Links
 from pp_dts.model.prior import DiffusionPrior, draw_latents
-from pp_dts.model.tracing import key_from
+from pp_dts.model.tracing import float64, key_from, to_numpy
 
 MATCHING_DRAWS = 2**14  # prior draws behind each regression
 MOMENT_DRAWS = 2**15  # draws behind moments that have no closed form
@@ -116,6 +117,24 @@ def condition_as_identity(prior: DiffusionPrior, evidence: Evidence) -> Identity
     return IdentityLatents(prior.links, *ascend(evidence, identities, 0 * roots[:, 0], roots))
 
 
+_MATCHED: dict[int, tuple[LinearChain, Normal]] = {}
+
+
+@float64
+def match(prior: DiffusionPrior) -> tuple[LinearChain, Normal]:
+    """`linearise`, and the centre's prior under it, worked out once for as long as a prior lives."""
+    if id(prior) not in _MATCHED:
+        _MATCHED[id(prior)] = to_numpy(_match(prior))
+        weakref.finalize(prior, _MATCHED.pop, id(prior), None)
+    return _MATCHED[id(prior)]
+
+
+@jax.jit
+def _match(prior: DiffusionPrior) -> tuple[LinearChain, Normal]:
+    chain = linearise(prior)
+    return chain, chain.centre()
+
+
 def linearise(prior: DiffusionPrior) -> LinearChain:
     """The prior's own chain if it is linear, and otherwise the one with the same moments.
 
@@ -125,7 +144,10 @@ def linearise(prior: DiffusionPrior) -> LinearChain:
     """
     if prior.linear:
         links = [prior.links[index] for index in range(prior.levels)]
-        matrices, offsets = jnp.stack([f.matrix for f in links]), jnp.stack([f.offset for f in links])
+        matrices, offsets = (
+            jnp.stack([f.matrix for f in links]),
+            jnp.stack([f.offset for f in links]),
+        )
         return LinearChain(matrices, offsets, prior.roots[1:], jnp.zeros_like(prior.roots[0]))
 
     def regress(level: tuple[Array, Array]) -> tuple[Array, Array, Array]:

@@ -62,7 +62,9 @@ def propagate(
         sites = _blend(last.sites, new, last.step)
 
         mean, variance = marginals(sites)
-        moved = jnp.abs(mean - last.mean) * jnp.sqrt(variance) + jnp.abs(variance - last.variance) / 2
+        moved = (
+            jnp.abs(mean - last.mean) * jnp.sqrt(variance) + jnp.abs(variance - last.variance) / 2
+        )
         change = (moved / jnp.where(variance > 0, variance, 1.0)).max() / last.step
         step = jnp.clip(last.step * jnp.where(change > last.change, 0.6, 1.1), 0.1, 1.0)
         return Sweep(sites, mean, variance, change, step, last.count + 1)

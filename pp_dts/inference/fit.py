@@ -5,7 +5,7 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from pp_dts.inference import online
-from pp_dts.inference.chain import LinearChain
+from pp_dts.inference.chain import match
 from pp_dts.inference.grouping import group
 from pp_dts.inference.method import Method, resolve
 from pp_dts.inference.posterior import Posterior
@@ -20,9 +20,13 @@ Data = History | Observations | None
 
 
 @overload
-def fit(model: Model, history: Data, method: Literal["nuts"] | Nuts, seed: int = 0) -> NutsPosterior: ...  # type: ignore[overload-overlap]
+def fit(
+    model: Model, history: Data, method: Literal["nuts"] | Nuts, seed: int = 0
+) -> NutsPosterior: ...  # type: ignore[overload-overlap]
 @overload
-def fit(model: Model, history: Data = None, method: str | Method = "auto", seed: int = 0) -> Posterior: ...
+def fit(
+    model: Model, history: Data = None, method: str | Method = "auto", seed: int = 0
+) -> Posterior: ...
 @float64
 def fit(model: Model, history: Data = None, method: Any = "auto", seed: int = 0) -> Any:
     """The posterior of model (1) given a history.
@@ -49,15 +53,13 @@ def fit(model: Model, history: Data = None, method: Any = "auto", seed: int = 0)
         "Use fewer features or actions",
     )
 
-    matched: LinearChain
+    matched = match(model.prior)[0]
     diagnostics: dict[str, Any] = {}
     if method.rewards == "ep" and method.single_pass:
         learner = online.Learner(model.prior, model.reward, Method("ep", "moments"))
         belief = online.start(learner, key, len(model.actions), padded(len(data.rewards), 1024))
-        matched = learner.matched
         evidence, actions = online.action_evidence(online.replay(learner, belief, data))
     else:
-        matched = online.match(model.prior)[0]
         groups, actions = group(data)
         evidence, diagnostics = gather(model.prior, model.reward, matched, groups, method)
     solution = solve(model.prior, matched, evidence, key, method)

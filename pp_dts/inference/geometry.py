@@ -33,7 +33,9 @@ class PartlyCentred(Reparam):
     def __call__(self, name: str, fn: dist.Distribution, obs: Any) -> tuple[None, Array]:
         normal = getattr(fn, "base_dist", fn)
         kept = self.centring[..., None] * normal.loc
-        own = numpyro.sample(f"{name}_own", dist.MultivariateNormal(kept, scale_tril=normal.scale_tril))
+        own = numpyro.sample(
+            f"{name}_own", dist.MultivariateNormal(kept, scale_tril=normal.scale_tril)
+        )
         return None, own + (normal.loc - kept)
 
 
@@ -105,7 +107,11 @@ def find_mode(target: Target) -> tuple[np.ndarray, np.ndarray]:
             return position, np.eye(size)
         root = inverse_root(hessian)
         step = -root @ (gradient @ root)
-        lengths = (length for length in 0.5 ** np.arange(40) if _potential(target, position + length * step) < value)
+        lengths = (
+            length
+            for length in 0.5 ** np.arange(40)
+            if _potential(target, position + length * step) < value
+        )
         length = next(lengths, 0.0)
         position = position + length * step
         if -length * (gradient @ step) < 1e-3:

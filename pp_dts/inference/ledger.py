@@ -164,7 +164,9 @@ def corrections(
         at, spread = locate(part(ledger.owners))
         loads = inner(columns, spread)
         terms = loads * (targets - inner(columns, centre)), loads**2
-        return [total.at[at].add(term, **UNCHECKED) for total, term in zip(sums, terms, strict=True)]
+        return [
+            total.at[at].add(term, **UNCHECKED) for total, term in zip(sums, terms, strict=True)
+        ]
 
     return jax.lax.fori_loop(0, -(-ledger.used // stride), add, [jnp.zeros(size)] * 2)
 

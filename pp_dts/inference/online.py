@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from pp_dts.inference import cloud, ledger, refit
-from pp_dts.inference.chain import LinearChain, Normal, condition_as_identity, linearise
+from pp_dts.inference.chain import LinearChain, Normal, condition_as_identity, match
 from pp_dts.inference.grouping import no_evidence
 from pp_dts.inference.ledger import Entry, Ledger, as_evidence
 from pp_dts.inference.method import Method
@@ -23,7 +23,7 @@ from pp_dts.inference.tilted import site
 from pp_dts.model.history import Observations
 from pp_dts.model.prior import DiffusionPrior, draw_latents
 from pp_dts.model.rewards import RewardFamily
-from pp_dts.model.tracing import padded, to_numpy
+from pp_dts.model.tracing import padded
 
 BATCH = 1024  # rows of a history taken in by one compiled call
 
@@ -50,7 +50,7 @@ class Learner(eqx.Module):
 
     def __init__(self, prior: DiffusionPrior, family: RewardFamily, method: Method) -> None:
         self.prior, self.family, self.method = prior, family, method
-        self.matched, self.start = to_numpy(match(prior))
+        self.matched, self.start = match(prior)
 
     def init(self, key: Array, actions: int, rounds: int) -> Belief:
         """No data yet, and room for `rounds` observations."""
@@ -154,13 +154,6 @@ class Learner(eqx.Module):
         return belief, Entry(raw, lifted, entry.count + 1), lifted, entry.lifted
 
 
-@jax.jit
-def match(prior: DiffusionPrior) -> tuple[LinearChain, Normal]:
-    """The moment-matched chain, and the prior of the centre under it."""
-    chain = linearise(prior)
-    return chain, chain.centre()
-
-
 start = jax.jit(Learner.init, static_argnums=(2, 3))
 _replay = jax.jit(Learner.replay, donate_argnums=1)
 
@@ -187,7 +180,9 @@ def enlarge(learner: Learner, belief: Belief, actions: int, rounds: int) -> Beli
     rows = jax.tree.map(refill, ledger.empty(actions, learner.prior.dim, rounds), belief.ledger)
     archive = belief.archive
     if archive is not None:
-        archive = jax.tree.map(refill, refit.empty(len(rows.counts), learner.prior.dim, rounds), archive)
+        archive = jax.tree.map(
+            refill, refit.empty(len(rows.counts), learner.prior.dim, rounds), archive
+        )
     return belief._replace(ledger=rows._replace(actions=jnp.int32(actions)), archive=archive)
 
 

@@ -52,7 +52,10 @@ class Posterior:
         if isinstance(solution.latents, Particles):
             self.diagnostics["particle_ess"] = ess = float(solution.latents.ess)
             if solution.fallback is not None and not ess >= least_ess(method.particles):
-                method, self._latents = dataclasses.replace(method, chain="moments"), solution.fallback
+                method, self._latents = (
+                    dataclasses.replace(method, chain="moments"),
+                    solution.fallback,
+                )
         self.model = model
         self.method = dataclasses.replace(method, fallback=False)
         self.monte_carlo = not isinstance(self._latents, GaussianLatents) or not model.prior.linear
@@ -127,7 +130,9 @@ class Posterior:
         if not (isinstance(self._latents, GaussianLatents) and self.model.prior.linear):
             raise InputError("Lemma C.2 needs linear links and chain='exact'.")
         chain = self._latents.chain
-        shares = np.asarray(marginalise(self._latents.conditionals, chain.matrices, chain.offsets)[1])
+        shares = np.asarray(
+            marginalise(self._latents.conditionals, chain.matrices, chain.offsets)[1]
+        )
         own = self.action_conditional(action)
         roots = np.concatenate([own.root[None], own.gain @ shares])
         return roots @ roots.mT
@@ -186,7 +191,9 @@ def _doubts(method: Method, diagnostics: dict[str, Any]) -> list[str]:
             f"EP did not converge in {diagnostics['ep_sweeps']} sweeps: the last moved a score by "
             f"{diagnostics['ep_change']:.2g} standard deviations. Raise Method(sweeps=...)."
         )
-    if method.chain == "particles" and not diagnostics["particle_ess"] >= least_ess(method.particles):
+    if method.chain == "particles" and not diagnostics["particle_ess"] >= least_ess(
+        method.particles
+    ):
         doubts.append(
             f"The particles are degenerate: {method.particles} of them are worth "
             f"{diagnostics['particle_ess']:.0f} draws. Use more, or chain='moments'."

@@ -75,7 +75,9 @@ class NutsPosterior:
     method = "nuts"
     monte_carlo = True
 
-    def __init__(self, model: Model, data: Observations, draws: xr.Dataset, found: Diagnostics) -> None:
+    def __init__(
+        self, model: Model, data: Observations, draws: xr.Dataset, found: Diagnostics
+    ) -> None:
         self.model, self._data, self.draws = model, data, draws
         self.diagnostics = dataclasses.asdict(found)
         self.faults = found.faults()
@@ -129,7 +131,9 @@ def check_size(model: Model, data: Observations, settings: Nuts) -> None:
     prior = model.prior
     if settings.collapsed and not is_gaussian(model.reward):
         raise InputError(f"Nuts(collapsed=True) needs Gaussian rewards, not {model.reward!r}.")
-    tried, cells = (0, 0) if settings.collapsed else (len(np.unique(data.actions)), data.contexts.size)
+    tried, cells = (
+        (0, 0) if settings.collapsed else (len(np.unique(data.actions)), data.contexts.size)
+    )
     parameters = (tried + prior.levels) * prior.dim
     remedy = "Use part of the history, or check a fast method with calibrate, which needs no MCMC"
     if is_gaussian(model.reward) and not settings.collapsed:

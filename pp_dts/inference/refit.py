@@ -69,7 +69,9 @@ def refit(
 
     rows = Rows(fetch, count)
     theta, converged = mle.maximise(family, rows, ridge, archive.estimates[slot])
-    raw = jax.lax.cond(count <= dim, few, lambda: jnp.column_stack(mle.laplace(family, rows, theta)))
+    raw = jax.lax.cond(
+        count <= dim, few, lambda: jnp.column_stack(mle.laplace(family, rows, theta))
+    )
     return archive._replace(
         estimates=archive.estimates.at[slot].set(theta), failures=archive.failures + ~converged
     ), raw

@@ -82,7 +82,9 @@ def solve(
     else:
         latents = condition(matched, pooled)
     spare = method.chain == "particles" and method.fallback
-    return Solution(evidence, conditionals, pooled, latents, condition(matched, pooled) if spare else None)
+    return Solution(
+        evidence, conditionals, pooled, latents, condition(matched, pooled) if spare else None
+    )
 
 
 def draw_actions(conditionals: Conditional, slots: Array, key: Array, centres: Array) -> Array:

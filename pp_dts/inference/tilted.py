@@ -38,7 +38,9 @@ def site(family: RewardFamily, rewards: Array, mean: Array, variance: Array) -> 
     pull = jnp.where(narrow, slope(family, mode, rewards) + precision * (mode - mean), pull)
 
     weights = jnp.sqrt(precision)
-    return Sites(jnp.where(known, 0.0, weights), jnp.where(known, 0.0, weights * mean + pull / weights))
+    return Sites(
+        jnp.where(known, 0.0, weights), jnp.where(known, 0.0, weights * mean + pull / weights)
+    )
 
 
 def _mode(family: RewardFamily, rewards: Array, mean: Array, sd: Array) -> Array:

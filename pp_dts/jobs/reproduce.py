@@ -9,8 +9,9 @@ import pandas as pd
 
 from pp_dts.bandit.environment import CONTEXTS
 from pp_dts.files.atomic import make_folder, replacing
+from pp_dts.jobs import Progress
 from pp_dts.jobs.experiments import FIGURES, Panel, panels
-from pp_dts.jobs.sweep import Progress, sweep
+from pp_dts.jobs.sweep import sweep
 from pp_dts.model.inputs import one_of, whole_number
 from pp_dts.report import experiments as pictures
 from pp_dts.report.tables import as_csv, mean_and_error
@@ -62,9 +63,15 @@ def reproduce(
         for name, curve in curves.items():
             mean, error = mean_and_error(curve)
             gap, gap_error = mean_and_error(curve[:, -1] - paper[:, -1])
-            final = {"regret": mean[-1], "standard_error": error[-1], "median": np.median(curve[:, -1])}
+            final = {
+                "regret": mean[-1],
+                "standard_error": error[-1],
+                "median": np.median(curve[:, -1]),
+            }
             paired = {"less_paper": gap, "less_paper_error": gap_error}
-            rows.append(about | {"policy": name} | final | paired | {"curve": (panel.recorded, mean, error)})
+            rows.append(
+                about | {"policy": name} | final | paired | {"curve": (panel.recorded, mean, error)}
+            )
 
     table = pd.DataFrame(rows)
     for figure, part in table.groupby("figure"):

@@ -9,15 +9,15 @@ import json
 import logging
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from pp_dts.errors import InputError
 from pp_dts.files.atomic import make_folder, replacing
+from pp_dts.jobs import Progress
 from pp_dts.jobs.experiments import Panel, find_policy, play
 
-Progress = Callable[[str, int, int], None]  # what is being done, steps finished, steps in all
 Run = dict[str, Any]
 
 
@@ -74,7 +74,11 @@ def _settings(panel: Panel, seed: int) -> dict[str, Any]:
     """What makes two runs comparable, down to the source of a user's policy."""
     modules = [inspect.getmodule(find_policy(name)) for name in panel.policies if ":" in name]
     sources = [_digest(inspect.getsource(module)) for module in modules if module]
-    settings = dataclasses.asdict(panel) | {"seed": seed, "versions": _versions(), "sources": sources}
+    settings = dataclasses.asdict(panel) | {
+        "seed": seed,
+        "versions": _versions(),
+        "sources": sources,
+    }
     return json.loads(json.dumps(settings))
 
 

@@ -1,5 +1,6 @@
 """The diffusion prior: the first three lines of (1)."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -78,6 +79,19 @@ class DiffusionPrior(eqx.Module):
     def levels(self) -> int:
         """L."""
         return len(self.links)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the prior to one file, atomically and without pickle."""
+        from pp_dts.model.storage import save_prior
+
+        save_prior(path, self)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], links: Any = None) -> "DiffusionPrior":
+        """Read a saved prior. If it has functions of your own, pass the same `links` again."""
+        from pp_dts.model.storage import load_prior
+
+        return load_prior(path, links)[0]
 
     def __repr__(self) -> str:
         return f"DiffusionPrior(levels={self.levels}, dim={self.dim}, linear={self.linear})"

@@ -40,7 +40,9 @@ def unit_gain_prior(
     """The same with dense links, scaled so that on average they keep a vector's length."""
     links = paper_prior(seed, dim, [dim] * levels, linear, width).links
     scaled = [
-        f.matrix * np.sqrt(3 / dim) if linear else Network(f.inner, f.outer * np.sqrt(18 / width / dim))
+        f.matrix * np.sqrt(3 / dim)
+        if linear
+        else Network(f.inner, f.outer * np.sqrt(18 / width / dim))
         for f in (links[index] for index in range(levels))
     ]
     return DiffusionPrior(scaled, [1.0] * (levels + 1), dim)

@@ -5,6 +5,7 @@ that a different one is noticed when it is passed again.
 """
 
 import dataclasses
+import os
 from typing import Any
 
 import jax
@@ -12,13 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from pp_dts.errors import InputError
-from pp_dts.model.denoiser import Denoiser, NoiseNetwork, Rescaled
+from pp_dts.files import checkpoints
+from pp_dts.model.denoiser import Denoiser, NoiseNetwork
 from pp_dts.model.inputs import instance
 from pp_dts.model.links import Affine, Network, as_link, probe
 from pp_dts.model.model import Model
 from pp_dts.model.prior import DiffusionPrior, draw_latents
 from pp_dts.model.rewards import FAMILIES, RewardFamily, sample_reward
-from pp_dts.model.tracing import key_from
+from pp_dts.model.tracing import float64, key_from
 
 Description = dict[str, Any]
 Arrays = dict[str, np.ndarray]
@@ -29,13 +31,26 @@ PARTS: dict[str, Any] = {
     "network": Network,
     "denoiser": Denoiser,
     "noise_network": NoiseNetwork,
-    "rescaled": Rescaled,
 }
 PROBES = 64
 
 
 class _Foreign(Exception):
     """A link holds a user's code."""
+
+
+@float64
+def save_prior(path: str | os.PathLike[str], prior: DiffusionPrior, features: Any = None) -> None:
+    """Write a prior, with the names of the log's columns that it was learned from, if any."""
+    description, arrays = describe_prior(prior)
+    checkpoints.write(path, "prior", description | {"features": features}, arrays)
+
+
+@float64
+def load_prior(path: str | os.PathLike[str], links: Any = None) -> tuple[DiffusionPrior, Any]:
+    """Read a prior and those names."""
+    description, arrays = checkpoints.read(path, "prior")
+    return restore_prior(description, arrays, links), description["features"]
 
 
 def describe_prior(prior: DiffusionPrior) -> tuple[Description, Arrays]:
@@ -84,7 +99,9 @@ def restore_prior(description: Description, arrays: Arrays, links: Any) -> Diffu
                 f"again, with all {levels} entries; None will do for a matrix."
             )
         link = as_link(links[index], name)
-        if not _same(probe(link, arrays["probe.points"][index], name), arrays["probe.values"][index]):
+        if not _same(
+            probe(link, arrays["probe.points"][index], name), arrays["probe.values"][index]
+        ):
             raise InputError(f"{name} is a different function from the one that was saved.")
         return link
 
@@ -114,12 +131,19 @@ def restore_model(
     if description["family"]:
         reward = FAMILIES[description["family"]](**description["settings"])
     elif reward is None:
-        raise InputError("The reward family is your own, and code is never saved. Pass reward=... again.")
+        raise InputError(
+            "The reward family is your own, and code is never saved. Pass reward=... again."
+        )
     else:
         instance(reward, "reward", RewardFamily)
         scores, rewards, saved = map(jnp.asarray, arrays["probe.rewards"])
-        if not (reward.allows(np.asarray(rewards)).all() and _same(reward.log_likelihood(scores, rewards), saved)):
-            raise InputError(f"{reward!r} is a different reward family from the one that was saved.")
+        if not (
+            reward.allows(np.asarray(rewards)).all()
+            and _same(reward.log_likelihood(scores, rewards), saved)
+        ):
+            raise InputError(
+                f"{reward!r} is a different reward family from the one that was saved."
+            )
     return Model(restore_prior(description, arrays, links), reward, description["actions"])
 
 

@@ -13,14 +13,18 @@ from pp_dts.report.tables import mean_and_error
 FEATURES = 3  # shown of each part
 
 
-def overlays(parts: Mapping[str, Mapping[str, np.ndarray | None]], features: Sequence[Any]) -> Figure:
+def overlays(
+    parts: Mapping[str, Mapping[str, np.ndarray | None]], features: Sequence[Any]
+) -> Figure:
     """Marginal densities: a column for each part, a row for each feature. The truth comes first."""
     figure, axes = grid(min(FEATURES, len(features)), len(parts), 2.7, 1.75)
     for column, (title, sets) in zip(axes.T, parts.items(), strict=True):
         column[0].set_title(literal(title)[:32], fontsize=10)
         for index, ax in enumerate(column):
             values = {name: draws[:, index] for name, draws in sets.items() if draws is not None}
-            low, high = np.quantile([np.quantile(v, [0.001, 0.999]) for v in values.values()], [0, 1])
+            low, high = np.quantile(
+                [np.quantile(v, [0.001, 0.999]) for v in values.values()], [0, 1]
+            )
             margin = (high - low) / 10 if high - low > 1e-9 * abs(high) else max(1.0, abs(high))
             edges = np.linspace(low - margin, high + margin, 401)
             for order, (name, draws) in enumerate(values.items()):
@@ -30,8 +34,14 @@ def overlays(parts: Mapping[str, Mapping[str, np.ndarray | None]], features: Seq
                 if order:
                     ax.plot(x, density, color=colour(name), label=literal(name), linewidth=1.4)
                 else:
-                    ax.fill_between(x, density, color=colour(name), alpha=0.2, label=name, linewidth=0)
-            label = features[index] if isinstance(features[index], str) else f"feature {features[index]}"
+                    ax.fill_between(
+                        x, density, color=colour(name), alpha=0.2, label=name, linewidth=0
+                    )
+            label = (
+                features[index]
+                if isinstance(features[index], str)
+                else f"feature {features[index]}"
+            )
             ax.set(xlabel=f"coefficient of {literal(label)[:24]}", yticks=[], ylim=(0, None))
     for ax in axes[:, 0]:
         ax.set_ylabel("density")

@@ -1,5 +1,6 @@
 """Summaries of results as tables, and tables as files for a spreadsheet."""
 
+import csv
 from collections.abc import Mapping
 
 import numpy as np
@@ -26,4 +27,4 @@ def as_csv(table: pd.DataFrame) -> bytes:
         risky = isinstance(cell, str) and cell.lstrip(" ")[:1] in tuple("=+-@\t\r")
         return f"'{cell}" if risky else cell
 
-    return table.map(guard).to_csv(index=False, float_format="%.6g").encode()
+    return table.map(guard).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC).encode()

@@ -42,7 +42,9 @@ def test_two_modes_keep_their_weights():
     for seed in range(5):
         posterior = dts.fit(model, history, seed=seed)
         assert posterior.method.chain == "particles"
-        assert (posterior.sample(2048).psi[0, :, 0, 0] > 0).mean() == pytest.approx(weight, abs=0.05)
+        assert (posterior.sample(2048).psi[0, :, 0, 0] > 0).mean() == pytest.approx(
+            weight, abs=0.05
+        )
 
 
 def test_the_reported_ess_is_the_real_precision():

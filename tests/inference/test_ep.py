@@ -36,7 +36,11 @@ def test_sites_give_the_tilted_moments_at_scores_in_the_thousands(name):
         variance = integrate.trapezoid((grid - mean) ** 2 * density, grid)
 
         precision = 1 / s**2 + weight**2
-        assert abs((m / s**2 + weight * target) / precision - mean) < 2e-3 * variance**0.5, (y, m, s)
+        assert abs((m / s**2 + weight * target) / precision - mean) < 2e-3 * variance**0.5, (
+            y,
+            m,
+            s,
+        )
         assert precision * variance == pytest.approx(1, abs=5e-3), (y, m, s)
 
 

@@ -14,7 +14,9 @@ SETTINGS = ["LL", "LN", "NL", "NN", "LP"]
 def test_paper_is_the_published_formulas(setting, rounds, ridge):
     model, history = problem(setting, rounds=rounds)
     actions, levels, evidence = oracles.published(model, history, ridge)
-    posterior = dts.fit(model, history, "paper" if ridge == 0.1 else dts.Method("paper", "paper", ridge=ridge))
+    posterior = dts.fit(
+        model, history, "paper" if ridge == 0.1 else dts.Method("paper", "paper", ridge=ridge)
+    )
 
     ours = [posterior.action_conditional(i) for i in model.actions]
     ours += [posterior.conditional(level) for level in (1, 2)]

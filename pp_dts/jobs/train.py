@@ -1,0 +1,51 @@
+"""`pp-dts train`: learn a prior and write it to a file."""
+
+from pathlib import Path
+from typing import Any
+
+from pp_dts.errors import InputError
+from pp_dts.files.atomic import make_folder
+from pp_dts.files.logs import read_estimates
+from pp_dts.jobs import Progress, logs
+from pp_dts.learning.empirical_bayes import empirical_bayes
+from pp_dts.learning.training import train_diffusion
+from pp_dts.model.storage import save_prior
+
+
+def from_log(out: Path, source: dict[str, Any], family: str | None, progress: Progress) -> str:
+    """The two-level prior of empirical Bayes. Returns a description of it."""
+    reward = logs.family_named(family)
+    log, history = logs.read(source, reward)
+    _check_target(out, source["source"])
+    progress("Learning the prior", 0, 1)
+    learned = empirical_bayes(history, reward)
+    save_prior(out, learned.prior, log.features)
+    return "\n".join(logs.describe(learned, log.features))
+
+
+def from_estimates(
+    out: Path,
+    source: Path,
+    features: list[str],
+    catalogue: str | None,
+    dialect: dict[str, Any],
+    progress: Progress,
+    **settings: Any,
+) -> str:
+    """A diffusion, trained with the `settings` of `train_diffusion`. Returns a description of it."""
+    estimates = read_estimates(source, features, catalogue, **dialect)
+    _check_target(out, source)
+    trained = train_diffusion(estimates, progress=progress, **settings)
+    save_prior(out, trained.prior)
+    losses = trained.losses["held_out"]
+    return (
+        f"The held-out loss is {losses.min():.4f}, against {losses[0]:.4f} for a fitted Gaussian."
+    )
+
+
+def _check_target(out: Path, source: Path) -> None:
+    make_folder(out.parent)
+    if out.is_dir() or (out.exists() and out.samefile(source)):
+        raise InputError(
+            f"--out must name a file for the prior, but {out} is a folder or the input."
+        )

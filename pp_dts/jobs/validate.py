@@ -1,0 +1,202 @@
+"""`pp-dts validate`: judge the fast posteriors against NUTS, play them, and write the report."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pp_dts.bandit.environment import Environment
+from pp_dts.bandit.simulate import simulate
+from pp_dts.checks.compare import Comparison, compare
+from pp_dts.errors import InputError
+from pp_dts.files.atomic import make_folder, replacing
+from pp_dts.files.tables import plain
+from pp_dts.inference.method import setting
+from pp_dts.jobs import Progress, logs
+from pp_dts.learning.empirical_bayes import empirical_bayes
+from pp_dts.model.history import History
+from pp_dts.model.inputs import positive_number, whole_number
+from pp_dts.model.model import Model
+from pp_dts.model.prior import DiffusionPrior
+from pp_dts.model.problems import uniform_history, unit_gain_prior
+from pp_dts.model.rewards import Bernoulli, Gaussian, is_gaussian
+from pp_dts.model.storage import load_prior
+from pp_dts.report.page import Section, render
+from pp_dts.report.tables import as_csv
+
+DIM, LEVELS, ACTIONS, TRIED, LOGGED = 3, 2, 20, 15, 120  # the examples
+ROUNDS, RUNS = 500, 40  # of their bandits
+
+
+class Problem(NamedTuple):
+    """One thing to judge. `features` is None for an example, which also has a regret."""
+
+    model: Model
+    history: History
+    features: tuple[str, ...] | None = None
+
+
+class Validation(NamedTuple):
+    """What the command prints."""
+
+    table: pd.DataFrame
+    notes: list[str]
+
+
+def validate(
+    out: str | os.PathLike[str],
+    source: dict[str, Any] | None = None,
+    family: str | None = None,
+    prior_file: Path | None = None,
+    tolerance: float = 0.1,
+    seed: int = 0,
+    progress: Progress = lambda *_: None,
+) -> Validation:
+    """Write the report to `out`. `source` holds the arguments of `read_log`, if there is a log."""
+    positive_number(tolerance, "--tolerance")
+    whole_number(seed, "--seed", least=0)
+    prior, trained_on = load_prior(prior_file) if prior_file else (None, None)
+    if source is None:
+        problems, notes = _examples(prior, family, seed), list[str]()
+        folder = make_folder(out)
+    else:
+        log, history = logs.read(source, reward := logs.family_named(family))
+        if prior is not None:
+            _check_features(prior, trained_on, log.features)
+        folder = make_folder(out)
+        progress("Learning the prior", 0, 2)
+        problem, notes = _from_log(history, reward, log.features, prior, seed)
+        problems = [problem]
+
+    def announce(stage: str, index: int, half: int) -> None:
+        progress(stage, 2 * index + (half or source is not None), 2 * len(problems))
+
+    sections = []
+    for index, problem in enumerate(problems):
+        section, comparison = _judge(
+            problem, tolerance, seed, lambda s, h, i=index: announce(s, i, h)
+        )  # type: ignore[misc]
+        _write_draws(folder / f"draws-{section.name}.nc", comparison)
+        sections.append(section)
+
+    table = pd.concat([s.table.assign(problem=s.name) for s in sections], ignore_index=True)
+    table = table[["problem", *table.columns.drop("problem")]]
+    files = {
+        "comparison.csv": as_csv(table),
+        "report.html": render(sections, notes, tolerance).encode(),
+    }
+    if sections[0].estimates is not None:
+        files["actions.csv"] = as_csv(sections[0].estimates)
+    for name, content in files.items():
+        with replacing(folder / name) as file:
+            file.write_bytes(content)
+    shown = [
+        "problem",
+        "method",
+        "ran",
+        "verdict",
+        "error",
+        "spread_ratio",
+        "regret",
+        "regret_error",
+    ]
+    return Validation(table[[column for column in shown if column in table]], notes)
+
+
+def _examples(prior: DiffusionPrior | None, family: str | None, seed: int) -> list[Problem]:
+    priors = (
+        [prior] if prior else [unit_gain_prior(seed, DIM, LEVELS, kind) for kind in (True, False)]
+    )
+    rewards = [logs.family_named(family)] if family else [Gaussian(1.0), Bernoulli()]
+    models = [Model(prior, reward, ACTIONS) for prior in priors for reward in rewards]
+    return [Problem(model, uniform_history(model, LOGGED, seed, TRIED)) for model in models]
+
+
+def _check_features(prior: DiffusionPrior, trained_on: Any, features: tuple[str, ...]) -> None:
+    renamed = trained_on is not None and list(map(plain, trained_on)) != list(map(plain, features))
+    if prior.dim != len(features) or renamed:
+        raise InputError(
+            f"The prior is for {', '.join(trained_on) if trained_on else f'{prior.dim} features'}, "
+            f"but the log's are {', '.join(features)}. Check --context and --no-intercept."
+        )
+
+
+def _from_log(
+    history: History,
+    reward: Any,
+    features: tuple[str, ...],
+    prior: DiffusionPrior | None,
+    seed: int,
+) -> tuple[Problem, list[str]]:
+    if prior is None:
+        learned = empirical_bayes(history, reward)
+        model, notes = learned.model, logs.describe(learned, features)
+    else:
+        reward = empirical_bayes(history).model.reward if is_gaussian(reward) else reward
+        model = Model(prior, reward, pd.unique(history.actions))
+        notes = [
+            f"The prior is the one in the file, with {prior.levels} latent levels, for "
+            f"{', '.join(features)}. The rewards are {reward!r}; any noise is estimated from the log."
+        ]
+    model, history, subset = logs.within_reach(model, history, seed)
+    return Problem(model, history, features), notes + subset
+
+
+def _judge(
+    problem: Problem, tolerance: float, seed: int, announce: Callable[[str, int], None]
+) -> tuple[Section, Comparison]:
+    model, history, features = problem
+    name = setting(model)
+    announce(f"{name}: running NUTS and the fast methods", 0)
+    comparison = compare(model, history, ["paper", "auto"], seed, tolerance)
+    if features:
+        for draws in (comparison.reference.draws, *comparison.draws.values()):
+            draws["feature"] = list(features)
+    sizes = {"actions": len(model.actions), "tried": len(comparison.tried), "rows": len(history)}
+    sizes |= {"dim": model.prior.dim, "levels": model.prior.levels}
+    about = sizes | {"linear": model.prior.linear, "family": type(model.reward).__name__}
+    table = comparison.table.assign(**comparison.reference.diagnostics)
+    section = Section(name, about, table, comparison.reference.faults, comparison.plot())
+    if features:
+        return section._replace(estimates=_estimates(comparison, history)), comparison
+
+    announce(f"{name}: playing the bandit", 1)
+    exact = name == "dTS-LL"  # there "auto" is the paper's sampler
+    players = [
+        "paper",
+        *["auto"] * (not exact),
+        "lints" if is_gaussian(model.reward) else "glm_ts",
+        "uniform",
+    ]
+    played = simulate(Environment(model, "per-action"), players, ROUNDS, RUNS, seed)
+    final = played.table.iloc[[0, 0 if exact else 1]].to_numpy()
+    table = table.assign(regret=final[:, 1].astype(float), regret_error=final[:, 2].astype(float))
+    bandit = {"table": played.table, "figure": played.plot(), "rounds": ROUNDS, "runs": RUNS}
+    bandit["gain"] = None if exact else played.difference(name, "dTS auto")
+    return section._replace(table=table, bandit=bandit), comparison
+
+
+def _estimates(comparison: Comparison, history: History) -> pd.DataFrame:
+    """Each action's coefficients, by NUTS and by each method."""
+    theta = comparison.reference.draws["theta"]
+    columns = {"nuts_mean": theta.mean(("chain", "draw")), "nuts_sd": theta.std(("chain", "draw"))}
+    columns |= {
+        f"{name}_mean": d["theta"].mean(("chain", "draw")) for name, d in comparison.draws.items()
+    }
+    table = xr.Dataset(columns).to_dataframe().reset_index()
+    table.insert(
+        1,
+        "rows",
+        table["action"].map(pd.Series(history.actions).value_counts()).fillna(0).astype(int),
+    )
+    return table.assign(converged=np.bool_(comparison.reference.converged))
+
+
+def _write_draws(path: Path, comparison: Comparison) -> None:
+    groups = {"posterior": comparison.reference.draws} | comparison.draws
+    with replacing(path) as file:
+        xr.DataTree.from_dict(groups).to_netcdf(file, engine="h5netcdf")

@@ -1,0 +1,1 @@
+"""Priors from data: empirical Bayes on a log, and diffusions trained on estimates."""

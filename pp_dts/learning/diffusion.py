@@ -1,0 +1,60 @@
+"""A denoising diffusion model as a `DiffusionPrior`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from pp_dts.errors import InputError
+from pp_dts.model.denoiser import Denoiser
+from pp_dts.model.inputs import real_array, whole_number
+from pp_dts.model.prior import DiffusionPrior
+
+
+def prior_from_noise_predictor(
+    predictor: Callable[[Array, Array], Array],
+    betas: Any,
+    dim: int,
+    spread: Any,
+    mean: Any = 0.0,
+    scale: Any = 1.0,
+) -> DiffusionPrior:
+    """Turn your own DDPM into a prior whose centre is a draw from it.
+
+    Args:
+        predictor: a JAX-traceable `(x, step) -> noise`, with x (d,) and an integer step from 0,
+            the least noisy, to L - 1.
+        betas: the forward variances (L,), in that order. Reverse steps have the same variances.
+        dim: d.
+        spread: Σ_1, how much the actions of one catalogue differ; a diffusion does not say.
+        mean: the mean that the training data had before they were standardised, one or d numbers.
+        scale: their standard deviation, likewise.
+    """
+    betas, ones = real_array(betas, "betas"), np.ones(whole_number(dim, "dim"))
+    mean, scale = real_array(mean, "mean"), real_array(scale, "scale")
+    if betas.ndim != 1 or not len(betas) or not ((betas > 0) & (betas < 1)).all():
+        raise InputError("betas must be a list of numbers between 0 and 1, one for each step.")
+    if not {mean.shape, scale.shape} <= {(), (dim,)} or (scale <= 0).any():
+        raise InputError(f"mean and scale must be one or {dim} numbers, and scale above zero.")
+    if not callable(predictor):
+        raise InputError("predictor must be a function of a point and a step.")
+    covariances = [variance * np.eye(dim) for variance in (*betas[1:], 1.0)]
+    return assemble(predictor, betas, covariances, spread, mean * ones, scale * ones)
+
+
+def assemble(
+    predictor: Any,
+    betas: np.ndarray,
+    covariances: Sequence[np.ndarray],
+    spread: Any,
+    mean: np.ndarray,
+    scale: np.ndarray,
+) -> DiffusionPrior:
+    """The prior, given Σ_2 .. Σ_{L+1} in standardised units. The last step adds no noise."""
+    bars, top = np.cumprod(1 - betas), len(betas) - 1
+    links = [
+        Denoiser(predictor, np.int64(step), beta, bar, mean * (step < top), mean, scale)
+        for step, (beta, bar) in enumerate(zip(betas, bars, strict=True))
+    ]
+    return DiffusionPrior(links, [spread, *(c * np.outer(scale, scale) for c in covariances)])
