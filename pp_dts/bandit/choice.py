@@ -3,7 +3,7 @@
 None of this approximates. Choices go by the score and not the mean reward, which saturates.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,18 @@ from jax.scipy.special import ndtri
 
 from pp_dts.inference.ledger import STRIDE, UNCHECKED, Ledger, corrections, inner
 from pp_dts.model.prior import DiffusionPrior
+
+
+class Pooled(NamedTuple):
+    """The contexts `pool[picks]`, (K, d), left unexpanded so that each is worked on once."""
+
+    pool: Array
+    picks: Array
+    ndim = 2  # type: ignore[misc]
+
+    def expand(self) -> Array:
+        """One row for each action."""
+        return self.pool.at[self.picks].get(**UNCHECKED)
 
 
 def best(key: Array, values: Array, last_weight: Array | int = 1) -> Array:
@@ -28,28 +40,33 @@ def best(key: Array, values: Array, last_weight: Array | int = 1) -> Array:
 
 
 def score_moments(
-    prior: DiffusionPrior, ledger: Ledger, centre: Array, context: Array
+    prior: DiffusionPrior, ledger: Ledger, centre: Array, context: Array | Pooled
 ) -> tuple[Array, Array]:
     """Every action's score given the centre: means and standard deviations.
 
-    `context` is (K, d), or (d,), and then the results run over all the ledger's room for actions.
+    Under a shared context the results run over all the ledger's room for actions.
     """
     covariance = prior.covariances[0]
+    pool, picks = context if isinstance(context, Pooled) else (context, None)
+    if context.ndim == 1:
+        pool, picks = pool[None], jnp.zeros_like(ledger.order)
 
-    def spread(x: Array) -> Any:
-        if prior.diagonal:
-            return [x[..., j] * covariance[j, j] for j in range(prior.dim)]
-        return covariance @ x.T
+    def take(array: Array, at: Array | None) -> Array:
+        return array if at is None else array.at[at].get(**UNCHECKED)
 
     def locate(slots: Array) -> tuple[Array, Any]:
-        actions = ledger.order.at[slots].get(**UNCHECKED)
-        own = context if context.ndim == 1 else context.at[actions].get(**UNCHECKED)
-        return actions, spread(own)
+        actions = take(ledger.order, slots)
+        rows = actions if picks is None else take(picks, actions)
+        return actions, [take(column, rows) for column in spread]
 
-    size = len(ledger.order if context.ndim == 1 else context)
-    shift, explained = corrections(ledger, centre, size, locate)
-    variance = inner(jnp.unstack(context, axis=-1), spread(context)) - explained
-    return context @ centre + shift, jnp.sqrt(jnp.maximum(variance, 0.0))
+    features = jnp.unstack(pool, axis=1)
+    if prior.diagonal:
+        spread = [column * covariance[j, j] for j, column in enumerate(features)]
+    else:
+        spread = list(covariance @ pool.T)
+    mean, variance = take(pool @ centre, picks), take(inner(features, spread), picks)
+    shift, explained = corrections(ledger, centre, len(mean), locate)
+    return mean + shift, jnp.sqrt(jnp.maximum(variance - explained, 0.0))
 
 
 def choose_shared(

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from pp_dts.bandit.choice import Pooled
 from pp_dts.errors import InputError
 from pp_dts.inference.ledger import UNCHECKED
 from pp_dts.model.inputs import instance, one_of, real_array, whole_number
@@ -24,7 +25,7 @@ class Instance(NamedTuple):
     centre: Array  # (d,)
     theta: Array  # (K, d)
     pool: Array  # (P, d)
-    scores: Array  # the best for each shared context (P,), or all of them (K, P)
+    scores: Array  # the best for each shared context (P,), or all of them (P, K)
 
 
 class Environment(eqx.Module):
@@ -85,7 +86,7 @@ def draw_instance(environment: Environment, key: Array, run: Array, rounds: int)
         shape = environment.pool_size or rounds, model.prior.dim
         pool = jax.random.uniform(placing, shape, minval=-1.0, maxval=1.0)
     if environment.contexts == "per-action":
-        return Instance(centre, theta, pool, theta @ pool.T)
+        return Instance(centre, theta, pool, pool @ theta.T)
     batch = max(1, min(len(pool), 2**20 // len(theta)))
     return Instance(
         centre, theta, pool, jax.lax.map(lambda x: (theta @ x).max(), pool, batch_size=batch)
@@ -94,14 +95,14 @@ def draw_instance(environment: Environment, key: Array, run: Array, rounds: int)
 
 def draw_context(
     environment: Environment, problem: Instance, key: Array, round_: Array
-) -> tuple[Array, Array]:
-    """One round's context, (d,) or (K, d), and the best score that it allows."""
+) -> tuple[Any, Array]:
+    """One round's context, (d,) or `Pooled`, and the best score that it allows."""
     if environment.pool_size is None:
         return problem.pool[round_], problem.scores[round_]
     shape = () if environment.contexts == "shared" else problem.theta.shape[:1]
     # The bias of this remainder is P / 2³², and it takes half the random bits of randint.
     picks = jnp.int32(jax.random.bits(key, shape, jnp.uint32) % environment.pool_size)
-    context = problem.pool.at[picks].get(**UNCHECKED)
     if environment.contexts == "shared":
-        return context, problem.scores[picks]
-    return context, problem.scores.at[jnp.arange(len(picks)), picks].get(**UNCHECKED).max()
+        return problem.pool[picks], problem.scores[picks]
+    scores = problem.scores.at[picks, jnp.arange(len(picks))].get(**UNCHECKED)
+    return Pooled(problem.pool, picks), scores.max()

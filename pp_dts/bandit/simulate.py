@@ -56,6 +56,7 @@ class _Player(NamedTuple):
     select: Callable[..., Any]
     update: Callable[..., Any]
     reveal: Callable[..., Any] | None
+    reads_pools: bool
 
 
 def simulate(
@@ -85,7 +86,7 @@ def simulate(
     check_memory(rounds * max(runs * len(named), dim), "The results", "Play fewer rounds or runs")
 
     players = [
-        _Player(p.init, p.select, p.update, getattr(p, "reveal", None)) for p in named.values()
+        _Player(p.init, p.select, p.update, getattr(p, "reveal", None), isinstance(p, library.Thompson)) for p in named.values()
     ]
 
     @float64
@@ -122,10 +123,11 @@ def _play(
         context, top = draw_context(environment, problem, placing, round_)
         following, regrets = [], []
         for player, state in zip(players, states, strict=True):
-            action = jnp.asarray(player.select(state, choosing, context))
+            shown = context if context.ndim == 1 or player.reads_pools else context.expand()
+            action = jnp.asarray(player.select(state, choosing, shown))
             if action.shape or not jnp.issubdtype(action.dtype, jnp.integer):
                 raise InputError(f"A policy's select must return one integer, not {action.aval}.")
-            row = context if context.ndim == 1 else context[action]
+            row = context if context.ndim == 1 else context.pool[context.picks[action]]
             score = row @ problem.theta[action]
             following.append(player.update(state, row, action, sample_reward(family, noise, score)))
             regret = jnp.maximum(family.mean(top) - family.mean(score), 0.0)

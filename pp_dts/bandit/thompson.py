@@ -31,7 +31,7 @@ class Thompson(eqx.Module):
         return self.learner.update(belief, context, action, reward)
 
     def select(
-        self, belief: Belief, key: Array, context: Array, eligible: Array | None = None
+        self, belief: Belief, key: Array, context: Any, eligible: Array | None = None
     ) -> Array:
         """The position of the chosen action. `eligible` is a mask like the scores."""
         if context.ndim == 1 and eligible is None:
@@ -43,7 +43,7 @@ class Thompson(eqx.Module):
         draw, tie = jax.random.split(key)
         return best(tie, self.scores(belief, draw, context, eligible))
 
-    def scores(self, belief: Belief, key: Array, context: Array, eligible: Array | None) -> Array:
+    def scores(self, belief: Belief, key: Array, context: Any, eligible: Array | None) -> Array:
         """One joint draw of every action's x·θ, with -∞ for those that may not be chosen."""
         above, below = jax.random.split(key)
         centre = self._centre(belief, above)

@@ -19,6 +19,7 @@ from pp_dts.jobs import Progress
 from pp_dts.jobs.experiments import Panel, find_policy, play
 
 Run = dict[str, Any]
+TRIM = "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_"
 
 
 def sweep(
@@ -96,9 +97,12 @@ def _read(file: Path, settings: dict[str, Any]) -> Run | None:
 
 @contextlib.contextmanager
 def _client(scheduler: str | None, workers: int | None) -> Iterator[Any]:
+    import dask
     from dask.distributed import Client, LocalCluster
 
     with contextlib.ExitStack() as stack:
+        # By default dask has its workers return freed memory at once, which doubles a run's time.
+        stack.enter_context(dask.config.set({TRIM: None}))
         address = scheduler or stack.enter_context(
             LocalCluster(
                 n_workers=workers or os.cpu_count(),
