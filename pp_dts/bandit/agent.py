@@ -138,7 +138,7 @@ class Agent:
 
     @float64
     def add_actions(self, labels: Any) -> None:
-        """Add untried actions, after the present ones. They start from the centre learned so far."""
+        """Add untried actions, after the present ones. They start from the learned centre."""
         both = [*self.model.actions, *label_array(labels, "labels").tolist()]
         counted = both == list(range(len(both)))
         self.model = Model(self.model.prior, self.model.reward, len(both) if counted else both)

@@ -86,7 +86,10 @@ def simulate(
     check_memory(rounds * max(runs * len(named), dim), "The results", "Play fewer rounds or runs")
 
     players = [
-        _Player(p.init, p.select, p.update, getattr(p, "reveal", None), isinstance(p, library.Thompson)) for p in named.values()
+        _Player(
+            p.init, p.select, p.update, getattr(p, "reveal", None), isinstance(p, library.Thompson)
+        )
+        for p in named.values()
     ]
 
     @float64

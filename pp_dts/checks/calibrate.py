@@ -68,7 +68,8 @@ class Calibration:
     def __repr__(self) -> str:
         flagged = ", ".join(self.table["quantity"][~self.table["calibrated"]])
         verdict = "calibrated" if self.passed else f"not calibrated: {flagged}"
-        return f"{self._name} is {verdict}\n{self.intervals.to_string(index=False, float_format='{:.3g}'.format)}"
+        intervals = self.intervals.to_string(index=False, float_format="{:.3g}".format)
+        return f"{self._name} is {verdict}\n{intervals}"
 
 
 class _Outcome(NamedTuple):
@@ -226,6 +227,7 @@ def _outcome(
         parts["log-likelihood"] = model.reward.log_likelihood(scores, rows.rewards).sum()[None]
         if "other" in watched:
             parts["contrast"] = theta[watched["tried"]] - theta[watched["other"]]
+            parts["average"] = theta.mean(0)
         return parts if sample[1] is None else parts | {"centre": centre}
 
     outcome, true, drawn = _Outcome({}, {}, {}), quantities(*truth), jax.vmap(quantities)(*sample)

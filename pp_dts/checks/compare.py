@@ -23,6 +23,7 @@ CHAINS = 4  # independent fits of a fast method, so that one set of particles is
 CONTEXTS = 16
 LEAST_DRAWS = 5 * BATCHES
 WORST_FACTOR = 5  # one coordinate may be off by this many tolerances
+MARGINALS = ("centre", "tried", "untried")
 DETAILS = ["method", "part", "measure", "estimate", "low", "high", "floor", "tolerance"]
 COLUMNS = [
     *("method", "ran", "verdict", "reason", "error", "error_low", "error_high"),
@@ -176,7 +177,8 @@ def _score(
         "centre": lambda draws: draws.centre,
         "tried": lambda draws: draws.theta[:, tried],
         "untried": lambda draws: draws.theta[:, untried],
-        # Right marginals can hide a wrong dependence between actions; their differences cannot.
+        # Right marginals can hide a wrong dependence between actions; these two cannot.
+        "average": lambda draws: draws.theta.mean(1),
         "contrasts": lambda draws: np.diff(draws.theta[:, [*tried, *untried[:2]]], axis=1),
     }
     sizes, rows, ratios = np.abs(truth.theta).max(axis=(0, 1)), [], [1.0]
@@ -216,7 +218,7 @@ def _summarise(scores: pd.DataFrame) -> dict[str, Any]:
             reason = "{part} {measure}: {estimate:.2f}, between {low:.2f} and {high:.2f}"
             row = {"verdict": verdict, "reason": reason.format(**worst)}
 
-    means = scores[(scores["measure"] == "mean") & (scores["part"] != "contrasts")]
+    means = scores[(scores["measure"] == "mean") & scores["part"].isin(MARGINALS)]
     row |= {
         f"{part}_error": error for part, error in zip(means["part"], means["estimate"], strict=True)
     }

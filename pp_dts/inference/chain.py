@@ -122,7 +122,7 @@ _MATCHED: dict[int, tuple[LinearChain, Normal]] = {}
 
 @float64
 def match(prior: DiffusionPrior) -> tuple[LinearChain, Normal]:
-    """`linearise`, and the centre's prior under it, worked out once for as long as a prior lives."""
+    """`linearise`, and the centre's prior under it, worked out once for each prior."""
     if id(prior) not in _MATCHED:
         _MATCHED[id(prior)] = to_numpy(_match(prior))
         weakref.finalize(prior, _MATCHED.pop, id(prior), None)

@@ -152,7 +152,10 @@ def lift(raw: Array, root: Array) -> Array:
 def corrections(
     ledger: Ledger, centre: Array, size: int, locate: Callable[[Array], tuple[Array, Any]]
 ) -> list[Array]:
-    """The two sums above, for `size` scores. `locate` maps rows' slots to (score, Σ_1 x by feature)."""
+    """The two sums above, for `size` scores.
+
+    `locate` maps rows' slots to the scores that they add to, and to Σ_1 x, feature by feature.
+    """
     stride = min(STRIDE, len(ledger.owners))
 
     def add(chunk: Array, sums: list[Array]) -> list[Array]:

@@ -32,7 +32,7 @@ def from_estimates(
     progress: Progress,
     **settings: Any,
 ) -> str:
-    """A diffusion, trained with the `settings` of `train_diffusion`. Returns a description of it."""
+    """A diffusion, with the `settings` of `train_diffusion`. Returns a description of it."""
     estimates = read_estimates(source, features, catalogue, **dialect)
     _check_target(out, source)
     trained = train_diffusion(estimates, progress=progress, **settings)

@@ -140,7 +140,8 @@ def _from_log(
         model = Model(prior, reward, pd.unique(history.actions))
         notes = [
             f"The prior is the one in the file, with {prior.levels} latent levels, for "
-            f"{', '.join(features)}. The rewards are {reward!r}; any noise is estimated from the log."
+            f"{', '.join(features)}. The rewards are {reward!r}"
+            + (", with the noise fitted to the log." if is_gaussian(reward) else ".")
         ]
     model, history, subset = logs.within_reach(model, history, seed)
     return Problem(model, history, features), notes + subset

@@ -125,7 +125,7 @@ def _gaussian(data: Observations, rank: int) -> tuple[np.ndarray, float, bool]:
     unit = np.sqrt(np.mean(left**2))
     if unit <= 1e-12 * np.abs(data.rewards).max():
         raise InputError(
-            "The rewards are constant, or exactly linear in the context: there is no noise to learn."
+            "The rewards are constant or exactly linear in the context: there is no noise to learn."
         )
     groups = group(data._replace(rewards=left / unit))[0]
     evidence = _summarise(groups, Sites(np.ones(len(groups.rewards)), groups.rewards))

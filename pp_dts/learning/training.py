@@ -49,7 +49,7 @@ def train_diffusion(
     seed: int = 0,
     progress: bool | Callable[[str, int, int], None] = True,
 ) -> TrainedDiffusion:
-    """Learn a prior. Its chain says where a catalogue's centre lies, and Σ_1 how its actions differ.
+    """Learn a prior: a chain for where a catalogue's centre lies, and Σ_1 for the spread in it.
 
     Args:
         estimates: many past catalogues, as a list of (K_j, d) arrays: the chain learns their
@@ -108,9 +108,8 @@ def _centres(estimates: Any, needs_spread: bool) -> tuple[np.ndarray, np.ndarray
             )
     points = parts[0] if pooled else np.array([part.mean(0) for part in parts])
     if len(points) < FEWEST:
-        raise InputError(
-            f"Training needs at least {FEWEST} {'rows' if pooled else 'catalogues'}, not {len(points)}."
-        )
+        unit = "rows" if pooled else "catalogues"
+        raise InputError(f"Training needs at least {FEWEST} {unit}, not {len(points)}.")
     deviations = np.vstack([part - part.mean(0) for part in parts])
     if needs_spread and len(deviations) == len(parts):
         raise InputError("Catalogues of one action each do not show Σ_1; give it as spread=.")

@@ -69,7 +69,7 @@ def rank_ecdfs(
     high: np.ndarray,
 ) -> Figure:
     """Each rank distribution less the uniform one. A correct sampler stays in the band."""
-    figure, axes = grid(-(-len(quantities) // 5), min(5, len(quantities)), 2.3, 1.9)
+    figure, axes = grid(-(-len(quantities) // 4), min(4, len(quantities)), 2.3, 1.9)
     for ax, quantity, ecdf in zip(axes.flat, quantities, ecdfs, strict=False):
         ax.fill_between(ranks, low - ranks, high - ranks, color="0.88")
         ax.plot(ranks, ecdf - ranks, color=colour(name))

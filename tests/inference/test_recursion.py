@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import pp_dts as dts
 from pp_dts.model.problems import uniform_history
-from tests import oracles
+from tests import oracles, sleepstudy
 
 
 @pytest.mark.parametrize(("dim", "levels"), [(1, 1), (3, 2), (4, 5)])
@@ -76,3 +76,12 @@ def test_an_empty_history_gives_the_prior_exactly():
     for history in (empty, dts.History([], [], []), None):
         assert_allclose(dts.fit(model, history, "exact").mean(), mean, atol=1e-12)
         assert_allclose(dts.fit(model, history, "exact").covariance(), covariance, atol=1e-12)
+
+
+def test_sleepstudy_matches_lme4():
+    posterior = dts.fit(sleepstudy.model(), sleepstudy.history(), "exact")
+    close = {"rtol": 0, "atol": 1e-5}
+    assert_allclose(posterior.conditional(1).offset, sleepstudy.FIXEF, **close)
+    assert_allclose(posterior.conditional(1).covariance, sleepstudy.VCOV, **close)
+    assert_allclose(posterior.mean(), np.add(sleepstudy.FIXEF, sleepstudy.RANEF), **close)
+    assert_allclose(posterior.action_conditional("308").covariance, sleepstudy.CONDVAR, **close)

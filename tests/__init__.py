@@ -1,0 +1,1 @@
+"""Shared oracles and examples live here; the folders mirror the package."""

@@ -1,0 +1,110 @@
+import copy
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from numpy.testing import assert_allclose
+
+import pp_dts as dts
+from tests.examples import problem
+
+MODEL, HISTORY = problem("LL")
+X = np.array([0.3, -0.5, 1.0])
+
+
+def choices(agent):
+    return [agent.select(X) for _ in range(30)]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda a: a.update(X, 6, 1.0), "action is 6, an unknown action"),
+        (lambda a: a.update(X, 0, np.nan), "reward holds nan"),
+        (lambda a: a.update(np.ones((6, 3)), 0, 1.0), "chosen action's own row"),
+        (lambda a: a.update([X, X], [0, 9], [1, 1]), "actions at row 1 is 9"),
+        (lambda a: a.select(X[:2]), r"shape \(3,\), or \(6, 3\)"),
+        (lambda a: a.select(X, eligible=[]), "eligible is empty"),
+        (lambda a: a.select(X, eligible=[7]), "eligible at row 0 is 7"),
+        (lambda a: a.select(X, eligible=[True] * 6), "not a mask"),
+        (lambda a: a.top_k(X, 3, eligible=[0, 1]), "only 2 actions are eligible"),
+        (lambda a: a.add_actions(["new", 3]), "label 3 2 times"),
+        (lambda a: dts.Agent(MODEL, "nuts"), "not 'nuts'"),
+    ],
+)
+def test_a_refused_call_changes_nothing(call, message):
+    agent, twin = (dts.Agent(MODEL, history=HISTORY) for _ in range(2))
+    with pytest.raises(dts.InputError, match=message):
+        call(agent)
+    assert agent.rounds == len(HISTORY)
+    assert choices(agent) == choices(twin)
+
+
+def test_looking_does_not_change_later_choices():
+    agent, twin = (dts.Agent(MODEL, history=HISTORY) for _ in range(2))
+    agent.propensities(X, eligible=[0, 5])
+    agent.posterior.sample(3)
+    assert choices(copy.deepcopy(agent)) == choices(agent) == choices(twin)
+    assert choices(dts.Agent(MODEL, seed=1)) != choices(dts.Agent(MODEL, seed=2))
+
+
+def test_batched_late_and_shuffled_updates_give_one_posterior():
+    agent, order = dts.Agent(MODEL), np.random.default_rng(0).permutation(60)
+    columns = HISTORY.contexts[order], HISTORY.actions[order], HISTORY.rewards[order]
+    for row in list(zip(*columns, strict=True))[:20]:
+        agent.update(*row)
+    agent.update(*(column[20:] for column in columns))
+    assert_allclose(agent.posterior.mean(), dts.fit(MODEL, HISTORY).mean(), atol=1e-10)
+
+
+def test_added_actions_start_from_the_learned_centre():
+    agent = dts.Agent(MODEL, history=HISTORY)
+    agent.add_actions(["6", 70, "new"])
+    assert_allclose(agent.posterior.mean(["new"]), agent.posterior.mean([5]))
+    assert agent.select(X, eligible={"6"}) == "6"
+    agent.update(X, "new", 100.0)
+    assert agent.select(X) == agent.top_k(np.tile(X, (9, 1)), 2)[0] == "new"
+
+    wider = dts.Model(MODEL.prior, MODEL.reward, [*range(6), "6", 70, "new"])
+    longer = dts.History([*HISTORY.contexts, X], [*HISTORY.actions, "new"], [*HISTORY.rewards, 100])
+    assert_allclose(agent.posterior.mean(), dts.fit(wider, longer).mean(), atol=1e-10)
+
+
+def test_one_parameter_shared_by_all_actions_is_bayesian_linear_regression():
+    model = dts.Model(dts.DiffusionPrior([np.eye(3)] * 2, [0, 0, 1]), dts.Gaussian(), 6)
+    mean = dts.Agent(model, history=HISTORY).posterior.mean()
+    x, y = HISTORY.contexts, HISTORY.rewards
+    assert_allclose(mean, np.tile(np.linalg.solve(np.eye(3) + x.T @ x, x.T @ y), (6, 1)))
+
+
+def test_a_growing_history_does_not_recompile_or_grow_the_state():
+    agent, compiled = dts.Agent(MODEL), []
+
+    def listen(event, *_, **__):
+        compiled.append("backend_compile" in event)
+
+    def play(rounds):
+        for n in rounds:
+            agent.update(X, agent.select(X), 1.0)
+            dts.fit(MODEL, dts.History(np.ones((n, 3)), np.arange(n) % 4, np.ones(n)))
+        return sum(array.nbytes for array in jax.tree.leaves(agent._belief))
+
+    size = play([33])
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    agent.update(np.ones((20_000, 3)), np.zeros(20_000, int), np.ones(20_000))
+    compiled.clear()
+    assert play(range(34, 65)) == size
+    assert not any(compiled)
+    jax.jit(lambda x: x + 1)(1)
+    assert any(compiled)
+    jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def test_a_family_whose_mean_falls_with_the_score_is_refused():
+    class Waiting(dts.RewardFamily):
+        def distribution(self, score):
+            return dist.Exponential(jax.numpy.exp(score))
+
+    with pytest.raises(dts.InputError, match="must rise with the score"):
+        dts.Agent(dts.Model(MODEL.prior, Waiting(), 6))

@@ -1,0 +1,110 @@
+import itertools
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import pp_dts as dts
+from pp_dts.model.problems import uniform_history
+from tests import oracles
+from tests.examples import problem
+
+MODEL = problem("LL")[0]
+
+
+class Always:
+    def __init__(self, action):
+        self.action = action
+
+    def init(self, key, rounds):
+        return ()
+
+    def select(self, state, key, context):
+        return jnp.array(self.action)
+
+    def update(self, state, context, action, reward):
+        return state
+
+
+def test_the_regret_is_equation_2():
+    theta = np.outer(range(6), [1, 0, 0])
+    model = dts.Model(MODEL.prior, dts.Bernoulli(), 6)
+    world = dts.Environment(model, pool=[[0.5, 1, 1]], parameters=theta)
+    result = dts.simulate(world, {"first": Always(0), "best": Always(5)}, rounds=10, runs=2)
+    assert_allclose(result.regret["first"][1], (1 / (1 + np.exp(-2.5)) - 0.5) * np.arange(1, 11))
+    assert not result.regret["best"].any()
+
+
+def test_uniform_choice_has_the_regret_of_the_expected_maximum():
+    model = dts.Model(dts.DiffusionPrior([np.eye(3)], [1, 1]), dts.Gaussian(), 2)
+    row = dts.simulate(dts.Environment(model, pool=np.eye(3)), ["uniform"], 20, 400).table.iloc[0]
+    assert abs(row.regret - 20 / np.sqrt(np.pi)) < 4 * row.standard_error < 2
+
+
+def test_policies_meet_common_problems_and_rank_as_their_knowledge():
+    model = dts.Model(dts.DiffusionPrior([np.eye(3)] * 2, [0.1, 1, 1]), dts.Gaussian(), 50)
+    world, exact = dts.Environment(model, "per-action"), dts.policies.dts(model)
+    dense = type(
+        "Dense",
+        (),
+        {name: staticmethod(getattr(exact, name)) for name in ("init", "select", "update")},
+    )()
+    result = dts.simulate(world, ["oracle", "paper", "lints", "uniform", dense], 100, 20)
+    names = list(result.regret)
+    for better, worse in itertools.pairwise(names[:4]):
+        gap, error = result.difference(worse, better)
+        assert gap > 3 * error
+    assert_allclose(result.regret["Dense"], result.regret["dTS-LL"], atol=1e-9)
+    assert result.plot().axes[0].get_xlabel() == "round"
+
+
+def baseline(policy):
+    return dts.Model(policy.learner.prior, policy.learner.family, policy.actions)
+
+
+def test_hierts2_has_the_posterior_of_dts_ll():
+    model = oracles.random_linear_model(0)
+    history = uniform_history(model, 30, 0, tried=4)
+    ours, theirs = dts.fit(model, history), dts.fit(baseline(dts.policies.hierts2(model)), history)
+    assert_allclose(ours.mean(), theirs.mean(), atol=1e-10)
+    assert_allclose(ours.covariance(), theirs.covariance(), atol=1e-10)
+
+
+def test_baselines_have_the_priors_of_sections_4_1_2_and_4_1_3():
+    first, second = (link.matrix for link in MODEL.prior.links)
+    near, far = first @ first.T, first @ second @ (first @ second).T
+    lints, hierts = dts.policies.lints(MODEL), dts.policies.hierts1(MODEL)
+    assert_allclose(lints.learner.prior.covariances, [np.eye(3) + near + far, 0 * far], atol=1e-12)
+    assert_allclose(hierts.learner.prior.covariances, [np.eye(3) + near, far], atol=1e-12)
+
+
+def test_baselines_get_the_true_moments_of_a_non_linear_prior():
+    model, empty = problem("NN", rounds=0)
+    truth = oracles.published_draws(model, empty, 100_000)[:, 0]
+    prior = dts.policies.glm_ts(model).learner.prior
+    assert_allclose(prior.links[0].offset, truth.mean(0), atol=4 * truth.std(0).max() / 2**7)
+    assert_allclose(prior.covariances[0], np.cov(truth.T), atol=0.06 * truth.var(0).max())
+
+
+def test_linucb_takes_the_highest_bound():
+    theta, x = np.outer([0, 0, 0, 0, 0, 9], [1, 0, 0]), np.array([[1.0, 0, 0]])
+    world = dts.Environment(dts.Model(MODEL.prior, dts.Gaussian(0.01), 6), pool=x, parameters=theta)
+    regret = dts.simulate(world, ["linucb"], 30, 10).regret["LinUCB"]
+    assert regret[:, -1].max() <= 5 * 9  # no action is tried twice before the best one is
+    assert len(set(regret[:, -1])) > 1  # and ties among the untried are broken at random
+
+
+@pytest.mark.parametrize(
+    ("policies", "message"),
+    [
+        ([Always(6)], "outside 0 .. 5"),
+        ([Always(0.5)], "one integer"),
+        (["greedy"], "a policy must be one of"),
+        ([object()], "needs init, select and update"),
+        (["uniform", "uniform"], "one name"),
+    ],
+)
+def test_a_bad_policy_is_named(policies, message):
+    with pytest.raises(dts.InputError, match=message):
+        dts.simulate(dts.Environment(MODEL), policies, 2, 1)

@@ -1,0 +1,137 @@
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pp_dts as dts
+from pp_dts import cli
+from pp_dts.jobs import logs, validate
+from tests import sleepstudy
+
+SLEEP = ["--action", "Subject", "--reward", "Reaction", "--context", "Days"]
+HOSTILE = {308: "<script>alert(1)</script>", 309: "=1+1", 310: r"$\frac$", 330: "007", 331: "NA"}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)
+    frame = sleepstudy.frame()
+    frame.assign(Subject=frame.Subject.map(lambda s: HOSTILE.get(s, s))).to_csv(
+        "log.csv", index=False
+    )
+
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["pp-dts", *arguments])
+        with pytest.raises(SystemExit) as stopped:
+            cli.main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return command
+
+
+def test_validate_on_the_unscaled_sleepstudy_log(run, tmp_path):
+    code, out, _ = run("validate", "--log", "log.csv", *SLEEP, "--out", "out")
+    assert code == 0
+    assert "intercept 24.74, Days 5.922" in out
+    table = pd.read_csv("out/comparison.csv")
+    assert table.verdict.tolist() == ["agrees", "agrees"]
+    assert (table.r_hat < 1.01).all()
+    assert "regret" not in table
+
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "<script" not in page
+    assert "&lt;script&gt;alert(1)" in page
+    assert 'src="data:image/png' in page
+    labels = pd.read_csv("out/actions.csv", dtype=str, keep_default_na=False).action
+    assert {"'=1+1", "007", "NA"} <= set(labels)
+
+    import arviz
+
+    theta = arviz.from_netcdf("out/draws-dTS-LL.nc").posterior["theta"]
+    expected = sleepstudy.FIXEF[1] + sleepstudy.RANEF[3][1]
+    assert theta.sel(action="007", feature="Days").mean() == pytest.approx(expected, abs=0.2)
+
+
+def test_a_prior_from_train_is_used_by_validate(run):
+    assert run("train", "--log", "log.csv", *SLEEP, "--out", "prior")[0] == 0
+    assert dts.DiffusionPrior.load("prior").covariances[0, 1, 1] == pytest.approx(35.07, abs=0.01)
+    assert (
+        "the one in the file" in run("validate", "--log", "log.csv", *SLEEP, "--prior", "prior")[1]
+    )
+    swapped = run("validate", "--log", "log.csv", *SLEEP[:-1], "rownames", "--prior", "prior")
+    assert "The prior is for intercept, Days" in swapped[2]
+
+
+def test_train_on_estimates(run):
+    columns = ["--features", "Reaction,rownames", "--catalogue", "Subject"]
+    code, out, _ = run("train", "--estimates", "log.csv", *columns, "--levels", "3", "--steps", "5")
+    assert (code, "held-out loss" in out) == (0, True)
+    spread = dts.DiffusionPrior.load("prior.safetensors").covariances[0, 1, 1]
+    assert spread == pytest.approx(np.var(range(10), ddof=1))
+
+
+def test_validate_on_an_example_gives_verdicts_and_regrets(run, tmp_path, monkeypatch):
+    examples = validate._examples
+    assert [validate.setting(p.model)[4:] for p in examples(None, None, 0)] == [
+        "LL",
+        "LN",
+        "NL",
+        "NN",
+    ]
+    monkeypatch.setattr(validate, "_examples", lambda *arguments: examples(*arguments)[1:2])
+    assert run("validate")[0] == 0
+    table = pd.read_csv("pp-dts-report/comparison.csv")
+    assert table.verdict.tolist() == ["differs", "agrees"]
+    assert (table.regret > 3 * table.regret_error).all()
+    assert (tmp_path / "pp-dts-report/report.html").read_text(encoding="utf-8").count("<img") == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["validate", "--log", "absent.csv", *SLEEP], "absent.csv does not exist"),
+        (["validate", "--log", "log.csv", *SLEEP[:-1], "Nights"], "no column 'Nights'"),
+        (["validate", "--log", "log.csv"], "--log needs --action"),
+        (["validate", *SLEEP], "needs --log"),
+        (
+            ["validate", "--log", "log.csv", *SLEEP, "--family", "bernoulli"],
+            "line 2, column 'Reaction' is 249.56",
+        ),
+        (["validate", "--family", "gamma"], "--family must be one of"),
+        (["validate", "--out", "log.csv"], "Cannot make the folder"),
+        (["validate", "--prior", "log.csv"], "not a file saved by pp-dts"),
+        (["validate", "--tolerance", "0"], "--tolerance must be"),
+        (["train"], "either --log or --estimates"),
+        (["train", "--log", "log.csv", *SLEEP, "--out", "log.csv"], "is a folder or the input"),
+        (["reproduce", "--figures", "9"], "a figure must be one of"),
+        (["reproduce", "--policy", "absent:policy"], "Cannot import the policy"),
+    ],
+)
+def test_bad_input_is_one_line(run, arguments, message):
+    code, _, error = run(*arguments)
+    assert code == 2
+    assert message in error
+    assert len(error.splitlines()) == 1
+
+
+def test_a_large_log_is_cut_to_a_stated_subset():
+    model = dts.Model(sleepstudy.model().prior, dts.Gaussian(), [f"a{i}" for i in range(1000)])
+    history = dts.History(np.ones((5000, 2)), list(model.actions) * 5, np.arange(5000))
+    small, part, notes = logs.within_reach(model, history, 0)
+    assert set(part.actions) == set(small.actions)
+    assert "199 of its 1,000 actions, and 995 of their 995 rows" in notes[0]
+
+
+def test_help_needs_no_jax_and_calls_change_no_global_setting():
+    script = (
+        "import sys, pp_dts as dts, pp_dts.cli; assert 'jax' not in sys.modules; import jax;"
+        "settings = dict(jax.config.values); [getattr(dts, name) for name in dts.__all__];"
+        "assert not jax.live_arrays();"
+        "model = dts.Model(dts.DiffusionPrior([[[1]]], [1, 1]), dts.Gaussian(), 1);"
+        "assert dts.fit(model).mean().dtype == 'float64' and jax.config.values == settings"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

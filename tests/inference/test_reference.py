@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+import pp_dts as dts
+from pp_dts.inference.diagnostics import diagnose
+from pp_dts.model.problems import uniform_history
+from tests.examples import Binomial, problem, two_modes
+from tests.oracles import sd
+
+
+def assert_close(nuts, other, slack=0.0):
+    assert nuts.converged
+    noise = 4.5 / np.sqrt(min(nuts.diagnostics["ess_bulk"], nuts.diagnostics["ess_tail"]))
+    assert np.abs((nuts.mean() - other.mean()) / sd(other)).max() < noise + slack
+    assert np.abs(sd(nuts) / sd(other) - 1).max() < noise + slack
+
+
+@pytest.mark.parametrize("variances", [(1, 1, 1), (1e-10, 1e-6, 1e10), (1e8, [1e-8, 1, 1e4], 1)])
+def test_nuts_converges_to_the_exact_posterior_at_any_scale(variances):
+    model = dts.Model(
+        dts.DiffusionPrior(problem("LL")[0].prior.links, variances), dts.Gaussian(), 6
+    )
+    history = uniform_history(model, 60, 0, tried=4)
+    assert_close(dts.fit(model, history, "nuts"), dts.fit(model, history))
+
+
+def test_singular_levels_and_thousands_of_untried_actions():
+    model = dts.Model(dts.DiffusionPrior([np.eye(2)] * 2, [[1, 0], 0, 1]), dts.Gaussian(), 2000)
+    history = dts.History([[1, 2], [1, -1], [2, 0]], [1500, 7, 1500], [3, 0, 5])
+    nuts = dts.fit(model, history, "nuts")
+    assert_close(nuts, dts.fit(model, history))
+    assert dict(nuts.draws.theta.sizes) == {"chain": 4, "draw": 1000, "action": 2000, "feature": 2}
+    assert nuts.sample(10, actions=[7]).theta.shape == (1, 10, 1, 2)
+    with pytest.raises(dts.InputError, match="holds 4000"):
+        nuts.sample(4001)
+
+
+def test_the_collapsed_model_and_auto_agree_with_the_full_program():
+    model, history = problem("NL")
+    full = dts.fit(model, history, dts.Nuts(target_ess=2000))
+    assert_close(dts.fit(model, history, dts.Nuts(collapsed=True)), full, slack=0.03)
+    assert_close(full, dts.fit(model, history), slack=0.03)
+
+
+def test_a_users_family_passes_through_program_fit_and_agent():
+    model = dts.Model(problem("LL")[0].prior, Binomial(5), 6)
+    history = uniform_history(model, 60, 0, tried=4)
+    nuts = dts.fit(model, history, "nuts")
+    assert_close(nuts, dts.fit(model, history))
+    assert np.abs((dts.fit(model, history, "paper").mean() - nuts.mean()) / sd(nuts)).mean() < 0.5
+
+    agent = dts.Agent(model, history=history)
+    assert np.abs((agent.posterior.mean() - nuts.mean()) / sd(nuts)).mean() < 0.1
+    with pytest.raises(dts.InputError, match=r"reward is 6, which Binomial\(trials=5\) cannot"):
+        agent.update(np.ones(3), agent.select(np.ones(3)), 6)
+
+
+def test_a_missed_mode_is_no_reference():
+    comparison = dts.compare(*two_modes(), ["auto"], reference=dts.Nuts(attempts=2))
+    assert comparison.reference.diagnostics["r_hat"] > 1.1
+    assert comparison.table.verdict.tolist() == ["no reference"]
+    assert comparison.table.error.isna().all()
+    with pytest.warns(dts.AccuracyWarning, match="NUTS has not converged: R-hat"):
+        dts.fit(*two_modes(), dts.Nuts(attempts=1))
+
+
+def test_stuck_or_divergent_chains_have_not_converged():
+    good = np.random.default_rng(0).normal(size=(4, 1000, 2))
+    assert not diagnose(good, 0).faults()
+    assert diagnose(good, 1).faults() == ["1 transitions diverged"]
+    assert diagnose(good[:, :1].repeat(1000, axis=1), 0).faults()
+
+
+def test_a_problem_too_large_is_refused_with_the_way_round():
+    model = dts.Model(problem("LL")[0].prior, dts.Gaussian(), 1000)
+    history = dts.History(np.ones((1000, 3)), range(1000), np.ones(1000))
+    with pytest.raises(dts.InputError, match=r"3,006 parameters.*limit is 1,500.*collapsed=True"):
+        dts.compare(model, history)
+    with pytest.raises(dts.InputError, match="GiB"):
+        dts.fit(dts.Model(model.prior, model.reward, 10**6), None, "nuts")

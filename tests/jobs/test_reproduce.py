@@ -1,0 +1,94 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from dask.distributed import Client
+
+from pp_dts.jobs import reproduce
+from pp_dts.jobs.experiments import Panel, panels, play
+from pp_dts.jobs.sweep import sweep
+
+ROOT = Path(__file__).parents[2]
+PANEL = Panel("LL", "shared", ("uniform",), actions=5, dim=2, levels=1, rounds=20)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A scheduler and two workers, as separate processes on loopback."""
+    file, processes = tmp_path / "scheduler.json", []
+    common = [
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+        "--scheduler-file",
+        file,
+    ]
+    for role in (["scheduler", "--port", "0"], *[["worker", "--no-nanny", "--nthreads", "1"]] * 2):
+        command = [sys.executable, "-m", "dask", *role, *common]
+        processes.append(subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd=ROOT))
+    try:
+        with Client(scheduler_file=str(file), timeout=90, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=90)
+        yield json.loads(file.read_text())["address"], processes[1]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_sweep_survives_a_killed_worker_and_an_interruption(cluster, tmp_path):
+    (address, worker), started = cluster, []
+
+    def trouble(_, done, total):
+        if done == 2:
+            worker.kill()
+        if done == 9:
+            raise KeyboardInterrupt
+
+    def resume(panel=PANEL, seed=0, runs=12):
+        started.clear()
+        return sweep(
+            [panel], runs, seed, tmp_path, address, None, lambda _, done, __: started.append(done)
+        )[panel]
+
+    with pytest.raises(KeyboardInterrupt):
+        sweep([PANEL], 12, 0, tmp_path, address, None, trouble)
+    next(tmp_path.glob("*/*.json")).write_text('{"settings": ')
+    runs = resume()
+    assert started[0] == 8
+    assert [run["regret"] for run in runs] == [play(PANEL, 0, run) for run in range(12)]
+    assert len({run["regret"]["uniform"][-1] for run in runs}) == 12
+
+    assert resume() == runs
+    assert started == [12]
+    assert resume(seed=1, runs=2)[0]["regret"] != runs[0]["regret"]
+    assert started[0] == 0
+
+
+def test_reproduce_on_a_local_cluster_with_a_policy_of_ones_own(tmp_path, monkeypatch):
+    small = Panel("LL", "shared", ("paper", "uniform"), actions=5, dim=2, levels=1, rounds=50)
+    monkeypatch.setattr(reproduce, "panels", lambda *_: [("setting", small)])
+    monkeypatch.setitem(os.environ, "PYTHONWARNINGS", "ignore")
+    own = "pp_dts.bandit.policies:uniform"
+    table = reproduce.reproduce(tmp_path, ["2"], ["shared"], runs=3, policies=[own], workers=1)
+    regret = table.set_index("policy")
+    assert regret.regret[own] == regret.regret["uniform"]
+    assert regret.less_paper[own] == pytest.approx(regret.regret[own] - regret.regret["dTS-LL"])
+    assert (tmp_path / "figure-2.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_panels_have_the_papers_settings():
+    large, small = panels("2", "shared", False)[0][1], panels("small", "shared", False)[0][1]
+    assert (large.actions, large.rounds, large.ranks, small.ranks) == (
+        10**4,
+        5000,
+        [20, 10, 5, 2],
+        [5, 2],
+    )
+    assert [panel.actions for _, panel in panels("3", "shared", False)][::4] == [10, 50_000]
+    assert len(panels("5", "shared", False)) == 12

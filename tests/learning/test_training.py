@@ -1,0 +1,74 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import pp_dts as dts
+
+
+def centres(prior, draws=4000):
+    return (
+        dts.fit(dts.Model(prior, dts.Gaussian(), 2), None, "paper").sample(draws).centre.values[0]
+    )
+
+
+def test_catalogues_give_a_chain_of_centres_and_a_spread_within(tmp_path):
+    rng = np.random.default_rng(0)
+    true = (
+        [100, -5] + rng.choice([-1, 1], (600, 1)) * [30, 0] + rng.normal(size=(600, 2)) * [3, 0.1]
+    )
+    catalogues = [
+        centre + rng.normal(size=(20 + j % 3, 2)) * [2, 0.05] for j, centre in enumerate(true)
+    ]
+    trained = dts.train_diffusion(catalogues, levels=20, steps=1500, width=32)
+    drawn = centres(trained.prior)
+
+    assert trained.losses.held_out.min() < 0.95 * trained.losses.held_out[0]
+    assert_allclose(np.sqrt(np.diag(trained.prior.covariances[0])), [2, 0.05], rtol=0.03)
+    assert_allclose(drawn.std(0), true.std(0), rtol=0.15)
+    assert (np.abs(drawn[:, 0] - 100) < 15).mean() < 0.05  # a Gaussian would put 38% there
+
+    trained.prior.save(tmp_path / "prior")
+    assert (centres(dts.DiffusionPrior.load(tmp_path / "prior")) == drawn).all()
+    assert (tmp_path / "prior").stat().st_size < 100_000  # the network is kept once
+
+
+def test_every_method_accepts_a_trained_prior():
+    pool = np.random.default_rng(0).normal(size=(200, 2))
+    prior = dts.train_diffusion(pool, levels=3, steps=20, width=8).prior
+    assert_allclose(prior.covariances[0], np.cov(pool.T))
+    history = dts.History([[1, 0], [1, 1]], [0, 1], [2, 1])
+    table = dts.compare(dts.Model(prior, dts.Gaussian(), 2), history).table
+    assert table.verdict[1] == "agrees"
+    assert np.isfinite(table.error[0])
+
+
+def test_a_users_noise_predictor_gives_its_own_distribution():
+    betas = np.linspace(1e-3, 0.1, 200)
+    bars = np.cumprod(1 - betas)
+
+    def perfect(x, step):  # for standardised data N(1, 1)
+        bar = jnp.asarray(bars)[step]
+        return jnp.sqrt(1 - bar) * (x - jnp.sqrt(bar))
+
+    drawn = centres(
+        dts.prior_from_noise_predictor(perfect, betas, 2, 0.0, mean=[10, 0], scale=[2, 3])
+    )
+    assert_allclose(drawn.mean(0), [12, 3], atol=4 * 3 / 4000**0.5)
+    assert_allclose(drawn.std(0), [2, 3], rtol=4 / 8000**0.5)
+
+
+@pytest.mark.parametrize(
+    ("estimates", "message"),
+    [
+        (np.eye(3), "at least 10 rows"),
+        (np.ones((20, 2)), "Column 0 of estimates is constant"),
+        (np.arange(20.0), "a row for each action"),
+        ([np.ones((2, 2)), np.ones((2, 3))], r"estimates\[1\] must have"),
+        (np.arange(40.0).reshape(20, 1, 2), "give it as spread="),
+        (np.full((20, 2), np.nan), "estimates holds nan"),
+    ],
+)
+def test_bad_estimates_are_refused(estimates, message):
+    with pytest.raises(dts.InputError, match=message):
+        dts.train_diffusion(estimates)

@@ -1,0 +1,107 @@
+"""How time and memory grow with K and n, and what the joint posterior of 4.1.1 would cost."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import psutil
+from scipy import linalg
+
+import pp_dts as dts
+from pp_dts.model.problems import paper_prior
+from validation import record
+from validation.timing import apart, peak_megabytes, quickest
+
+DIM = 20
+Row = dict[str, Any]
+
+
+def model_of(actions: int) -> dts.Model:
+    """Section 5's dTS-LL."""
+    return dts.Model(paper_prior(0, DIM, [20, 10, 5, 2]), dts.Gaussian(), actions)
+
+
+def log_of(rounds: int, actions: int, heavy: bool = False) -> dts.History:
+    """A uniform log or, if `heavy`, one in which action 0 has half the rows."""
+    rng = np.random.default_rng(0)
+    chosen = rng.integers(actions, size=rounds) * (np.arange(rounds) % 2 if heavy else 1)
+    return dts.History(rng.uniform(-1, 1, (rounds, DIM)), chosen, rng.normal(size=rounds))
+
+
+def resident() -> float:
+    """Megabytes in use now."""
+    return psutil.Process().memory_info().rss / 1e6
+
+
+def play(agent: dts.Agent, rounds: int) -> None:
+    """Rounds under a shared context."""
+    for context in np.random.default_rng(0).uniform(-1, 1, (rounds, DIM)):
+        agent.update(context, agent.select(context), context[0])
+
+
+def many_actions() -> list[Row]:
+    """5000 rounds of an agent. The memory is the whole process's, with both agents."""
+    calls = {f"{k}": lambda k=k: play(dts.Agent(model_of(k)), 5000) for k in (10**4, 10**6)}
+    times = quickest(calls)  # type: ignore[arg-type]
+    return [
+        {"what": f"agent round, K = {k}", "ms": t / 5, "mb": peak_megabytes()}
+        for k, t in times.items()
+    ]
+
+
+def long_run() -> list[Row]:
+    """An agent with K = 100, after 10⁴ and 10⁵ rounds."""
+    agent, rows = dts.Agent(model_of(100)), []
+    for rounds in (10**4, 10**5):
+        history = log_of(rounds - agent.rounds, 100)
+        agent.update(history.contexts, history.actions, history.rewards)
+        del history
+        ms = quickest({"": lambda: play(agent, 1000)})[""]
+        rows.append({"what": f"agent round, K = 100, n = {rounds}", "ms": ms, "mb": resident()})
+    return rows
+
+
+def large_fits() -> list[Row]:
+    """Exact fits at K = 10⁴, with the peak memory of the process so far."""
+    model, rows = model_of(10**4), []
+    for rounds, heavy in ((10**5, False), (10**6, False), (10**6, True)):
+        call = functools.partial(dts.fit, model, log_of(rounds, 10**4, heavy))
+        what = f"fit, n = {rounds}" + ", half on one action" * heavy
+        rows.append({"what": what, "ms": 1e3 * quickest({"": call}, 2)[""], "mb": peak_megabytes()})
+        del call
+    return rows
+
+
+def refits() -> list[Row]:
+    """Memory in use as a growing history is refitted."""
+    model, rows = model_of(100), []
+    for count in range(1, 221):
+        dts.fit(model, log_of(5000 + 10 * count, 100)).mean()
+        if count in (20, 220):
+            rows.append({"what": f"after {count} refits", "mb": resident()})
+    return rows
+
+
+def joint() -> list[Row]:
+    """One draw of every θ: from the recursion, and from a (dK, dK) precision already in hand."""
+    rows = []
+    for actions in (25, 50, 100, 200):
+        model, history = model_of(actions), log_of(1000, actions)
+        size = actions * DIM
+        precision = np.eye(size) + 1 / size
+
+        def dense(precision: np.ndarray = precision) -> Any:
+            return linalg.solve_triangular(linalg.cholesky(precision), np.ones(len(precision)))
+
+        times = quickest(
+            {"joint": dense, "recursion": lambda m=model, h=history: dts.fit(m, h).sample(1)}
+        )  # type: ignore[misc]
+        rows += [
+            {"what": f"{name} draw, K = {actions}", "ms": 1e3 * t} for name, t in times.items()
+        ]
+    return rows
+
+
+if __name__ == "__main__":
+    parts = many_actions, long_run, large_fits, refits, joint
+    record("speed_scale", [row for part in parts for row in apart(part)])
