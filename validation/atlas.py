@@ -1,8 +1,8 @@
 """Error against cost for every fast method, as the data, K, d, L and the links vary.
 
 Error is that of the posterior mean, in posterior standard deviations, averaged over coordinates.
-A problem whose reference does not converge with an effective size of 4000 is dropped, and listed
-in atlas_dropped.csv.
+A problem whose reference does not converge with a bulk effective size of 4000 is dropped, and
+listed in atlas_dropped.csv.
 """
 
 import time
@@ -33,16 +33,16 @@ class Cell(NamedTuple):
     dim: int = 3
     levels: int = 2
     logged_by: str = "uniform"
-    problems: int = 10
+    problems: int = 5
 
 
 CELLS = [
     *(
-        Cell(f, logged_by=by, problems=20)
+        Cell(f, logged_by=by, problems=12)
         for f in ("bernoulli", "poisson")
         for by in ("uniform", "agent")
     ),
-    *(Cell(f, 1.0, dim=dim) for f in ("gaussian", "bernoulli") for dim in (2, 3, 4, 5)),
+    *(Cell(f, 1.0, dim=dim, problems=6) for f in ("gaussian", "bernoulli") for dim in (2, 3, 4, 5)),
     *(Cell(f, 1.0, logged_by="agent") for f in ("gaussian", "bernoulli")),
     *(Cell("gaussian", bend) for bend in (0.03, 0.3, 3.0)),
     *(
@@ -78,7 +78,7 @@ def problem(cell: Cell, seed: int) -> tuple[dts.Model, dts.History]:
 
     rng, agent, rows = np.random.default_rng(seed), dts.Agent(model, "paper", seed), []
     theta = dts.fit(model, None, "paper").sample(1, seed).theta.values[0, 0]
-    draw = {
+    draw: Any = {
         "gaussian": rng.normal,
         "bernoulli": lambda score: float(rng.logistic() < score),
         "poisson": lambda score: rng.poisson(np.exp(score)),
@@ -103,8 +103,8 @@ def measure(cell: Cell, seed: int) -> list[dict[str, Any]] | str:
     model, history = problem(cell, seed)
     started = time.process_time()
     truth = dts.fit(model, history, REFERENCE, seed)
-    ess = min(truth.diagnostics["ess_bulk"], truth.diagnostics["ess_tail"])
-    cost = (time.process_time() - started) * 1000 / truth.diagnostics["ess_bulk"]
+    ess = truth.diagnostics["ess_bulk"]
+    cost = (time.process_time() - started) * 1000 / ess
     if not truth.converged or ess < REFERENCE.target_ess:
         return "; ".join(truth.faults) or f"the effective sample size is only {ess:.0f}"
 

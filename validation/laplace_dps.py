@@ -14,22 +14,21 @@ from jax import Array
 import pp_dts as dts
 from pp_dts.bandit.thompson import Thompson
 from pp_dts.inference.online import Belief
-from pp_dts.inference.recursion import Evidence, cross, descend, through
+from pp_dts.inference.recursion import Conditional, Evidence, cross, descend, through
 
 
 @jax.jit
 def centres(prior: dts.DiffusionPrior, evidence: Evidence, noise: Array) -> Array:
     """Draws (n, d) from standard normal `noise` (L, n, d), for a trained diffusion prior."""
 
-    def step(alpha_bar: Array, origin: Array, root: Array) -> tuple:
+    def step(alpha_bar: Array, origin: Array, root: Array) -> Conditional:
         stretch = 1 / jnp.sqrt(alpha_bar)
         shift = prior.links[0].mean - stretch * origin
         return cross(through(evidence, stretch * jnp.eye(prior.dim), shift), root)[1]
 
-    schedule = (
-        jnp.stack([getattr(f, name) for f in prior.links]) for name in ("alpha_bar", "origin")
-    )
-    return descend(jax.vmap(step)(*schedule, prior.roots[1:]), prior.links, noise)[1]
+    alpha_bars = jnp.stack([link.alpha_bar for link in prior.links])
+    origins = jnp.stack([link.origin for link in prior.links])
+    return descend(jax.vmap(step)(alpha_bars, origins, prior.roots[1:]), prior.links, noise)[1]
 
 
 def sampler(model: dts.Model, history: dts.History, draws: int, seed: int) -> xr.Dataset:

@@ -51,7 +51,7 @@ def weights() -> pd.DataFrame:
             "moments": dts.Method(chain="moments"),
             "auto": "auto",
         }.items():
-            posterior = dts.fit(two_modes(slope, 0.3), seen(reward), method, seed)  # type: ignore[call-overload]
+            posterior = dts.fit(two_modes(slope, 0.3), seen(reward), method, seed)
             psi = posterior.sample(4000, seed).psi.values[0, :, 0, 0]
             error = abs((psi > 0).mean() - density[grid > 0].sum() / density.sum())
             between = (np.abs(psi) < 0.5).mean() - density[np.abs(grid) < 0.5].sum() / density.sum()

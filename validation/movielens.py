@@ -22,7 +22,7 @@ def factorise() -> tuple[np.ndarray, np.ndarray, float]:
     data = data[data.groupby("movieId")["rating"].transform("size") >= LEAST_RATINGS]
     ids = [pd.factorize(data[column])[0] for column in ("userId", "movieId")]
     ratings, rng = (data["rating"] - data["rating"].mean()).to_numpy(), np.random.default_rng(0)
-    vectors = [rng.normal(0, 0.3, (side.max() + 1, RANK)) for side in ids]
+    vectors: list[np.ndarray] = [rng.normal(0, 0.3, (side.max() + 1, RANK)) for side in ids]
     for side in [0, 1] * 15:
         other = vectors[1 - side][ids[1 - side]]
         gram, pull = np.tile(RIDGE * np.eye(RANK), (len(vectors[side]), 1, 1)), 0 * vectors[side]

@@ -95,7 +95,8 @@ def measure(contexts: str) -> list[dict[str, Any]]:
         return functools.partial(dts.simulate, world, [policy], ROUNDS, 1), ROUNDS
 
     exact = dts.policies.dts(linear)
-    calls = {"NumPy LinTS": (functools.partial(loop, NumpyLinTS(), few), FEW)}
+    calls: dict[str, tuple[Callable[[], Any], int]] = {}
+    calls["NumPy LinTS"] = functools.partial(loop, NumpyLinTS(), few), FEW
     calls["simulate dTS-LL"] = simulation(linear, exact)
     if shared:
         calls["Agent dTS-LL"] = lambda: loop(dts.Agent(linear), CONTEXTS), ROUNDS

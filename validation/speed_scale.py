@@ -41,8 +41,8 @@ def play(agent: dts.Agent, rounds: int) -> None:
 
 def many_actions() -> list[Row]:
     """5000 rounds of an agent. The memory is the whole process's, with both agents."""
-    calls = {f"{k}": lambda k=k: play(dts.Agent(model_of(k)), 5000) for k in (10**4, 10**6)}
-    times = quickest(calls)  # type: ignore[arg-type]
+    calls: Any = {f"{k}": lambda k=k: play(dts.Agent(model_of(k)), 5000) for k in (10**4, 10**6)}
+    times = quickest(calls)
     return [
         {"what": f"agent round, K = {k}", "ms": t / 5, "mb": peak_megabytes()}
         for k, t in times.items()
@@ -93,9 +93,10 @@ def joint() -> list[Row]:
         def dense(precision: np.ndarray = precision) -> Any:
             return linalg.solve_triangular(linalg.cholesky(precision), np.ones(len(precision)))
 
-        times = quickest(
-            {"joint": dense, "recursion": lambda m=model, h=history: dts.fit(m, h).sample(1)}
-        )  # type: ignore[misc]
+        def recursion(model: dts.Model = model, history: dts.History = history) -> Any:
+            return dts.fit(model, history).sample(1)
+
+        times = quickest({"joint": dense, "recursion": recursion})
         rows += [
             {"what": f"{name} draw, K = {actions}", "ms": 1e3 * t} for name, t in times.items()
         ]

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.bandit import checkpoint, policies
-from pp_dts.bandit.calls import compile_calls, pack, seed_data
+from pp_dts.bandit.calls import Calls, compile_calls, pack, seed_data
 from pp_dts.bandit.checkpoint import Snapshot
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.inference import online
 from pp_dts.inference.method import Method
 from pp_dts.inference.posterior import Posterior
 from pp_dts.inference.solve import solve
-from pp_dts.model.actions import Label, label_array
+from pp_dts.model.actions import Actions, Label, label_array
 from pp_dts.model.history import History, Observations
 from pp_dts.model.inputs import check_memory, real_array, whole_number
 from pp_dts.model.model import Model, check_rewards, observe
@@ -40,6 +40,17 @@ class Agent:
     A context is (d,), or (K, d) with one row for each action in the model's order. `eligible`
     is a sequence of labels. `model` includes added actions, and `rounds` counts observations.
     """
+
+    model: Model
+    method: Method
+    rounds: int
+    _actions: Actions
+    _belief: online.Belief
+    _calls: Calls
+    _arrays: list[jax.Array]  # of the policy
+    _key: jax.Array
+    _turns: int
+    _room: int
 
     @float64
     def __init__(
@@ -100,7 +111,7 @@ class Agent:
         context, mask = self._situation(context, eligible)
         count, rows = len(self._actions), self._settle().ledger
         keys = jax.random.split(key_from(self._seed, 7), whole_number(draws, "draws"))
-        chosen = np.asarray(self._calls.count(self._belief, self._arrays, keys, context, mask))
+        chosen = np.asarray(self._calls.repeat(self._belief, self._arrays, keys, context, mask))
         _finite(chosen.min())
 
         # Under one context the untried actions are alike, so they pool their draws.

@@ -20,7 +20,7 @@ class Calls(NamedTuple):
 
     select: Callable[..., tuple[Belief, Array]]
     rank: Callable[..., tuple[Array, Array]]
-    count: Callable[..., Array]
+    repeat: Callable[..., Array]
 
 
 @functools.lru_cache(maxsize=64)
@@ -47,10 +47,10 @@ def compile_calls(structure: Any) -> Calls:
         scores = policy(arrays).scores(belief, draw, context, mask)
         return scores, jax.random.uniform(tie, scores.shape)
 
-    def count(belief: Any, arrays: Any, keys: Any, context: Any, mask: Any) -> Array:
+    def repeat(belief: Any, arrays: Any, keys: Any, context: Any, mask: Any) -> Array:
         return jax.lax.map(lambda key: policy(arrays).select(belief, key, context, mask), keys)
 
-    return Calls(jax.jit(select, donate_argnums=0), jax.jit(rank), jax.jit(count))
+    return Calls(jax.jit(select, donate_argnums=0), jax.jit(rank), jax.jit(repeat))
 
 
 def pack(turn: int, waiting: list[np.ndarray], context: np.ndarray) -> tuple[Any, Any]:

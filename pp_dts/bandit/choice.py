@@ -19,7 +19,11 @@ class Pooled(NamedTuple):
 
     pool: Array
     picks: Array
-    ndim = 2  # type: ignore[misc]
+
+    @property
+    def ndim(self) -> int:
+        """That of the contexts."""
+        return 2
 
     def expand(self) -> Array:
         """One row for each action."""

@@ -111,7 +111,7 @@ def simulate(
 
 @eqx.filter_jit
 def _play(
-    environment: Environment, players: list[_Player], key: Array, run: Array, rounds: int
+    environment: Environment, players: list[_Player], key: Array, run: Any, rounds: int
 ) -> Array:
     """One run, as one scan: each round's regret, (rounds, players)."""
     drawing, starting, playing = jax.random.split(key, 3)

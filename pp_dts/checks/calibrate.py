@@ -222,7 +222,7 @@ def _outcome(
 
     def quantities(theta: Array, centre: Array) -> dict[str, Array]:
         scores = (rows.contexts * theta[rows.actions]).sum(1)
-        parts = {part: theta[watched[part]] for part in ("tried", "untried") if part in watched}
+        parts = {part: theta[slot] for part, slot in watched.items() if part != "other"}
         # Only a quantity that depends on the data can catch a sampler that ignores them.
         parts["log-likelihood"] = model.reward.log_likelihood(scores, rows.rewards).sum()[None]
         if "other" in watched:

@@ -65,7 +65,7 @@ class Comparison:
         label = "NUTS" if self.reference.converged else "NUTS (not converged)"
         sets = {label: read_draws(truth, model, label, 1)} | sets
         parts = {title: {name: get(d) for name, d in sets.items()} for title, get in shown.items()}
-        return overlays(parts, truth["feature"].to_numpy())
+        return overlays(parts, truth["feature"].to_numpy().tolist())
 
     def __repr__(self) -> str:
         shown = [
@@ -128,7 +128,7 @@ def compare(
 
     rows, details = [], []
     for name, sample in samples.items():
-        row = {"verdict": "no reference", "reason": f"NUTS: {'; '.join(reference.faults)}"}
+        row: dict[str, Any] = {"verdict": "no reference", "reason": "; ".join(reference.faults)}
         if reference.converged:
             scores, ratio = _score(sample, truth, data, tolerance, seed)
             row = _summarise(scores) | {"spread_ratio": ratio}
@@ -156,7 +156,7 @@ def _run(
         seconds = time.perf_counter() - started
         return result, {"ran": ran, "seconds": seconds, "first_seconds": seconds}
 
-    chains, times, parts = [], [], {}
+    chains, times, parts = [], [], dict[str, None]()
     for index, seed in enumerate(seeds):
         started = time.perf_counter()
         posterior = fit(model, history, method, seed)
@@ -185,8 +185,8 @@ def _score(
     for part, take in parts.items():
         if (ours := take(sample)) is None or not ours.size:
             continue
-        flat = (values.reshape(len(values), -1) for values in (ours, take(truth)))
-        ours, theirs = standardise(*flat, np.resize(sizes, ours[0].size))
+        ours, theirs = (values.reshape(len(values), -1) for values in (ours, take(truth)))
+        ours, theirs = standardise(ours, theirs, np.resize(sizes, ours.shape[1]))
         if ours.size:
             ratios.append(np.exp(np.log(np.maximum(ours.std(0), 1e-3)).mean()))
             for measure, score in score_part(ours, theirs, rng).items():

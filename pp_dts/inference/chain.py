@@ -143,7 +143,7 @@ def linearise(prior: DiffusionPrior) -> LinearChain:
     it is never part of Σ_1. The draws are seeded alike always, so the result is the prior's own.
     """
     if prior.linear:
-        links = [prior.links[index] for index in range(prior.levels)]
+        links = list(prior.links)
         matrices, offsets = (
             jnp.stack([f.matrix for f in links]),
             jnp.stack([f.offset for f in links]),

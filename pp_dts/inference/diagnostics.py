@@ -36,7 +36,7 @@ def diagnose(values: np.ndarray, divergences: int) -> Diagnostics:
         return Diagnostics(np.inf, 0.0, 0.0, divergences)
     varies = np.ptp(values, axis=(0, 1)) > 1e-13 * np.abs(values).max(axis=(0, 1))
     if not varies.any():
-        return Diagnostics(1.0, *[float(values[..., 0].size)] * 2, divergences)
+        return Diagnostics(1.0, values[..., 0].size, values[..., 0].size, divergences)
     draws = xr.Dataset({"x": (("chain", "draw", "coordinate"), values[..., varies])})
 
     # ArviZ is slow to import and announces its next version; a stuck chain divides by zero.

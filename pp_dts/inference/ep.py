@@ -28,7 +28,7 @@ class Sweep(NamedTuple):
     variance: Array
     change: Array
     step: Array
-    count: Array
+    number: Array
 
 
 def propagate(
@@ -67,13 +67,13 @@ def propagate(
         )
         change = (moved / jnp.where(variance > 0, variance, 1.0)).max() / last.step
         step = jnp.clip(last.step * jnp.where(change > last.change, 0.6, 1.1), 0.1, 1.0)
-        return Sweep(sites, mean, variance, change, step, last.count + 1)
+        return Sweep(sites, mean, variance, change, step, last.number + 1)
 
     zeros = jnp.zeros(len(groups.rewards))
     prior_roots = jnp.hstack([spread, centre.root])
     mean, variance = groups.contexts @ centre.mean, ((groups.contexts @ prior_roots) ** 2).sum(1)
     start = Sweep(Sites(zeros, zeros), mean, variance, *map(jnp.array, (jnp.inf, 1.0, 0)))
-    return jax.lax.while_loop(lambda s: (s.change > TOLERANCE) & (s.count < sweeps), sweep, start)
+    return jax.lax.while_loop(lambda s: (s.change > TOLERANCE) & (s.number < sweeps), sweep, start)
 
 
 def _blend(old: Sites, new: Sites, step: Array) -> Sites:

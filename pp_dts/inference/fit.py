@@ -20,9 +20,9 @@ Data = History | Observations | None
 
 
 @overload
-def fit(
+def fit(  # type: ignore[overload-overlap]
     model: Model, history: Data, method: Literal["nuts"] | Nuts, seed: int = 0
-) -> NutsPosterior: ...  # type: ignore[overload-overlap]
+) -> NutsPosterior: ...
 @overload
 def fit(
     model: Model, history: Data = None, method: str | Method = "auto", seed: int = 0

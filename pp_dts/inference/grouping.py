@@ -34,20 +34,20 @@ class Sites(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """One action's `count` rows; `fetch` gives (contexts, rewards, sites ...) at row numbers."""
+    """One action's `size` rows; `fetch` gives (contexts, rewards, sites ...) at row numbers."""
 
     fetch: Callable[[Array], tuple[Array, ...]]
-    count: Array
+    size: Array
 
     def reduce(self, step: Callable[..., T], start: T) -> T:
         """Fold `step(carry, contexts, ...)` over chunks. Padding rows have zero contexts."""
 
         def body(chunk: Array, carry: T) -> T:
             at = chunk * CHUNK + jnp.arange(CHUNK)
-            contexts, *rest = self.fetch(jnp.minimum(at, self.count - 1))
-            return step(carry, contexts * (at < self.count)[:, None], *rest)
+            contexts, *rest = self.fetch(jnp.minimum(at, self.size - 1))
+            return step(carry, contexts * (at < self.size)[:, None], *rest)
 
-        return jax.lax.fori_loop(0, -(-self.count // CHUNK), body, start)
+        return jax.lax.fori_loop(0, -(-self.size // CHUNK), body, start)
 
 
 def group(data: Observations) -> tuple[Groups, np.ndarray]:

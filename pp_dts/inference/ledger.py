@@ -47,7 +47,7 @@ class Entry(NamedTuple):
 
     raw: Array
     lifted: Array
-    count: Array
+    seen: Array  # observations
 
 
 def empty(actions: int, dim: int, rounds: int) -> Ledger:
@@ -114,7 +114,7 @@ def write(ledger: Ledger, slot: Array, entry: Entry) -> Ledger:
             jax.lax.dynamic_update_index_in_dim(pool[1], entry.lifted[row], at, 1),
         )
 
-    rows = jnp.minimum(entry.count, len(entry.raw))
+    rows = jnp.minimum(entry.seen, len(entry.raw))
     raw, lifted = jax.lax.fori_loop(0, rows, store, (ledger.raw, ledger.lifted))
     return ledger._replace(raw=raw, lifted=lifted)
 
@@ -131,7 +131,7 @@ def extend(entry: Entry, root: Array, raw: Array, lifted: Array) -> Entry:
     """Add one row, given in both forms. `root` is that of Σ_1."""
 
     def append() -> tuple[Array, Array]:
-        here = (jnp.arange(len(root)) == entry.count)[:, None]
+        here = (jnp.arange(len(root)) == entry.seen)[:, None]
         return jnp.where(here, raw, entry.raw), jnp.where(here, lifted, entry.lifted)
 
     def fold() -> tuple[Array, Array]:
@@ -140,7 +140,8 @@ def extend(entry: Entry, root: Array, raw: Array, lifted: Array) -> Entry:
         block = jnp.column_stack(combine(rows[:, :-1], rows[:, -1]))
         return block, lift(block, root)
 
-    return Entry(*jax.lax.cond(entry.count < len(root), append, fold), entry.count + 1)
+    block, lifted_block = jax.lax.cond(entry.seen < len(root), append, fold)
+    return Entry(block, lifted_block, entry.seen + 1)
 
 
 def lift(raw: Array, root: Array) -> Array:
@@ -179,6 +180,6 @@ def inner(first: Any, second: Any) -> Array:
     return functools.reduce(operator.add, (first[j] * second[j] for j in range(len(first))))
 
 
-def as_evidence(rows: Array) -> Evidence:
+def as_evidence(rows: Any) -> Evidence:
     """Split off the last column as the targets."""
     return Evidence(rows[..., :-1], rows[..., -1])

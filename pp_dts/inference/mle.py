@@ -32,7 +32,7 @@ def maximise(family: RewardFamily, rows: Rows, ridge: float, start: Array) -> tu
     """θ̂ of (10) for one action, by damped Newton steps, and whether they converged."""
 
     def evaluate(theta: Array) -> Point:
-        def add(sums: tuple[Array, ...], x: Array, y: Array) -> tuple[Array, ...]:
+        def add(sums: tuple[Array, ...], x: Array, y: Array) -> tuple[Array, Array, Array]:
             scores = x @ theta
             return (
                 sums[0] + family.log_likelihood(scores, y).sum(),

@@ -142,7 +142,7 @@ class Learner(eqx.Module):
     ) -> tuple[Belief, Entry, Array, Array]:
         assert belief.archive is not None
         archive = refit.record(belief.archive, jnp.int32(belief.rounds), slot, context, reward)
-        archive, raw = refit.refit(archive, self.family, self.method.ridge, slot, entry.count + 1)
+        archive, raw = refit.refit(archive, self.family, self.method.ridge, slot, entry.seen + 1)
         lifted = ledger.lift(raw, self.prior.roots[0])
         gram = archive.gram + (lifted.T @ lifted - entry.lifted.T @ entry.lifted)
         evidence = refit.factor(gram)
@@ -151,7 +151,7 @@ class Learner(eqx.Module):
             evidence=None if belief.evidence is None else evidence,
             archive=archive._replace(gram=gram),
         )
-        return belief, Entry(raw, lifted, entry.count + 1), lifted, entry.lifted
+        return belief, Entry(raw, lifted, entry.seen + 1), lifted, entry.lifted
 
 
 start = jax.jit(Learner.init, static_argnums=(2, 3))

@@ -42,7 +42,7 @@ class Nuts:
         chains: by default 4, or 8 under non-linear links, where there may be several modes.
         draws: kept from each chain.
         warmup: steps discarded from each chain.
-        target_ess: run again, for longer, while the effective sample size is below this.
+        target_ess: run again, for longer, while the bulk effective size is below this.
         attempts: runs before giving up. Later ones are re-whitened, more careful and thinned.
         collapsed: for Gaussian rewards, integrate the actions out and sample only the L · d
             latents. That reaches any K and n, but shares (5) and (8) with the recursion.
@@ -113,6 +113,7 @@ class NutsPosterior:
         return dataset(theta[taken][:, :, positions], centre[taken], psi[taken], labels)
 
     def _is_of(self, model: Model, data: Observations) -> bool:
+        ours: Any
         ours, theirs = jax.tree.flatten((self.model, self._data)), jax.tree.flatten((model, data))
         return ours[1] == theirs[1] and all(map(np.array_equal, ours[0], theirs[0]))
 
@@ -208,7 +209,10 @@ def _converge(target: Target, settings: Nuts, key: Array) -> tuple[np.ndarray, D
             results = list(threads.map(_finish_chain, runs))
         whites, values, divergences = map(np.stack, zip(*results, strict=True))
         found = diagnose(values.reshape(chains, settings.draws, -1), int(divergences.sum()))
-        short = max(settings.target_ess, LEAST_ESS) / max(min(found.ess_bulk, found.ess_tail), 1.0)
+        short = max(
+            settings.target_ess / max(found.ess_bulk, 1.0),
+            LEAST_ESS / max(min(found.ess_bulk, found.ess_tail), 1.0),
+        )
         if (short <= 1 and not found.faults()) or not np.isfinite(values).all():
             break
 

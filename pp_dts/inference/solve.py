@@ -59,7 +59,7 @@ def gather(
         return evidence, {"mle_failures": (~converged).sum()}
 
     last = ep.propagate(family, groups, prior.roots[0], matched.centre(), method.sweeps)
-    return summarise(groups, last.sites), {"ep_sweeps": last.count, "ep_change": last.change}
+    return summarise(groups, last.sites), {"ep_sweeps": last.number, "ep_change": last.change}
 
 
 def searches_converged(diagnostics: dict[str, Array]) -> Array:

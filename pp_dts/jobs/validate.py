@@ -1,5 +1,6 @@
 """`pp-dts validate`: judge the fast posteriors against NUTS, play them, and write the report."""
 
+import itertools
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -72,14 +73,11 @@ def validate(
         problem, notes = _from_log(history, reward, log.features, prior, seed)
         problems = [problem]
 
-    def announce(stage: str, index: int, half: int) -> None:
-        progress(stage, 2 * index + (half or source is not None), 2 * len(problems))
-
-    sections = []
-    for index, problem in enumerate(problems):
+    sections, done = [], itertools.count(0 if source is None else 1)
+    for problem in problems:
         section, comparison = _judge(
-            problem, tolerance, seed, lambda s, h, i=index: announce(s, i, h)
-        )  # type: ignore[misc]
+            problem, tolerance, seed, lambda stage: progress(stage, next(done), 2 * len(problems))
+        )
         _write_draws(folder / f"draws-{section.name}.nc", comparison)
         sections.append(section)
 
@@ -148,11 +146,11 @@ def _from_log(
 
 
 def _judge(
-    problem: Problem, tolerance: float, seed: int, announce: Callable[[str, int], None]
+    problem: Problem, tolerance: float, seed: int, announce: Callable[[str], None]
 ) -> tuple[Section, Comparison]:
     model, history, features = problem
     name = setting(model)
-    announce(f"{name}: running NUTS and the fast methods", 0)
+    announce(f"{name}: running NUTS and the fast methods")
     comparison = compare(model, history, ["paper", "auto"], seed, tolerance)
     if features:
         for draws in (comparison.reference.draws, *comparison.draws.values()):
@@ -165,7 +163,7 @@ def _judge(
     if features:
         return section._replace(estimates=_estimates(comparison, history)), comparison
 
-    announce(f"{name}: playing the bandit", 1)
+    announce(f"{name}: playing the bandit")
     exact = name == "dTS-LL"  # there "auto" is the paper's sampler
     players = [
         "paper",

@@ -1,6 +1,6 @@
 """The links f_1 .. f_L of (1), which the paper calls score functions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -73,6 +73,9 @@ class Links(eqx.Module):
 
     def __len__(self) -> int:
         return len(self.places)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, index: int) -> Any:
         kind, row = self.places[index]

@@ -117,7 +117,7 @@ def draw_parameters(prior: DiffusionPrior, key: Array, centre: Array, actions: i
 
 
 def _listed(values: Any, name: str) -> list[Any]:
-    if isinstance(values, str | dict | set) or not np.iterable(values) or not len(values):
+    if isinstance(values, str | dict | set) or not np.iterable(values) or not list(values):
         raise InputError(f"{name} must be a list with an entry for each level, and L at least 1.")
     return list(values)
 

@@ -43,7 +43,7 @@ def unit_gain_prior(
         f.matrix * np.sqrt(3 / dim)
         if linear
         else Network(f.inner, f.outer * np.sqrt(18 / width / dim))
-        for f in (links[index] for index in range(levels))
+        for f in links
     ]
     return DiffusionPrior(scaled, [1.0] * (levels + 1), dim)
 

@@ -32,7 +32,8 @@ def _curves(ax: Any, panel: pd.DataFrame) -> str:
             name += " (wrong rewards)"
         if name == "dTS-LL":
             style = {"label": "dTS-LL (paper = auto)", "color": colour(name)}
-        band(ax, *row.curve, name, linestyle=":" if name == "oracle" else "-", **style)
+        rounds, mean, error = row.curve
+        band(ax, rounds, mean, error, name, linestyle=":" if name == "oracle" else "-", **style)
     ax.set(xlabel="round", ylabel="Bayes regret")
     if panel["regret"].max() > 30 * panel["regret"].min():
         ax.set_yscale("log", nonpositive="mask")

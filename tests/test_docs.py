@@ -1,0 +1,38 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import pp_dts as dts
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    page.name: page.read_text(encoding="utf-8")
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+}
+
+
+@pytest.mark.parametrize(
+    "name", sorted(name for name, text in PAGES.items() if "```python" in text)
+)
+def test_the_examples_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "example"}
+    for block in re.findall(r"```python\n(.*?)```", PAGES[name], re.DOTALL):
+        exec(block, names)
+    assert names["dts"] is dts
+
+
+def test_every_public_name_is_in_the_manual_and_has_a_docstring():
+    for name in dts.__all__:
+        assert f"`{name}" in PAGES["api.md"]
+        assert getattr(dts, name).__doc__
+
+
+def test_links_lead_somewhere():
+    for name, text in PAGES.items():
+        for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
+            assert (ROOT / ("" if name == "README.md" else "docs") / target).exists(), (
+                name,
+                target,
+            )
