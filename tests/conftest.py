@@ -1,6 +1,11 @@
-"""Most of the suite's time is compilation, so ask XLA for less of it. Subprocesses inherit this."""
+"""Most of the suite's time is compilation, so do it lightly and once. Subprocesses inherit this."""
 
 import os
+from pathlib import Path
+
+CACHE = Path(__file__).parents[1] / ".jax_cache"
 
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(CACHE))
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.3")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

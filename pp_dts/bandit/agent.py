@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.bandit import checkpoint, policies
-from pp_dts.bandit.calls import Calls, compile_calls, pack, seed_data
+from pp_dts.bandit.calls import Calls, compile_calls, pack, rides_along, seed_data
 from pp_dts.bandit.checkpoint import Snapshot
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.inference import online
@@ -20,12 +20,13 @@ from pp_dts.inference.posterior import Posterior
 from pp_dts.inference.solve import solve
 from pp_dts.model.actions import Actions, Label, label_array
 from pp_dts.model.history import History, Observations
-from pp_dts.model.inputs import check_memory, real_array, whole_number
+from pp_dts.model.inputs import real_array, whole_number
 from pp_dts.model.model import Model, check_rewards, observe
-from pp_dts.model.rewards import RewardFamily
+from pp_dts.model.rewards import RewardFamily, is_gaussian
 from pp_dts.model.tracing import float64, key_from, padded, to_numpy
 
 FIRST_ROOM = 8192  # rounds; the arrays double from here, and only then is anything recompiled
+SHARPEST = 1e14  # n·xᵀΣ_1x / σ², past which the ledger's variances are mostly rounding
 
 
 class Agent:
@@ -72,7 +73,7 @@ class Agent:
     def select(self, context: Any, eligible: Any = None) -> Label:
         """Draw from the posterior, and return the label of the best action under that draw."""
         context, mask = self._situation(context, eligible)
-        if len(self._waiting) > 1:
+        if len(self._waiting) > rides_along(self.method):
             self._settle()
         self._turns += 1
         packed = pack(self._turns, self._waiting, context)
@@ -141,7 +142,7 @@ class Agent:
             )
         position = self._actions.position(action, "action")
         check_rewards(self._family, rewards[None], lambda _: "reward")
-        self._count(1)
+        self._count(row)
         # It waits for the next choice, so that a round is one compiled call and not two.
         self._waiting.append(np.concatenate([(position, float(rewards)), row]))
         if len(self._waiting) >= online.BATCH:
@@ -209,7 +210,9 @@ class Agent:
             self.model.prior.dim,
         )
         self._waiting: list[np.ndarray] = []
-        self._warned = False
+        self._warned: set[str] = set()
+        noise = vars(self._family)["sigma"] if is_gaussian(self._family) else 1.0
+        self._reach = np.sqrt(np.diag(self.model.prior.covariances[0])) / noise
         arrays, structure = jax.tree.flatten(policies.Thompson(self._learner, None, 0, ""))
         self._arrays, self._calls = list(map(jnp.asarray, arrays)), compile_calls(structure)
 
@@ -241,27 +244,35 @@ class Agent:
 
     @float64
     def _learn(self, data: Observations) -> None:
-        self._count(len(data.rewards))
+        self._count(data.contexts)
         self._belief = online.replay(self._learner, self._settle(), data)
         self._check_particles()
 
     def _check_particles(self) -> None:
         particles = self._belief.cloud
-        if particles is not None and not (self.method.fallback or self._warned) and particles.retry:
-            self._warned = True
-            message = "The agent's particles are degenerate. Use more, or method='auto'."
-            warnings.warn(message, AccuracyWarning, stacklevel=4)
+        if particles is not None and not self.method.fallback and particles.retry:
+            self._warn("The agent's particles are degenerate. Use more, or method='auto'.")
 
-    def _count(self, rounds: int) -> None:
-        if self.rounds + rounds > self._room:
-            self._resize(padded(self.rounds + rounds))
-        self.rounds += rounds
+    def _count(self, contexts: np.ndarray) -> None:
+        """Make room for one context, or for a batch of them."""
+        rounds = self.rounds + contexts.size // self._dim
+        if contexts.size and rounds * (np.abs(contexts) @ self._reach).max() ** 2 > SHARPEST:
+            self._warn(
+                "These contexts make Σ_1 so much wider than the reward noise that the agent's "
+                "choices lose their precision. Rescale the contexts, or narrow Σ_1."
+            )
+        if rounds > self._room:
+            self._resize(padded(rounds))
+        self.rounds = rounds
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            warnings.warn(message, AccuracyWarning, stacklevel=4)
+            self._warned.add(message)
 
     @float64
     def _resize(self, room: int) -> None:
-        count, dim = len(self.model.actions), self.model.prior.dim
-        rows = room if self.method.rewards == "mle" else min(room, padded(count) * dim)
-        check_memory(rows * dim, "The agent's evidence", "Use fewer actions or features")
+        count = len(self._actions)
         self._belief, self._room = online.enlarge(self._learner, self._belief, count, room), room
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from pp_dts.bandit.thompson import Thompson
+from pp_dts.inference.method import Method
 from pp_dts.inference.online import Belief
 from pp_dts.model.history import Observations
 from pp_dts.model.tracing import key_from
@@ -21,6 +22,11 @@ class Calls(NamedTuple):
     select: Callable[..., tuple[Belief, Array]]
     rank: Callable[..., tuple[Array, Array]]
     repeat: Callable[..., Array]
+
+
+def rides_along(method: Method) -> bool:
+    """Whether `select` also takes an update. Others cost more to compile again than to call."""
+    return method.rewards == "exact" and method.chain != "particles"
 
 
 @functools.lru_cache(maxsize=64)
@@ -38,7 +44,8 @@ def compile_calls(structure: Any) -> Calls:
         number, waiting, action = jnp.uint32(packet[:3])
         row, shared = jnp.split(packet[4:], 2)
         last = Observations(row[None], jnp.int32(action)[None], packet[3:4])
-        belief = policy(arrays).learner.replay(belief, last, jnp.int32(waiting))
+        if rides_along(policy(arrays).learner.method):
+            belief = policy(arrays).learner.replay(belief, last, jnp.int32(waiting))
         context = shared if contexts is None else contexts
         return belief, policy(arrays).select(belief, turn(seed, number), context, mask)
 

@@ -18,6 +18,7 @@ from pp_dts.inference.recursion import (
     descend,
     marginalise,
 )
+from pp_dts.model.inputs import check_memory
 from pp_dts.model.links import Links
 from pp_dts.model.prior import DiffusionPrior, draw_latents
 from pp_dts.model.tracing import float64, key_from, to_numpy
@@ -124,6 +125,8 @@ _MATCHED: dict[int, tuple[LinearChain, Normal]] = {}
 def match(prior: DiffusionPrior) -> tuple[LinearChain, Normal]:
     """`linearise`, and the centre's prior under it, worked out once for each prior."""
     if id(prior) not in _MATCHED:
+        floats = 0 if prior.linear else MOMENT_DRAWS * prior.levels * prior.dim
+        check_memory(floats, "The prior's draws", "Use fewer levels or features")
         _MATCHED[id(prior)] = to_numpy(_match(prior))
         weakref.finalize(prior, _MATCHED.pop, id(prior), None)
     return _MATCHED[id(prior)]

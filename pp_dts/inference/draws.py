@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from pp_dts.model.inputs import check_memory
 from pp_dts.model.model import Model
 
+FEWER_ACTIONS = "Ask for some of the actions with actions=[...]"
 DIMS = {
     "theta": ("chain", "draw", "action", "feature"),
     "centre": ("chain", "draw", "feature"),
@@ -31,5 +33,6 @@ def dataset(theta: np.ndarray, centre: np.ndarray, psi: np.ndarray, labels: Any)
 def chosen(model: Model, actions: Any) -> np.ndarray:
     """The positions of the labels in `actions`, or of every action if that is None."""
     if actions is None:
+        check_memory(len(model.actions) * model.prior.dim, "A row for every action", FEWER_ACTIONS)
         return np.arange(len(model.actions))
     return model.actions.positions(actions, "actions")

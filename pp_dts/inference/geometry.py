@@ -135,9 +135,12 @@ def dispersed(target: Target, key: Array, mode: np.ndarray, root: np.ndarray, ch
         positions = mode + starts @ root.T
         positions[:, : levels.shape[1]] = levels
         starts = np.linalg.solve(root, (positions - mode).T).T
-    for start in starts:  # a start where the density overflows could never move
+    # A start where the density overflows could never move. Short of that, one is brought nearer
+    # only if there can be no other mode for it to lose.
+    ceiling = _potential(target, mode) + 1e8 if target.model.prior.linear else 1e100
+    for start in starts:
         for _ in range(60):
-            if _potential(target, mode + root @ start) < 1e8 + _potential(target, mode):
+            if _potential(target, mode + root @ start) < ceiling:
                 break
             start /= 2
     return starts

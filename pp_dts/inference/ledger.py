@@ -21,6 +21,7 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from pp_dts.inference.recursion import Evidence, combine
+from pp_dts.model.inputs import check_memory
 from pp_dts.model.tracing import padded
 
 STRIDE = 512  # rows scored at a time, so that a round's cost follows the rows in use
@@ -58,6 +59,7 @@ def empty(actions: int, dim: int, rounds: int) -> Ledger:
 
     width = padded(actions)
     slots, rows = room(min(width, rounds)), room(min(width * dim, rounds) + 1)
+    check_memory(max(width, rows * dim), "An agent's record", "Use fewer actions or features")
     return Ledger(
         raw=jnp.zeros((rows, dim + 1)),
         lifted=jnp.zeros((dim + 1, rows)),

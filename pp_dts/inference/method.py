@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import KW_ONLY, dataclass
 
 from pp_dts.errors import InputError
-from pp_dts.model.inputs import one_of, positive_number, whole_number
+from pp_dts.model.inputs import check_memory, one_of, positive_number, whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.rewards import is_gaussian
 
@@ -77,6 +77,9 @@ def resolve(method: str | Method, model: Model) -> Method:
             "A link that is a function has no exact closed form. Give a linear link as a matrix "
             "or an Affine, or use method='auto'."
         )
+    if chain in ("auto", "particles"):
+        floats = method.particles * model.prior.levels * model.prior.dim
+        check_memory(floats, "The particles", "Use fewer particles")
     return dataclasses.replace(
         method,
         rewards={"auto": "ep", "paper": "mle"}.get(rewards, rewards),

@@ -13,7 +13,7 @@ from jax import Array
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.inference import ep
 from pp_dts.inference.chain import GaussianLatents, Normal
-from pp_dts.inference.draws import chosen, dataset
+from pp_dts.inference.draws import FEWER_ACTIONS, chosen, dataset
 from pp_dts.inference.grouping import slots_of
 from pp_dts.inference.method import Method
 from pp_dts.inference.particles import Particles, least_ess
@@ -23,8 +23,6 @@ from pp_dts.model.inputs import check_memory, whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.tracing import float64, key_from, to_numpy
 
-FEWER_ACTIONS = "Ask for some of the actions with actions=[...]"
-
 
 class Posterior:
     """The result of `fit` with a fast method, or `Agent.posterior`.
@@ -33,7 +31,7 @@ class Posterior:
         model: the model.
         method: the `Method` that ran, with "auto" and "paper" resolved.
         monte_carlo: whether `mean` and `covariance` are Monte Carlo estimates.
-        converged: False if a search did not finish or the particles are degenerate.
+        converged: False if a search did not finish or the particles in use are degenerate.
         diagnostics: those of the parts that ran, such as `ep_sweeps` and `particle_ess`.
     """
 

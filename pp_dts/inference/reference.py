@@ -45,7 +45,7 @@ class Nuts:
         target_ess: run again, for longer, while the bulk effective size is below this.
         attempts: runs before giving up. Later ones are re-whitened, more careful and thinned.
         collapsed: for Gaussian rewards, integrate the actions out and sample only the L · d
-            latents. That reaches any K and n, but shares (5) and (8) with the recursion.
+            latents. That reaches any n, but shares (5) and (8) with the recursion.
     """
 
     chains: int | None = None
@@ -149,7 +149,7 @@ def check_size(model: Model, data: Observations, settings: Nuts) -> None:
                 f"and the limit is {limit:,}. {remedy}."
             )
     floats = _chains(model, settings) * settings.draws * len(model.actions) * prior.dim
-    check_memory(floats, "The draws of NUTS", "Leave untried actions out of the model")
+    check_memory(floats, "The draws of NUTS", "Use fewer actions or draws")
 
 
 def run_nuts(model: Model, data: Observations, settings: Nuts, seed: int) -> NutsPosterior:

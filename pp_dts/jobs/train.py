@@ -19,7 +19,8 @@ def from_log(out: Path, source: dict[str, Any], family: str | None, progress: Pr
     _check_target(out, source["source"])
     progress("Learning the prior", 0, 1)
     learned = empirical_bayes(history, reward)
-    save_prior(out, learned.prior, log.features)
+    origin = {"family": type(reward).__name__.lower()} | vars(learned.model.reward)
+    save_prior(out, learned.prior, features=log.features, **origin)
     return "\n".join(logs.describe(learned, log.features))
 
 
@@ -36,7 +37,7 @@ def from_estimates(
     estimates = read_estimates(source, features, catalogue, **dialect)
     _check_target(out, source)
     trained = train_diffusion(estimates, progress=progress, **settings)
-    save_prior(out, trained.prior)
+    save_prior(out, trained.prior, features=features)
     losses = trained.losses["held_out"]
     return (
         f"The held-out loss is {losses.min():.4f}, against {losses[0]:.4f} for a fitted Gaussian."

@@ -31,6 +31,7 @@ from pp_dts.report.tables import as_csv
 
 DIM, LEVELS, ACTIONS, TRIED, LOGGED = 3, 2, 20, 15, 120  # the examples
 ROUNDS, RUNS = 500, 40  # of their bandits
+OUTPUTS = ("report.html", "comparison.csv", "actions.csv", "draws-*.nc")
 
 
 class Problem(NamedTuple):
@@ -60,15 +61,18 @@ def validate(
     """Write the report to `out`. `source` holds the arguments of `read_log`, if there is a log."""
     positive_number(tolerance, "--tolerance")
     whole_number(seed, "--seed", least=0)
-    prior, trained_on = load_prior(prior_file) if prior_file else (None, None)
+    prior, origin = load_prior(prior_file) if prior_file else (None, {})
+    if family and origin.get("family", family.lower()) != family.lower():
+        raise InputError(f"--family is {family}, but the prior is for {origin['family']} rewards.")
+    family = family or origin.get("family")
     if source is None:
-        problems, notes = _examples(prior, family, seed), list[str]()
-        folder = make_folder(out)
+        problems, notes = _examples(prior, family, origin.get("sigma", 1.0), seed), list[str]()
+        folder = _output_folder(out, prior_file)
     else:
         log, history = logs.read(source, reward := logs.family_named(family))
         if prior is not None:
-            _check_features(prior, trained_on, log.features)
-        folder = make_folder(out)
+            _check_features(prior, origin, log.features)
+        folder = _output_folder(out, prior_file, source["source"])
         progress("Learning the prior", 0, 2)
         problem, notes = _from_log(history, reward, log.features, prior, seed)
         problems = [problem]
@@ -105,18 +109,35 @@ def validate(
     return Validation(table[[column for column in shown if column in table]], notes)
 
 
-def _examples(prior: DiffusionPrior | None, family: str | None, seed: int) -> list[Problem]:
+def _output_folder(out: str | os.PathLike[str], *inputs: Any) -> Path:
+    folder = make_folder(out)
+    given = [Path(file).expanduser() for file in inputs if isinstance(file, str | os.PathLike)]
+    for written in (file for pattern in OUTPUTS for file in folder.glob(pattern)):
+        if any(map(written.samefile, given)):
+            raise InputError(f"The results would overwrite {written}; choose another --out.")
+    return folder
+
+
+def _examples(
+    prior: DiffusionPrior | None, family: str | None, sigma: float, seed: int
+) -> list[Problem]:
     priors = (
         [prior] if prior else [unit_gain_prior(seed, DIM, LEVELS, kind) for kind in (True, False)]
     )
-    rewards = [logs.family_named(family)] if family else [Gaussian(1.0), Bernoulli()]
+    rewards = [logs.family_named(family)] if family else [Gaussian(), Bernoulli()]
+    rewards = [Gaussian(sigma) if is_gaussian(reward) else reward for reward in rewards]
     models = [Model(prior, reward, ACTIONS) for prior in priors for reward in rewards]
     return [Problem(model, uniform_history(model, LOGGED, seed, TRIED)) for model in models]
 
 
-def _check_features(prior: DiffusionPrior, trained_on: Any, features: tuple[str, ...]) -> None:
-    renamed = trained_on is not None and list(map(plain, trained_on)) != list(map(plain, features))
-    if prior.dim != len(features) or renamed:
+def _check_features(
+    prior: DiffusionPrior, origin: dict[str, Any], features: tuple[str, ...]
+) -> None:
+    trained_on = origin.get("features") or []
+    old, new = list(map(plain, trained_on)), list(map(plain, features))
+    # A log's columns must be the same ones. Estimates may be named freely, but not be reordered.
+    moved = any(name in old and old.index(name) != place for place, name in enumerate(new))
+    if prior.dim != len(features) or moved or ("family" in origin and old != new):
         raise InputError(
             f"The prior is for {', '.join(trained_on) if trained_on else f'{prior.dim} features'}, "
             f"but the log's are {', '.join(features)}. Check --context and --no-intercept."

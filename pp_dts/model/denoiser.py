@@ -50,5 +50,8 @@ class Denoiser(eqx.Module):
 
     def __call__(self, psi: Array) -> Array:
         x = (psi - self.origin) / self.scale
-        noise = self.beta / jnp.sqrt(1 - self.alpha_bar) * self.predictor(x, self.step)
+        predicted = self.predictor(x, self.step)
+        if jnp.shape(predicted) != x.shape:
+            raise ValueError(f"the noise predictor returned the shape {jnp.shape(predicted)}")
+        noise = self.beta / jnp.sqrt(1 - self.alpha_bar) * predicted
         return self.mean + self.scale * (x - noise) / jnp.sqrt(1 - self.beta)

@@ -65,7 +65,7 @@ class Links(eqx.Module):
             stacks.setdefault(kind, []).append(arrays)
             places.append((list(stacks).index(kind), len(stacks[kind]) - 1))
         self.weights = tuple(
-            tuple(frozen(np.stack(arrays)) for arrays in zip(*stack, strict=True))
+            tuple(_stack(arrays) for arrays in zip(*stack, strict=True))
             for stack in stacks.values()
         )
         self.kinds = tuple(skeleton for skeleton, _ in stacks)
@@ -79,17 +79,23 @@ class Links(eqx.Module):
 
     def __getitem__(self, index: int) -> Any:
         kind, row = self.places[index]
-        return self.kinds[kind].fill([stack[row] for stack in self.weights[kind]])
+        return self.kinds[kind].fill([stack[row % len(stack)] for stack in self.weights[kind]])
 
     def __call__(self, index: Any, psi: Array) -> Array:
         """Apply `self[index]`, for an index that may be traced, to a batch psi of shape (n, d)."""
         kind, row = jnp.asarray(self.places)[index]
 
         def branch(skeleton: Skeleton, stacks: tuple[Any, ...]) -> Link:
-            link = skeleton.fill([jnp.asarray(stack)[row] for stack in stacks])
+            link = skeleton.fill([jnp.asarray(stack)[row % len(stack)] for stack in stacks])
             return jax.vmap(lambda one: jnp.asarray(link(one), psi.dtype))
 
         return jax.lax.switch(kind, list(map(branch, self.kinds, self.weights)), psi)
+
+
+def _stack(arrays: Sequence[Any]) -> np.ndarray:
+    """A copy with a row for each link, or just one row if they all share an array."""
+    shared = all(array is arrays[0] or np.array_equal(array, arrays[0]) for array in arrays)
+    return frozen(np.stack(arrays[:1] if shared else arrays))
 
 
 def as_link(link: Any, name: str) -> Link:
@@ -111,11 +117,14 @@ def probe(link: Link, points: np.ndarray, name: str) -> np.ndarray:
         values = points @ link.matrix.T + link.offset
     else:
         try:
+            # Its own arrays will be traced too, such as the step that a noise predictor is given.
+            arrays, skeleton = split_arrays(link)
+            jax.eval_shape(lambda own, psi: skeleton.fill(own)(psi), arrays, points[0])
             values = np.asarray(jax.vmap(lambda psi: jnp.asarray(link(psi)))(jnp.asarray(points)))
         except Exception as error:
             raise InputError(
                 f"{name} failed on a vector of shape ({dim},). A link must be written with "
-                f"jax.numpy and be traceable. {type(error).__name__}: {error}"
+                f"jax.numpy, tables included, and be traceable. {type(error).__name__}: {error}"
             ) from error
     if values.shape != points.shape or np.iscomplexobj(values):
         raise InputError(

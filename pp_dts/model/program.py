@@ -10,6 +10,7 @@ from jax import Array
 from pp_dts.model.history import History, Observations
 from pp_dts.model.model import Model, observe
 from pp_dts.model.prior import DiffusionPrior
+from pp_dts.model.rewards import as_outcomes
 
 
 def program(
@@ -28,9 +29,9 @@ def program(
         theta = gaussian("theta", centre, model.prior, 1)
 
     scores = jnp.sum(contexts * theta[actions], axis=-1)
-    given = jnp.asarray(rewards) if observed else None
+    reward = model.reward.distribution(scores)
     with numpyro.plate("round", len(scores)) if len(scores) else nullcontext():
-        numpyro.sample("reward", model.reward.distribution(scores), obs=given)
+        numpyro.sample("reward", reward, obs=as_outcomes(reward, rewards) if observed else None)
 
 
 def latents(prior: DiffusionPrior) -> Array:

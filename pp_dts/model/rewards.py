@@ -21,13 +21,22 @@ class RewardFamily(abc.ABC):
     work elementwise on arrays of any shape. For a bandit, the mean must rise with the score.
     """
 
+    __slots__ = ("_parts",)
+
     def __init_subclass__(cls) -> None:
+        """Make it a pytree whose leaves are its arrays, so new values need no new compiling."""
+
+        def flatten(family: RewardFamily) -> Any:
+            # JAX may put anything in a leaf's place, so a rebuilt family remembers its split.
+            return getattr(family, "_parts", None) or split_arrays(vars(family))
+
         def unflatten(skeleton: Skeleton, arrays: Sequence[Any]) -> RewardFamily:
-            family = object.__new__(cls)
+            family: Any = object.__new__(cls)
             vars(family).update(skeleton.fill(arrays))
+            family._parts = list(arrays), skeleton
             return family
 
-        jax.tree_util.register_pytree_node(cls, lambda self: split_arrays(vars(self)), unflatten)
+        jax.tree_util.register_pytree_node(cls, flatten, unflatten)
 
     @abc.abstractmethod
     def distribution(self, score: Array) -> dist.Distribution:
@@ -39,7 +48,8 @@ class RewardFamily(abc.ABC):
 
     def log_likelihood(self, score: Array, reward: Array) -> Array:
         """The log probability of the reward, up to a term that is free of the score."""
-        return self.distribution(score).log_prob(reward)
+        distribution = self.distribution(score)
+        return distribution.log_prob(as_outcomes(distribution, reward))
 
     def allows(self, rewards: np.ndarray) -> np.ndarray:
         """Which of these rewards can occur."""
@@ -94,6 +104,11 @@ FAMILIES: dict[str, type[RewardFamily]] = {
     "bernoulli": Bernoulli,
     "poisson": Poisson,
 }
+
+
+def as_outcomes(distribution: dist.Distribution, rewards: Array) -> Array:
+    """Rewards are kept as floats, but a discrete distribution may index by them."""
+    return jnp.asarray(rewards).astype(int if distribution.support.is_discrete else float)
 
 
 def is_gaussian(family: RewardFamily) -> bool:

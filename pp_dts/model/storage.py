@@ -40,17 +40,19 @@ class _Foreign(Exception):
 
 
 @float64
-def save_prior(path: str | os.PathLike[str], prior: DiffusionPrior, features: Any = None) -> None:
-    """Write a prior, with the names of the log's columns that it was learned from, if any."""
+def save_prior(path: str | os.PathLike[str], prior: DiffusionPrior, **origin: Any) -> None:
+    """Write a prior, with what is known of its `origin`: `features`, `family` and `sigma`."""
     description, arrays = describe_prior(prior)
-    checkpoints.write(path, "prior", description | {"features": features}, arrays)
+    checkpoints.write(path, "prior", description | origin, arrays)
 
 
 @float64
-def load_prior(path: str | os.PathLike[str], links: Any = None) -> tuple[DiffusionPrior, Any]:
-    """Read a prior and those names."""
+def load_prior(
+    path: str | os.PathLike[str], links: Any = None
+) -> tuple[DiffusionPrior, Description]:
+    """Read a prior, and a description that holds its origin."""
     description, arrays = checkpoints.read(path, "prior")
-    return restore_prior(description, arrays, links), description["features"]
+    return restore_prior(description, arrays, links), description
 
 
 def describe_prior(prior: DiffusionPrior) -> tuple[Description, Arrays]:

@@ -108,3 +108,8 @@ def test_a_family_whose_mean_falls_with_the_score_is_refused():
 
     with pytest.raises(dts.InputError, match="must rise with the score"):
         dts.Agent(dts.Model(MODEL.prior, Waiting(), 6))
+
+
+def test_contexts_too_large_for_precise_choices_warn():
+    with pytest.warns(dts.AccuracyWarning, match="Rescale the contexts"):
+        dts.Agent(MODEL).update([1.7e9, 1, 1], 0, 1.0)

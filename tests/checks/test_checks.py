@@ -21,7 +21,9 @@ def judge(reference, *methods, **settings):
 def test_a_correct_sampler_agrees_and_sticky_draws_are_not_held_against_one(reference):
     comparison = judge(reference, "exact", faults.correct, faults.sticky)
     assert comparison.table.verdict.tolist() == ["agrees", "agrees", "inconclusive"]
-    assert (comparison.table.distance < 2 * comparison.table.distance_floor).all()
+    distances, floors = comparison.table.distance, comparison.table.distance_floor
+    assert (distances < 2 * floors)[:2].all()
+    assert floors[2] > 3 * floors[1]
     assert len(comparison.plot().axes) == 12
 
 

@@ -64,6 +64,14 @@ def test_a_prior_from_train_is_used_by_validate(run):
     )
     swapped = run("validate", "--log", "log.csv", *SLEEP[:-1], "rownames", "--prior", "prior")
     assert "The prior is for intercept, Days" in swapped[2]
+    assert (
+        "is for gaussian rewards" in run("validate", "--prior", "prior", "--family", "poisson")[2]
+    )
+
+
+def test_the_log_is_never_overwritten(run, tmp_path):
+    (tmp_path / "log.csv").rename("actions.csv")
+    assert "would overwrite" in run("validate", "--log", "actions.csv", *SLEEP, "--out", ".")[2]
 
 
 def test_train_on_estimates(run):
@@ -72,11 +80,23 @@ def test_train_on_estimates(run):
     assert (code, "held-out loss" in out) == (0, True)
     spread = dts.DiffusionPrior.load("prior.safetensors").covariances[0, 1, 1]
     assert spread == pytest.approx(np.var(range(10), ddof=1))
+    shifted = run(
+        "validate",
+        "--log",
+        "log.csv",
+        *SLEEP[:3],
+        "Days",
+        "--context",
+        "Reaction",
+        "--prior",
+        "prior.safetensors",
+    )
+    assert "The prior is for Reaction, rownames" in shifted[2]
 
 
 def test_validate_on_an_example_gives_verdicts_and_regrets(run, tmp_path, monkeypatch):
     examples = validate._examples
-    assert [validate.setting(p.model)[4:] for p in examples(None, None, 0)] == [
+    assert [validate.setting(p.model)[4:] for p in examples(None, None, 1.0, 0)] == [
         "LL",
         "LN",
         "NL",

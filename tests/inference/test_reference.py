@@ -64,6 +64,14 @@ def test_a_missed_mode_is_no_reference():
         dts.fit(*two_modes(), dts.Nuts(attempts=1))
 
 
+def test_starts_stay_dispersed_under_very_sharp_data():
+    model = two_modes()[0]
+    model = dts.Model(dts.DiffusionPrior(model.prior.links, [1e-12, 1.0], 2), dts.Gaussian(1e-5), 3)
+    with pytest.warns(dts.AccuracyWarning, match="NUTS has not converged: R-hat"):
+        sides = dts.fit(model, two_modes()[1], dts.Nuts(attempts=1)).draws.psi[:, -1, 0, 0] > 0
+    assert 0 < sides.sum() < 8
+
+
 def test_stuck_or_divergent_chains_have_not_converged():
     good = np.random.default_rng(0).normal(size=(4, 1000, 2))
     assert not diagnose(good, 0).faults()

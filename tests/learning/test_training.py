@@ -31,6 +31,7 @@ def test_catalogues_give_a_chain_of_centres_and_a_spread_within(tmp_path):
     trained.prior.save(tmp_path / "prior")
     assert (centres(dts.DiffusionPrior.load(tmp_path / "prior")) == drawn).all()
     assert (tmp_path / "prior").stat().st_size < 100_000  # the network is kept once
+    assert max(len(stack) for stack in trained.prior.links.weights[0][:7]) == 1
 
 
 def test_every_method_accepts_a_trained_prior():

@@ -36,6 +36,16 @@ REFUSED = {
     r"covariances\[0\] is not symmetric": lambda: prior(spread=[[1, 0.5], [0, 1]]),
     "one entry more than links": lambda: dts.DiffusionPrior([EYE], [1.0]),
     "links must be a list": lambda: dts.DiffusionPrior([], [1.0]),
+    "not one matrix": lambda: dts.DiffusionPrior([EYE], EYE),
+    "tables included": lambda: dts.prior_from_noise_predictor(
+        lambda x, t: EYE[0][t] * x, [0.1], 2, 0
+    ),
+    "predictor returned the shape": lambda: dts.prior_from_noise_predictor(
+        lambda x, t: 0.0, [0.1], 2, 0
+    ),
+    "The particles would take": lambda: fit(method=dts.Method(chain="particles", particles=10**9)),
+    "An agent's record would take": lambda: dts.Agent(dts.Model(prior(), dts.Gaussian(), 10**9)),
+    "every action would take": lambda: dts.fit(dts.Model(prior(), dts.Gaussian(), 10**9)).mean(),
     "sigma must be one number above zero": lambda: dts.Gaussian(0),
     "reward must be a RewardFamily": lambda: dts.Model(prior(), dts.Gaussian, 3),
     "actions must be a whole number": lambda: dts.Model(prior(), dts.Gaussian(), 0),

@@ -56,3 +56,21 @@ def test_render_model_draws_the_chain():
     source = numpyro.render_model(dts.program, model_args=problem("NL")).source
     for edge in ("psi_2 -> psi_1", "psi_1 -> centre", "theta -> reward"):
         assert edge in source
+
+
+def test_a_family_that_indexes_by_the_reward():
+    class Stars(dts.RewardFamily):
+        def distribution(self, score):
+            return numpyro.distributions.OrderedLogistic(score, np.array([-1.0, 1.0]))
+
+    model, history = (
+        dts.Model(dts.DiffusionPrior([[[1]]], [1, 1]), Stars(), 1),
+        dts.History([[1]], [0], [2]),
+    )
+    found = log_density(
+        dts.program, (model, history), {}, {"psi_1": np.zeros(1), "theta": np.zeros((1, 1))}
+    )[0]
+    assert found == pytest.approx(2 * stats.norm.logpdf(0) + stats.logistic.logsf(1), abs=1e-5)
+    grid = np.linspace(-10, 10, 2001)
+    mean = np.average(grid, weights=np.exp(-(grid**2) / 4) * stats.logistic.cdf(grid - 1))
+    assert dts.fit(model, history).mean()[0, 0] == pytest.approx(mean, abs=1e-3)
