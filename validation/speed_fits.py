@@ -22,7 +22,7 @@ from validation import record
 from validation.atlas import Cell, problem
 from validation.timing import quickest, seconds
 
-PROBLEMS = 20
+PROBLEMS = 10  # of each family
 
 
 @jax.jit

@@ -39,7 +39,7 @@ def latents(prior: DiffusionPrior) -> Array:
     mean = jnp.zeros(prior.dim)
     for level in range(prior.levels, 0, -1):
         psi = gaussian(f"psi_{level}", mean, prior, level + 1)
-        mean = jnp.asarray(prior.links[level - 1](psi), psi.dtype)
+        mean = jnp.asarray(prior.links[level - 1](psi), float)
     return numpyro.deterministic("centre", mean)
 
 
