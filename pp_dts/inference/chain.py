@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from pp_dts.inference.linalg import triangle
 from pp_dts.inference.recursion import (
     Conditional,
     Evidence,
@@ -176,4 +177,4 @@ def linearise(prior: DiffusionPrior) -> LinearChain:
 def square(root: Array) -> Array:
     """A (d, d) root of the same covariance as a wide one."""
     missing = max(len(root) - root.shape[1], 0)
-    return jnp.linalg.qr(jnp.pad(root, ((0, 0), (0, missing))).T, mode="r").T
+    return triangle(jnp.pad(root, ((0, 0), (0, missing))).T).T

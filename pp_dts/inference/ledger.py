@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 
+from pp_dts.inference.linalg import solve_transposed, triangle
 from pp_dts.inference.recursion import Evidence, combine
 from pp_dts.model.inputs import check_memory
 from pp_dts.model.tracing import padded
@@ -148,8 +148,8 @@ def extend(entry: Entry, root: Array, raw: Array, lifted: Array) -> Entry:
 
 def lift(raw: Array, root: Array) -> Array:
     """The evidence that `cross` gives, in a form that keeps zero rows zero."""
-    noise = jnp.linalg.qr(jnp.vstack([jnp.eye(len(root)), (raw[:, :-1] @ root).T]), mode="r")
-    return solve_triangular(noise, raw, trans="T")
+    noise = triangle(jnp.vstack([jnp.eye(len(root)), (raw[:, :-1] @ root).T]))
+    return solve_transposed(noise, raw)
 
 
 def corrections(

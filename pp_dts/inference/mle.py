@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pp_dts.inference.grouping import Rows, absorb, no_evidence
+from pp_dts.inference.linalg import solve_square
 from pp_dts.inference.recursion import Evidence
 from pp_dts.model.rewards import RewardFamily, curvature, slope
 
@@ -42,7 +43,7 @@ def maximise(family: RewardFamily, rows: Rows, ridge: float, start: Array) -> tu
 
         penalty = -ridge * theta @ theta / 2, -ridge * theta, ridge * jnp.eye(len(theta))
         value, gradient, hessian = rows.reduce(add, penalty)
-        step = jnp.linalg.solve(hessian, gradient)
+        step = solve_square(hessian, gradient)
         return Point(theta, value, step, jnp.abs(gradient @ step))
 
     def improve(carry: tuple[Point, Array, Array]) -> tuple[Point, Array, Array]:

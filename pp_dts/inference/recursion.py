@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.linalg import solve_triangular
+
+from pp_dts.inference.linalg import solve_transposed, triangle
 
 
 class Evidence(NamedTuple):
@@ -59,7 +60,7 @@ class Conditional(NamedTuple):
 def combine(rows: Array, targets: Array) -> Evidence:
     """Reduce n ≥ d rows to d with the same G and B: the sums in Ĝ, B̂ and (8)."""
     dim = rows.shape[1]
-    reduced = jnp.linalg.qr(jnp.column_stack([rows, targets]), mode="r")
+    reduced = triangle(jnp.column_stack([rows, targets]))
     return Evidence(reduced[:dim, :dim], reduced[:dim, dim])
 
 
@@ -75,12 +76,12 @@ def cross(evidence: Evidence, root: Array) -> tuple[Evidence, Conditional]:
     rows, targets = evidence
     dim = len(root)
     data = jnp.column_stack([rows @ root, rows, targets])
-    reduced = jnp.linalg.qr(jnp.vstack([data, jnp.eye(dim, 2 * dim + 1)]), mode="r")
+    reduced = triangle(jnp.vstack([data, jnp.eye(dim, 2 * dim + 1)]))
     # A positive diagonal makes T unique, so equal evidence gives equal seeded draws.
     upper = reduced[:dim] * jnp.sign(jnp.diag(reduced)[:dim, None])
     lower = reduced[dim:]
 
-    spread = solve_triangular(upper[:, :dim], root.T, trans="T").T  # S T⁻¹
+    spread = solve_transposed(upper[:, :dim], root.T).T  # S T⁻¹
     gain = jnp.eye(dim) - spread @ upper[:, dim:-1]
     offset = spread @ upper[:, -1]
     return Evidence(lower[:, dim:-1], lower[:, -1]), Conditional(gain, offset, spread)

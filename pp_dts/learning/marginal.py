@@ -9,6 +9,7 @@ from jax import Array
 from scipy import optimize
 
 from pp_dts.inference.chain import Normal
+from pp_dts.inference.linalg import triangle
 from pp_dts.inference.recursion import Evidence, combine, cross
 
 LARGEST_ROOT = 1e4
@@ -41,7 +42,7 @@ def terms(evidence: Evidence, root: Array, wide: float) -> Terms:
     identity = jnp.eye(len(root))
 
     def volume(rows: Array) -> Array:
-        reduced = jnp.linalg.qr(jnp.vstack([rows, identity]), mode="r")
+        reduced = triangle(jnp.vstack([rows, identity]))
         return 2 * jnp.log(jnp.abs(jnp.diag(reduced))).sum()
 
     lifted = jax.vmap(cross, (0, None))(evidence, root)[0]
