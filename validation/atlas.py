@@ -44,7 +44,7 @@ CELLS = [
     ),
     *(Cell(f, 1.0, dim=dim, problems=6) for f in ("gaussian", "bernoulli") for dim in (2, 3, 4, 5)),
     *(Cell(f, 1.0, logged_by="agent") for f in ("gaussian", "bernoulli")),
-    *(Cell("gaussian", bend) for bend in (0.03, 0.3, 3.0)),
+    *(Cell("gaussian", bend) for bend in (0.03, 0.3, 2.0)),
     *(
         Cell(f, bend, rounds=n)
         for f, bend in (("bernoulli", 0.0), ("gaussian", 1.0))

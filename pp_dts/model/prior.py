@@ -119,9 +119,9 @@ def draw_parameters(prior: DiffusionPrior, key: Array, centre: Array, actions: i
 def _listed(values: Any, name: str) -> list[Any]:
     if isinstance(values, str | dict | set) or not np.iterable(values) or not list(values):
         raise InputError(f"{name} must be a list with an entry for each level, and L at least 1.")
-    if len(shape := getattr(values, "shape", ())) == 2 and shape[0] == shape[1]:
+    if getattr(values, "shape", None) == (len(values := list(values)),) * 2:
         raise InputError(f"{name} must be a list with an entry for each level, not one matrix.")
-    return list(values)
+    return values
 
 
 def _dimension(links: list[Any], covariances: list[np.ndarray], dim: int | None) -> int:
