@@ -1,17 +1,18 @@
 """Drawing for the lessons, in the project's colours."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy import stats
 
 from pp_dts.report.style import colour, grid
 
-__all__ = ["colour", "ellipse", "graph", "panels"]
+__all__ = ["against_truth", "colour", "ellipse", "graph", "panels"]
 
 
-def panels(titles: Sequence[str], x: str, y: str, size: float = 3.2) -> tuple[Figure, Any]:
+def panels(titles: Collection[str], x: str, y: str, size: float = 3.2) -> tuple[Figure, Any]:
     """A figure and its row of labelled axes, one for each title."""
     figure, axes = grid(1, len(titles), size, 3.1)
     for ax, title in zip(axes[0], titles, strict=True):
@@ -25,6 +26,26 @@ def ellipse(ax: Any, mean: Any, covariance: Any, **style: Any) -> None:
     angle = np.linspace(0, 2 * np.pi, 100)
     circle = np.column_stack([np.cos(angle), np.sin(angle)])
     ax.plot(*(mean + 2 * circle @ np.linalg.cholesky(covariance).T).T, **style)
+
+
+def against_truth(
+    ax: Any, points: np.ndarray, density: np.ndarray, draws: Mapping[str, Any]
+) -> dict[str, float]:
+    """Draw each sampler over a density. Returns their Wasserstein distances, in its sd."""
+    density = density / np.trapezoid(density, points)
+    sd = np.sqrt(np.cov(points, aweights=density, ddof=0))
+    ax.fill_between(points, density, color=colour("truth"), alpha=0.2, linewidth=0, label="truth")
+    distances, seen = {}, density > density.max() / 300
+    for name, sample in draws.items():
+        values = np.ravel(sample)
+        curve = stats.gaussian_kde(values[::4], 0.12 * min(1, sd / values.std(), 0.7 / sd))(points)
+        ax.plot(points, curve, color=colour(name), label=name)
+        seen |= curve > curve.max() / 300
+        distances[name] = float(stats.wasserstein_distance(values, points, None, density) / sd)
+    ax.set(xlim=points[seen][[0, -1]], ylim=(0, None), yticks=[])
+    if not ax.figure.legends:
+        ax.figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize=9)
+    return distances
 
 
 def graph(relations: Mapping[str, Any]) -> Figure:

@@ -2,7 +2,7 @@
 
 Error is that of the posterior mean, in posterior standard deviations, averaged over coordinates.
 A problem whose reference does not converge with a bulk effective size of 4000 is dropped, and
-listed in atlas_dropped.csv.
+listed in atlas_dropped.csv. Under Gaussian rewards the reference is the collapsed model.
 """
 
 import time
@@ -20,7 +20,7 @@ from pp_dts.model.rewards import FAMILIES
 from pp_dts.report.style import colour, grid
 from validation import FIGURES, record
 
-REFERENCE = dts.Nuts(draws=2000, target_ess=4000)
+LEAST_ESS = 4000
 
 
 class Cell(NamedTuple):
@@ -101,11 +101,12 @@ def methods(cell: Cell) -> dict[str, Any]:
 def measure(cell: Cell, seed: int) -> list[dict[str, Any]] | str:
     """Each method's errors and CPU time on one problem, or why it has no reference."""
     model, history = problem(cell, seed)
+    reference = dts.Nuts(draws=2000, target_ess=LEAST_ESS, collapsed=cell.family == "gaussian")
     started = time.process_time()
-    truth = dts.fit(model, history, REFERENCE, seed)
+    truth = dts.fit(model, history, reference, seed)
     ess = truth.diagnostics["ess_bulk"]
     cost = (time.process_time() - started) * 1000 / ess
-    if not truth.converged or ess < REFERENCE.target_ess:
+    if not truth.converged or ess < LEAST_ESS:
         return "; ".join(truth.faults) or f"the effective sample size is only {ess:.0f}"
 
     tried, centres = np.unique(history.actions), truth.sample(8000).centre.values[0]
