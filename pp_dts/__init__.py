@@ -28,7 +28,7 @@ _HOMES = {
     "learning.empirical_bayes": ["EmpiricalBayes", "empirical_bayes"],
     "learning.diffusion": ["prior_from_noise_predictor"],
     "learning.training": ["TrainedDiffusion", "train_diffusion"],
-    "files.logs": ["read_log"],
+    "files.logs": ["Log", "read_log"],
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = sorted(_MODULES)

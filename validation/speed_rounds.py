@@ -30,16 +30,11 @@ class NumpyLinTS:
     def select(self, x: np.ndarray) -> Any:
         """The best scalar draw."""
         if x.ndim == 1:
-            means, variances = (
-                self.means @ x,
-                self.covariances.reshape(ACTIONS, -1) @ np.outer(x, x).ravel(),
-            )
+            means = self.means @ x
+            variances = self.covariances.reshape(ACTIONS, -1) @ np.outer(x, x).ravel()
         else:
-            spread = np.einsum("kij,kj->ki", self.covariances, x)
-            means, variances = (
-                np.einsum("ki,ki->k", self.means, x),
-                np.einsum("ki,ki->k", spread, x),
-            )
+            means = np.einsum("ki,ki->k", self.means, x)
+            variances = np.einsum("ki,ki->k", np.einsum("kij,kj->ki", self.covariances, x), x)
         return (means + np.sqrt(variances) * RNG.standard_normal(ACTIONS)).argmax()
 
     def update(self, x: np.ndarray, action: int, reward: float) -> None:

@@ -16,13 +16,13 @@ from pp_dts.bandit.checkpoint import Snapshot
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.inference import online
 from pp_dts.inference.method import Method
-from pp_dts.inference.posterior import Posterior
+from pp_dts.inference.posterior import OVERFLOW, Posterior
 from pp_dts.inference.solve import solve
 from pp_dts.model.actions import Actions, Label, label_array
 from pp_dts.model.history import History, Observations
 from pp_dts.model.inputs import real_array, whole_number
 from pp_dts.model.model import Model, check_rewards, observe
-from pp_dts.model.rewards import RewardFamily, is_gaussian
+from pp_dts.model.rewards import RewardFamily, noise_sd
 from pp_dts.model.tracing import float64, key_from, padded, to_numpy
 
 FIRST_ROOM = 8192  # rounds; the arrays double from here, and only then is anything recompiled
@@ -204,15 +204,11 @@ class Agent:
         self.rounds = int(belief.rounds)
         self._belief = jax.tree.map(jnp.array, belief)
         self._key = seed_data(self._seed)
-        self._actions, self._family, self._dim = (
-            self.model.actions,
-            self.model.reward,
-            self.model.prior.dim,
-        )
+        self._actions, self._family = self.model.actions, self.model.reward
+        self._dim = self.model.prior.dim
         self._waiting: list[np.ndarray] = []
         self._warned: set[str] = set()
-        noise = vars(self._family)["sigma"] if is_gaussian(self._family) else 1.0
-        self._reach = np.sqrt(np.diag(self.model.prior.covariances[0])) / noise
+        self._reach = np.sqrt(np.diag(self.model.prior.covariances[0])) / noise_sd(self._family)
         arrays, structure = jax.tree.flatten(policies.Thompson(self._learner, None, 0, ""))
         self._arrays, self._calls = list(map(jnp.asarray, arrays)), compile_calls(structure)
 
@@ -278,8 +274,5 @@ class Agent:
 
 def _finite(position: int) -> int:
     if position < 0:  # what the arg max gives for NaN
-        raise InputError(
-            "The scores are not finite: a link or the reward family returned NaN or overflowed "
-            "where the data lead. Check that both are finite everywhere, or rescale the data."
-        )
+        raise InputError(f"The scores are not finite: {OVERFLOW}")
     return position

@@ -7,7 +7,7 @@ import numpy as np
 from pp_dts.errors import InputError
 from pp_dts.model.inputs import instance, one_of, real_array
 from pp_dts.model.model import Model
-from pp_dts.model.rewards import is_gaussian
+from pp_dts.model.rewards import is_gaussian, noise_sd
 
 
 def regret_bound(
@@ -40,7 +40,7 @@ def regret_bound(
         raise InputError(f"delta must lie between 0 and 1, not {delta}.")
     confidence = 1 / n if delta is None else delta
 
-    actions, dim, sigma = len(model.actions), model.prior.dim, vars(model.reward)["sigma"]
+    actions, dim, sigma = len(model.actions), model.prior.dim, noise_sd(model.reward)
     noise = sigma**2 if version == "proved" else 1.0
     scales = variances / np.log1p(variances / noise)
     own = scales[0] * dim * actions * np.log1p(n * variances[0] / (dim * noise))

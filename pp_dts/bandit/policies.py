@@ -37,6 +37,7 @@ __all__ = [
     "uniform",
 ]
 
+BASELINES = [name for name in __all__ if name not in ("Policy", "dts")]
 WIDTH = 2.0  # standard deviations in an upper confidence bound
 
 
@@ -134,10 +135,7 @@ def _policy(
     method: str | Method = "auto",
     width: float | None = None,
 ) -> Thompson:
-    means = (
-        np.asarray(family.mean(jnp.linspace(-1.0, 1.0, 3))) if not is_gaussian(family) else [0, 1]
-    )
-    if not (np.diff(means) > 0).all():
+    if not is_gaussian(family) and not (np.diff(family.mean(jnp.linspace(-1.0, 1.0, 3))) > 0).all():
         raise InputError(
             f"The mean of {family!r} must rise with the score, since a policy chooses the highest "
             "score. Change the sign of the score in its distribution."

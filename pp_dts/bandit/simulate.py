@@ -143,26 +143,18 @@ def _play(
 
 
 def _named(environment: Environment, policies: Any) -> dict[str, Any]:
-    model, baselines = environment.model, library.__all__[2:]
+    model = environment.model
 
     def build(policy: Any) -> Any:
-        if (
-            isinstance(policy, str)
-            and one_of(policy, "a policy", [*RULES, *baselines]) in baselines
-        ):
-            return getattr(library, policy)(model)
+        if isinstance(policy, str) and policy not in RULES:
+            return getattr(library, one_of(policy, "a policy", [*RULES, *library.BASELINES]))(model)
         if isinstance(policy, str | Method):
             return library.dts(model, policy)
         if not all(callable(getattr(policy, part, None)) for part in ("init", "select", "update")):
             raise InputError(f"A policy needs init, select and update, which {policy!r:.60} lacks.")
         if isinstance(policy, library.Thompson):
-            own, given = (
-                (p.dim, k)
-                for p, k in (
-                    (policy.learner.prior, policy.actions),
-                    (model.prior, len(model.actions)),
-                )
-            )
+            own = policy.learner.prior.dim, policy.actions
+            given = model.prior.dim, len(model.actions)
             if own != given:
                 raise InputError(
                     f"{policy.name} has (d, K) = {own}, but the environment has {given}."

@@ -137,10 +137,8 @@ def _design(model: Model, design: int | History, seed: int) -> Observations:
         data = observe(model, design)
     else:
         observe(model, None)
-        rng, rounds = (
-            np.random.default_rng(whole_number(seed, "seed", 0)),
-            whole_number(design, "design"),
-        )
+        rng = np.random.default_rng(whole_number(seed, "seed", 0))
+        rounds = whole_number(design, "design")
         contexts = rng.uniform(-1, 1, (rounds, model.prior.dim))
         data = Observations(
             contexts, rng.integers(len(model.actions), size=rounds), np.zeros(rounds)
@@ -175,10 +173,8 @@ def _vectorised(
             else:
                 centres = jnp.where(healthy, centres, solution.fallback.draw(above, draws)[1])
         thetas = draw_actions(solution.conditionals, jnp.arange(len(theta)), below, centres)
-        sample = thetas.swapaxes(0, 1), centres
-        return _outcome(
-            model, rows._replace(rewards=rewards), watched, (theta, centre), sample, ties
-        ), sound
+        seen, sample = rows._replace(rewards=rewards), (thetas.swapaxes(0, 1), centres)
+        return _outcome(model, seen, watched, (theta, centre), sample, ties), sound
 
     batch = max(size for size in range(1, batch + 1) if len(keys) % size == 0)
     return jax.lax.map(one, keys, batch_size=batch if batch > 1 else None)
@@ -209,9 +205,8 @@ def _one(
     thetas, centres = read_draws(returned, model, name_of(method), draws)
     taken = np.arange(draws) * len(thetas) // draws
     sample = thetas[taken][:, kept], None if centres is None else centres[taken]
-    return _outcome(
-        small, rows._replace(rewards=rewards), watched, (theta, centre), sample, ties
-    ), sound
+    seen = rows._replace(rewards=rewards)
+    return _outcome(small, seen, watched, (theta, centre), sample, ties), sound
 
 
 @jax.jit

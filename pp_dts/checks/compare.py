@@ -68,15 +68,8 @@ class Comparison:
         return overlays(parts, truth["feature"].to_numpy().tolist())
 
     def __repr__(self) -> str:
-        shown = [
-            "method",
-            "verdict",
-            "error",
-            "spread_ratio",
-            "distance",
-            "distance_floor",
-            "seconds",
-        ]
+        shown = ["method", "verdict", "error", "spread_ratio"]
+        shown += ["distance", "distance_floor", "seconds"]
         return self.table[shown].to_string(index=False, float_format="{:.3f}".format)
 
 
@@ -102,10 +95,8 @@ def compare(
         reference: settings for NUTS, or its result on this same model and history.
     """
     data, judged = observe(model, history), named(methods, model)
-    tolerance, draws = (
-        positive_number(tolerance, "tolerance"),
-        whole_number(draws, "draws", LEAST_DRAWS),
-    )
+    tolerance = positive_number(tolerance, "tolerance")
+    draws = whole_number(draws, "draws", LEAST_DRAWS)
     rng = np.random.default_rng(whole_number(seed, "seed", least=0))
     reference = Nuts(target_ess=2000) if reference is None else reference
     if isinstance(reference, NutsPosterior):
@@ -195,14 +186,8 @@ def _score(
 
     contexts = data.contexts if len(data.contexts) else rng.uniform(-1, 1, (CONTEXTS, len(sizes)))
     contexts = rng.choice(contexts, CONTEXTS)
-    rows.append(
-        (
-            "choice",
-            "variation",
-            *score_choice(sample.theta, truth.theta, contexts, tried, rng),
-            tolerance,
-        )
-    )
+    choice = score_choice(sample.theta, truth.theta, contexts, tried, rng)
+    rows.append(("choice", "variation", *choice, tolerance))
     return pd.DataFrame(rows, columns=DETAILS[1:]), max(ratios, key=lambda r: abs(np.log(r)))
 
 

@@ -1,5 +1,6 @@
 """The `pp-dts` command: argument parsing only. Each job is imported when it is run."""
 
+import os
 import sys
 import warnings
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated
 import typer
 
 from pp_dts.cli import options
+from pp_dts.cli.compiler import quick_flags
 from pp_dts.cli.console import progress_bar, show
 from pp_dts.errors import InputError
 
@@ -44,6 +46,7 @@ def validate(
     source = options.log_source(
         log, action, reward, context, intercept, sep, decimal, skip_rows, encoding
     )
+    os.environ.setdefault("XLA_FLAGS", quick_flags())
     from pp_dts.jobs import validate as job
 
     with progress_bar() as progress:
@@ -142,18 +145,8 @@ def reproduce(
         table = job.reproduce(
             out, *chosen, quick, runs, seed, policy or (), scheduler, workers, progress
         )
-    shown = [
-        "figure",
-        "setting",
-        "contexts",
-        "actions",
-        "dim",
-        "levels",
-        "policy",
-        "regret",
-        "standard_error",
-    ]
-    show(table[shown])
+    panel = ["figure", "setting", "contexts", "actions", "dim", "levels"]
+    show(table[[*panel, "policy", "regret", "standard_error"]])
     print(f"The figures and regret.csv are in {out}")
 
 

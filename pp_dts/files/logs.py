@@ -18,12 +18,19 @@ from pp_dts.files.tables import Places, Table, check_size, open_table, plain
 
 @dataclass(frozen=True)
 class Log:
-    """The n rounds of a log, in the order of the source."""
+    """The result of `read_log`: n rounds, in the order of the source.
 
-    contexts: np.ndarray  # (n, d) float64, with a first column of ones if there is an intercept
-    actions: np.ndarray  # (n,) object array of str or int labels
-    rewards: np.ndarray  # (n,) float64
-    features: tuple[str, ...]  # the names of the d columns
+    Attributes:
+        contexts: (n, d), with a first column of ones if there is an intercept.
+        actions: (n,) labels, each a str or an int.
+        rewards: (n,).
+        features: the names of the d columns.
+    """
+
+    contexts: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    features: tuple[str, ...]
     _places: Places = field(default=Places("the log"), repr=False, compare=False)
 
     def where(self, row: int) -> str:

@@ -147,11 +147,8 @@ def linearise(prior: DiffusionPrior) -> LinearChain:
     it is never part of Σ_1. The draws are seeded alike always, so the result is the prior's own.
     """
     if prior.linear:
-        links = list(prior.links)
-        matrices, offsets = (
-            jnp.stack([f.matrix for f in links]),
-            jnp.stack([f.offset for f in links]),
-        )
+        matrices = jnp.stack([f.matrix for f in prior.links])
+        offsets = jnp.stack([f.offset for f in prior.links])
         return LinearChain(matrices, offsets, prior.roots[1:], jnp.zeros_like(prior.roots[0]))
 
     def regress(level: tuple[Array, Array]) -> tuple[Array, Array, Array]:

@@ -96,6 +96,11 @@ def no_evidence(dim: int) -> Evidence:
 
 
 def summarise(groups: Groups, sites: Sites) -> Evidence:
-    """Each slot's evidence: Ĝ and B̂ of section 3.1.1."""
+    """Each slot's evidence, from a site for each row."""
     start = no_evidence(groups.contexts.shape[1])
     return for_each_action(lambda rows: rows.reduce(absorb, start), groups, *sites)
+
+
+def gaussian_evidence(groups: Groups, sigma: Any) -> Evidence:
+    """Each slot's evidence from Gaussian rewards: Ĝ and B̂ of section 3.1.1."""
+    return summarise(groups, Sites(jnp.ones_like(groups.rewards) / sigma, groups.rewards / sigma))

@@ -22,7 +22,7 @@ from pp_dts.inference.recursion import Evidence, combine
 from pp_dts.inference.tilted import site
 from pp_dts.model.history import Observations
 from pp_dts.model.prior import DiffusionPrior, draw_latents
-from pp_dts.model.rewards import RewardFamily
+from pp_dts.model.rewards import RewardFamily, noise_sd
 from pp_dts.model.tracing import padded
 
 BATCH = 1024  # rows of a history taken in by one compiled call
@@ -113,7 +113,7 @@ class Learner(eqx.Module):
         lean, shift, variance = ledger.predict(entry, self.prior.covariances[0], context)
         loads = lean @ root
         if self.method.rewards == "exact":
-            weight = 1 / vars(self.family)["sigma"]
+            weight = 1 / noise_sd(self.family)
             target = weight * reward
         else:
             cavity = (lean @ mean + shift)[None], (variance + loads @ loads)[None]

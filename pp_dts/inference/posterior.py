@@ -23,6 +23,11 @@ from pp_dts.model.inputs import check_memory, whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.tracing import float64, key_from, to_numpy
 
+OVERFLOW = (
+    "a link or the reward family returned NaN or overflowed where the data lead. "
+    "Check that both are finite everywhere, or rescale the data."
+)
+
 
 class Posterior:
     """The result of `fit` with a fast method, or `Agent.posterior`.
@@ -50,10 +55,8 @@ class Posterior:
         if isinstance(solution.latents, Particles):
             self.diagnostics["particle_ess"] = ess = float(solution.latents.ess)
             if solution.fallback is not None and not ess >= least_ess(method.particles):
-                method, self._latents = (
-                    dataclasses.replace(method, chain="moments"),
-                    solution.fallback,
-                )
+                method = dataclasses.replace(method, chain="moments")
+                self._latents = solution.fallback
         self.model = model
         self.method = dataclasses.replace(method, fallback=False)
         self.monte_carlo = not isinstance(self._latents, GaussianLatents) or not model.prior.linear
@@ -171,10 +174,7 @@ def _row(stack: Any, index: int) -> Any:
 
 def _refuse_overflow(arrays: Any) -> None:
     if not all(np.isfinite(array).all() for array in jax.tree.leaves(arrays)):
-        raise InputError(
-            "The posterior is not finite: a link or the reward family returned NaN or overflowed "
-            "where the data lead. Check that both are finite everywhere, or rescale the data."
-        )
+        raise InputError(f"The posterior is not finite: {OVERFLOW}")
 
 
 def _doubts(method: Method, diagnostics: dict[str, Any]) -> list[str]:
@@ -189,9 +189,8 @@ def _doubts(method: Method, diagnostics: dict[str, Any]) -> list[str]:
             f"EP did not converge in {diagnostics['ep_sweeps']} sweeps: the last moved a score by "
             f"{diagnostics['ep_change']:.2g} standard deviations. Raise Method(sweeps=...)."
         )
-    if method.chain == "particles" and not diagnostics["particle_ess"] >= least_ess(
-        method.particles
-    ):
+    enough = least_ess(method.particles)
+    if method.chain == "particles" and not diagnostics["particle_ess"] >= enough:
         doubts.append(
             f"The particles are degenerate: {method.particles} of them are worth "
             f"{diagnostics['particle_ess']:.0f} draws. Use more, or chain='moments'."

@@ -17,7 +17,7 @@ from pp_dts.inference import geometry
 from pp_dts.inference.diagnostics import LEAST_ESS, Diagnostics, diagnose
 from pp_dts.inference.draws import chosen, dataset
 from pp_dts.inference.geometry import Target
-from pp_dts.inference.grouping import Sites, group, slots_of, summarise
+from pp_dts.inference.grouping import Groups, gaussian_evidence, group, slots_of
 from pp_dts.inference.nuts import run_chain
 from pp_dts.inference.recursion import Conditional, Evidence, pool
 from pp_dts.inference.solve import draw_actions
@@ -26,7 +26,7 @@ from pp_dts.model.inputs import check_memory, whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.prior import draw_parameters
 from pp_dts.model.program import latents, program
-from pp_dts.model.rewards import is_gaussian
+from pp_dts.model.rewards import is_gaussian, noise_sd
 from pp_dts.model.tracing import float64, key_from
 
 MAX_PARAMETERS = 1500  # (tried actions + L) · d; a gradient costs its square
@@ -132,9 +132,9 @@ def check_size(model: Model, data: Observations, settings: Nuts) -> None:
     prior = model.prior
     if settings.collapsed and not is_gaussian(model.reward):
         raise InputError(f"Nuts(collapsed=True) needs Gaussian rewards, not {model.reward!r}.")
-    tried, cells = (
-        (0, 0) if settings.collapsed else (len(np.unique(data.actions)), data.contexts.size)
-    )
+    tried, cells = len(np.unique(data.actions)), data.contexts.size
+    if settings.collapsed:
+        tried = cells = 0
     parameters = (tried + prior.levels) * prior.dim
     remedy = "Use part of the history, or check a fast method with calibrate, which needs no MCMC"
     if is_gaussian(model.reward) and not settings.collapsed:
@@ -239,7 +239,5 @@ _draw_parameters = jax.jit(draw_parameters, static_argnums=3)
 
 
 @jax.jit
-def _collapse(model: Model, groups: Any) -> tuple[Evidence, Conditional]:
-    sigma = vars(model.reward)["sigma"]
-    sites = Sites(0 * groups.rewards + 1 / sigma, groups.rewards / sigma)
-    return pool(summarise(groups, sites), model.prior.roots[0])
+def _collapse(model: Model, groups: Groups) -> tuple[Evidence, Conditional]:
+    return pool(gaussian_evidence(groups, noise_sd(model.reward)), model.prior.roots[0])

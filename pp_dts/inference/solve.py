@@ -15,12 +15,12 @@ from pp_dts.inference.chain import (
     condition,
     condition_as_identity,
 )
-from pp_dts.inference.grouping import Groups, Rows, Sites, for_each_action, summarise
+from pp_dts.inference.grouping import Groups, Rows, for_each_action, gaussian_evidence, summarise
 from pp_dts.inference.method import Method
 from pp_dts.inference.particles import Particles, twist
 from pp_dts.inference.recursion import Conditional, Evidence, pool
 from pp_dts.model.prior import DiffusionPrior
-from pp_dts.model.rewards import RewardFamily
+from pp_dts.model.rewards import RewardFamily, noise_sd
 
 Latents = GaussianLatents | IdentityLatents | Particles
 
@@ -45,9 +45,7 @@ def gather(
 ) -> tuple[Evidence, dict[str, Array]]:
     """The rewards seam: each slot's evidence, and diagnostics of the search for it."""
     if method.rewards == "exact":
-        sigma = vars(family)["sigma"]
-        sites = Sites(jnp.ones_like(groups.rewards) / sigma, groups.rewards / sigma)
-        return summarise(groups, sites), {}
+        return gaussian_evidence(groups, noise_sd(family)), {}
 
     if method.rewards == "mle":
 

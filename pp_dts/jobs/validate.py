@@ -96,16 +96,8 @@ def validate(
     for name, content in files.items():
         with replacing(folder / name) as file:
             file.write_bytes(content)
-    shown = [
-        "problem",
-        "method",
-        "ran",
-        "verdict",
-        "error",
-        "spread_ratio",
-        "regret",
-        "regret_error",
-    ]
+    shown = ["problem", "method", "ran", "verdict", "error", "spread_ratio"]
+    shown += ["regret", "regret_error"]
     return Validation(table[[column for column in shown if column in table]], notes)
 
 

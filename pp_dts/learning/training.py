@@ -142,9 +142,8 @@ def _errors(network: NoiseNetwork, points: Array, bars: Array, steps: Array, key
 
 def _loss(network: NoiseNetwork, points: Array, bars: Array, key: Array, size: int) -> Array:
     pick, rest = jax.random.split(key)
-    return (
-        _errors(network, points, bars, jax.random.randint(pick, (size,), 0, len(bars)), rest) ** 2
-    ).mean()
+    steps = jax.random.randint(pick, (size,), 0, len(bars))
+    return (_errors(network, points, bars, steps, rest) ** 2).mean()
 
 
 @jax.jit
@@ -188,22 +187,16 @@ def _train(
     progress: Any,
 ) -> tuple[NoiseNetwork, pd.DataFrame]:
     network = jax.tree.map(jnp.asarray, network)
-    marks, (training, checking) = (
-        np.unique(np.linspace(0, steps, CHECKS + 1).astype(int)),
-        jax.random.split(key),
-    )
+    marks = np.unique(np.linspace(0, steps, CHECKS + 1).astype(int))
+    training, checking = jax.random.split(key)
     carry, networks, rows, console = (network, _adam.init(network)), [], [], Console(stderr=True)
     shown = progress is True and console.is_terminal
     spans = list(zip([0, *marks], marks, strict=False))
     for span in track(spans, "Training", console=console, transient=True) if shown else spans:
         carry = _descend(carry, used, bars, training, np.array(span), steps)
         networks.append(carry[0])
-        rows.append(
-            (
-                span[1],
-                *(float(_evaluate(carry[0], p, bars, checking, EVALUATED)) for p in (used, held)),
-            )
-        )
+        both = (float(_evaluate(carry[0], p, bars, checking, EVALUATED)) for p in (used, held))
+        rows.append((span[1], *both))
         if callable(progress):
             progress("Training", int(span[1]), steps)
     losses = pd.DataFrame(rows, columns=["step", "training", "held_out"])

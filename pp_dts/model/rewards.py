@@ -116,6 +116,11 @@ def is_gaussian(family: RewardFamily) -> bool:
     return type(family) is Gaussian
 
 
+def noise_sd(family: RewardFamily) -> Any:
+    """σ of Gaussian rewards, and 1 for any other family."""
+    return vars(family)["sigma"] if is_gaussian(family) else 1.0
+
+
 def slope(family: RewardFamily, score: Array, reward: Array) -> Array:
     """The derivative of the log-likelihood in the score."""
     # NumPyro's distributions on logits differentiate wrongly at exactly zero.
