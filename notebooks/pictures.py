@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from scipy import stats
+from scipy import ndimage, stats
 
 from pp_dts.report.style import colour, grid
 
@@ -35,10 +35,12 @@ def against_truth(
     density = density / np.trapezoid(density, points)
     sd = np.sqrt(np.cov(points, aweights=density, ddof=0))
     ax.fill_between(points, density, color=colour("truth"), alpha=0.2, linewidth=0, label="truth")
-    distances, seen = {}, density > density.max() / 300
+    distances, seen, step = {}, density > density.max() / 300, points[1] - points[0]
     for name, sample in draws.items():
         values = np.ravel(sample)
-        curve = stats.gaussian_kde(values[::4], 0.12 * min(1, sd / values.std(), 0.7 / sd))(points)
+        counts = np.histogram(values, len(points), (points[0], points[-1]))[0]
+        blur = 0.15 * min(sd, values.std(), 0.7) / step  # narrow enough to keep two modes apart
+        curve = ndimage.gaussian_filter1d(counts / (len(values) * step), blur)
         ax.plot(points, curve, color=colour(name), label=name)
         seen |= curve > curve.max() / 300
         distances[name] = float(stats.wasserstein_distance(values, points, None, density) / sd)
