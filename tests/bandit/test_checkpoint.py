@@ -99,12 +99,12 @@ def test_a_process_killed_while_saving_leaves_the_old_file(tmp_path):
 
 
 def test_files_of_format_1_open_whole():
-    """The agent is problem("NN") under mle and particles, which uses every array of a belief."""
-    model, history = problem("NN")
-    agent, expected = dts.Agent.load(KEPT / "agent-1.safetensors"), dts.fit(model, history, "paper")
+    """The agent runs mle and particles, which between them use every array of a belief."""
+    agent = dts.Agent.load(KEPT / "agent-1.safetensors")
+    expected = json.loads((KEPT / "agent-1.json").read_text())  # from `fit` on its history
     assert agent.rounds == 60
-    assert agent.select([1, 0, 0]) in model.actions
-    assert_allclose(agent.posterior.evidence(0).information, expected.evidence(0).information)
+    assert agent.select([1, 0, 0]) in range(6)
+    assert_allclose(agent.posterior.evidence(0).information, expected["information"])
 
     prior = dts.DiffusionPrior.load(KEPT / "prior-1.safetensors")
     values = json.loads((KEPT / "prior-1.json").read_text())
