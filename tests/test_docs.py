@@ -1,3 +1,4 @@
+import pkgutil
 import re
 from pathlib import Path
 
@@ -36,3 +37,12 @@ def test_links_lead_somewhere():
                 name,
                 target,
             )
+
+
+def test_the_map_of_equations_names_real_functions_and_tests():
+    tests = "".join(file.read_text(encoding="utf-8") for file in ROOT.glob("tests/**/*.py"))
+    rows = re.findall(r"\| `([\w.]+)` \| `(\w+)` \|", PAGES["equations.md"])
+    assert len(rows) == PAGES["equations.md"].count("\n| ") - 1
+    for function, test in rows:
+        assert callable(pkgutil.resolve_name(f"pp_dts.{function}"))
+        assert f"def {test}(" in tests
