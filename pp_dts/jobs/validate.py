@@ -150,7 +150,7 @@ def _from_log(
         reward = empirical_bayes(history).model.reward if is_gaussian(reward) else reward
         model = Model(prior, reward, pd.unique(history.actions))
         notes = [
-            f"The prior is the one in the file, with {prior.levels} latent levels, for "
+            f"The prior is the one in the file, with L = {prior.levels}, for "
             f"{', '.join(features)}. The rewards are {reward!r}"
             + (", with the noise fitted to the log." if is_gaussian(reward) else ".")
         ]
