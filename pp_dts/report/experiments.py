@@ -14,12 +14,13 @@ def draw(table: pd.DataFrame) -> Figure:
     """One figure, from its rows of the results table."""
     by_setting = (table["varied"] == "setting").all()
     column = "setting" if by_setting else "varied"
-    figure, axes = grid(table["contexts"].nunique(), table[column].nunique(), 5.2, 3.7)
+    figure, axes = grid(table["contexts"].nunique(), table[column].nunique(), 5.2, 4.2)
     for row, (mode, part) in zip(axes, table.groupby("contexts", sort=False), strict=True):
         for ax, (name, panel) in zip(row, part.groupby(column, sort=False), strict=True):
             title = _curves(ax, panel) if by_setting else _trend(ax, panel, str(name))
             ax.set_title(f"{mode} contexts, {title}", fontsize=10)
-            ax.legend(fontsize=8, frameon=False)
+            below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.18)}
+            ax.legend(fontsize=8, frameon=False, ncols=3, **below)
     figure.suptitle(f"Mean of {table['runs'].iloc[0]} runs, ± one standard error", fontsize=10)
     return figure
 
@@ -36,7 +37,7 @@ def _curves(ax: Any, panel: pd.DataFrame) -> str:
         band(ax, rounds, mean, error, name, linestyle=":" if name == "oracle" else "-", **style)
     ax.set(xlabel="round", ylabel="Bayes regret")
     if panel["regret"].max() > 30 * panel["regret"].min():
-        ax.set_yscale("log", nonpositive="mask")
+        ax.set_yscale("symlog", linthresh=1, linscale=0.5)  # a regret of 0 still shows
     title = f"{first.setting}: K = {first.actions:,}, d = {first.dim}, L = {first.levels}"
     for auto in panel[panel["policy"] == "dTS auto"].itertuples():
         title += f"\nauto − paper = {auto.less_paper:.3g} ± {auto.less_paper_error:.2g}, paired"
