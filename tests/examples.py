@@ -1,6 +1,7 @@
 """Small problems of shared shapes, so that the tests compile little."""
 
 import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
 
 import pp_dts as dts
@@ -35,3 +36,13 @@ class Binomial(dts.RewardFamily):
 
     def distribution(self, score):
         return dist.Binomial(self.trials, logits=score)
+
+
+def clicks(seed, rounds):
+    """A log of six actions that differ in their intercepts, with sd 0.7, and the true θ."""
+    rng = np.random.default_rng(seed)
+    contexts = np.column_stack([np.ones(rounds), rng.normal(size=(rounds, 2))])
+    actions = rng.integers(6, size=rounds)
+    theta = np.column_stack([0.7 * rng.normal(size=6), np.tile([0.3, -0.3], (6, 1))])
+    rewards = rng.logistic(size=rounds) < (contexts * theta[actions]).sum(1)
+    return dts.History(contexts, actions, rewards), theta

@@ -2,6 +2,10 @@
 
 Each sweep runs the recursion on the current sites, takes every site out of its own score's
 marginal, and refits it against what is left. Sweeps are parallel, and damped if they oscillate.
+
+A site is good only where the belief that it was fitted against has its mass. Under a wide prior,
+many sites taken at once would leave a narrow belief far from the data, from which EP diverges as
+Newton's method does. So a sweep's step is cut until no marginal narrows too fast.
 """
 
 from typing import NamedTuple
@@ -17,6 +21,9 @@ from pp_dts.inference.tilted import site
 from pp_dts.model.rewards import RewardFamily
 
 TOLERANCE = 2e-3  # on the change of any score's marginal in a sweep, in standard deviations
+NARROWING = 8.0  # the most that a sweep may divide a score's variance by
+CUT = 4.0  # divides a step that does more, and multiplies it again at each later sweep
+SHORTEST = 1e-12  # step, which is taken whatever it does
 BATCH = 4096  # rows in memory at once
 
 
@@ -27,6 +34,7 @@ class Sweep(NamedTuple):
     mean: Array
     variance: Array
     change: Array
+    damping: Array  # the longest step that does not oscillate
     step: Array
     number: Array
 
@@ -59,20 +67,29 @@ def propagate(
         mean = last.mean + variance * weights * (weights * last.mean - targets)
         cavities = jax.tree.map(batched, (groups.rewards, mean, variance))
         new = jax.tree.map(jnp.ravel, jax.lax.map(lambda batch: site(family, *batch), cavities))
-        sites = _blend(last.sites, new, last.step)
 
-        mean, variance = marginals(sites)
-        moved = (
-            jnp.abs(mean - last.mean) * jnp.sqrt(variance) + jnp.abs(variance - last.variance) / 2
-        )
-        change = (moved / jnp.where(variance > 0, variance, 1.0)).max() / last.step
-        step = jnp.clip(last.step * jnp.where(change > last.change, 0.6, 1.1), 0.1, 1.0)
-        return Sweep(sites, mean, variance, change, step, last.number + 1)
+        def attempt(longer: Sweep) -> Sweep:
+            sites, step = _blend(last.sites, new, longer.step / CUT), longer.step / CUT
+            return Sweep(sites, *marginals(sites), last.change, last.damping, step, last.number + 1)
+
+        def refused(trial: Sweep) -> Array:
+            gradual = (NARROWING * trial.variance >= last.variance).all()
+            return (trial.number == last.number) | (~gradual & (trial.step > SHORTEST))
+
+        # Starting from a stand-in for a refused step compiles the recursion once, not twice.
+        untried = last._replace(step=CUT * jnp.minimum(last.damping, CUT * last.step))
+        now = jax.lax.while_loop(refused, attempt, untried)
+
+        moved = jnp.abs(now.mean - last.mean) * jnp.sqrt(now.variance)
+        moved += jnp.abs(now.variance - last.variance) / 2
+        change = (moved / jnp.where(now.variance > 0, now.variance, 1.0)).max() / now.step
+        damping = jnp.clip(last.damping * jnp.where(change > last.change, 0.6, 1.1), 0.1, 1.0)
+        return now._replace(change=change, damping=damping)
 
     zeros = jnp.zeros(len(groups.rewards))
     prior_roots = jnp.hstack([spread, centre.root])
     mean, variance = groups.contexts @ centre.mean, ((groups.contexts @ prior_roots) ** 2).sum(1)
-    start = Sweep(Sites(zeros, zeros), mean, variance, *map(jnp.array, (jnp.inf, 1.0, 0)))
+    start = Sweep(Sites(zeros, zeros), mean, variance, *map(jnp.array, (jnp.inf, 1.0, 1.0, 0)))
     return jax.lax.while_loop(lambda s: (s.change > TOLERANCE) & (s.number < sweeps), sweep, start)
 
 

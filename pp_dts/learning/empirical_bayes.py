@@ -16,8 +16,8 @@ from pp_dts.inference import ep
 from pp_dts.inference.chain import Normal
 from pp_dts.inference.grouping import Sites, group, summarise
 from pp_dts.learning.marginal import maximise
-from pp_dts.model.history import History, Observations
-from pp_dts.model.inputs import check_memory, instance
+from pp_dts.model.history import History, Observations, check_history
+from pp_dts.model.inputs import check_memory
 from pp_dts.model.model import Model, observe
 from pp_dts.model.prior import DiffusionPrior
 from pp_dts.model.rewards import Gaussian, RewardFamily, is_gaussian
@@ -62,7 +62,7 @@ def empirical_bayes(
         reward: its family, by default Gaussian. A Gaussian's own sigma is not used.
         actions: the model's actions, by default those of the log in order of appearance.
     """
-    instance(history, "history", History)
+    check_history(history, "history")
     rounds, dim = history.contexts.shape
     if rounds <= dim or not dim:
         raise InputError(
@@ -99,7 +99,8 @@ def empirical_bayes(
         "With one action, or one row for each, the log says little or nothing about Σ_1.": (
             len(counts) == 1 or counts.max() == 1
         ),
-        "The search for Σ_1 did not converge; the log may be fitted perfectly.": not converged,
+        "The search for Σ_1 did not converge, so do not trust this prior. One cause is a log "
+        "that can be fitted perfectly.": not converged,
     }
     said = tuple(note for note, holds in notes.items() if holds)
     if not converged:
@@ -140,12 +141,14 @@ def _by_ep(family: RewardFamily, data: Observations) -> tuple[np.ndarray, bool]:
     root, centre = np.eye(dim) / 2, Normal(np.zeros(dim), WIDE_SCORE * np.eye(dim))
     for _ in range(ROUNDS):
         last = _propagate(family, groups, root, centre, 200)
+        if not last.change <= ep.TOLERANCE:
+            break  # unsettled sites say nothing about Σ_1
         # Zero is a stationary point of the search, so each one starts a little way from it.
         start = np.linalg.cholesky(root @ root.T + 1e-3 * np.eye(dim))
         found = maximise(_summarise(groups, last.sites), start, WIDE_SCORE)
         old, new, root = root @ root.T, found.root @ found.root.T, found.root
         if np.abs(new - old).max() < 1e-3 * np.abs(new).max() + 1e-6:
-            return root, found.converged and bool(last.change <= ep.TOLERANCE)
+            return root, found.converged
     return root, False
 
 

@@ -49,3 +49,12 @@ class Observations(NamedTuple):
     def none(cls, dim: int) -> "Observations":
         """No rounds."""
         return cls(np.zeros((0, dim)), np.zeros(0, int), np.zeros(0))
+
+
+def check_history(value: Any, name: str) -> None:
+    """Refuse anything but a `History`, and say how to make one from a log."""
+    if not isinstance(value, History):
+        raise InputError(
+            f"{name} must be a History object, not a {type(value).__name__}. From a log, make "
+            "History(log.contexts, log.actions, log.rewards)."
+        )

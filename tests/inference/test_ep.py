@@ -8,7 +8,7 @@ from scipy import integrate, special
 import pp_dts as dts
 from pp_dts.inference.tilted import site
 from pp_dts.model.problems import paper_prior, uniform_history
-from tests.examples import Binomial, problem
+from tests.examples import Binomial, clicks, problem
 from tests.oracles import sd
 
 LIKELIHOODS = {
@@ -64,3 +64,13 @@ def test_ep_converges_on_the_papers_networks():
 def test_ep_says_when_it_has_not_converged():
     with pytest.warns(dts.AccuracyWarning, match="EP did not converge in 1 sweeps"):
         assert not dts.fit(*problem("LN"), dts.Method("ep", sweeps=1)).converged
+
+
+@pytest.mark.parametrize("variances", [(0.25, 100.0), (0.25, 1e6), (1e4, 1e4)])
+def test_ep_converges_from_a_wide_prior(variances):
+    model = dts.Model(dts.DiffusionPrior([np.eye(3)], variances), dts.Bernoulli(), 6)
+    for seed in range(10):
+        history, theta = clicks(seed, 2000)
+        posterior = dts.fit(model, history)
+        assert posterior.converged
+        assert np.abs((posterior.mean() - theta) / sd(posterior)).max() < 4.5

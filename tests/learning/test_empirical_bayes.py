@@ -9,6 +9,7 @@ from pp_dts.inference.recursion import Evidence
 from pp_dts.learning.marginal import terms
 from pp_dts.model.problems import uniform_history
 from tests import sleepstudy
+from tests.examples import clicks
 
 
 def test_sleepstudy_matches_lme4_in_any_units():
@@ -75,3 +76,12 @@ def test_logs_that_cannot_show_the_prior():
         dts.empirical_bayes(dts.History([[1, 2]], [0], [1]))
     constant = dts.empirical_bayes(dts.History(np.ones((180, 2)), history.actions, history.rewards))
     assert "span only 1 of 2" in " ".join(constant.notes)
+
+
+def test_a_few_actions_with_many_clicks_each_give_their_spread():
+    for seed in range(10):
+        history, theta = clicks(seed, 2000)
+        learned = dts.empirical_bayes(history, dts.Bernoulli())
+        assert learned.converged
+        # Each intercept is known to about 0.12, and so the sd of six to about 0.055.
+        assert abs(learned.prior.covariances[0][0, 0] ** 0.5 - theta[:, 0].std(ddof=1)) < 0.22
