@@ -41,7 +41,7 @@ def study(reward: dts.RewardFamily, actions: int, rounds: int, name: str) -> lis
         "unconverged": sum(run.unconverged for run in runs),
     }
     pooled = pd.concat([run.intervals for run in runs]).groupby("part").mean()
-    pooled[["coverage_error", "interval_score_error"]] /= np.sqrt(NETWORKS)
+    pooled[["coverage_se", "interval_score_se"]] /= np.sqrt(NETWORKS)
     about = {"rewards": type(reward).__name__, "actions": actions, "rounds": rounds, "method": name}
     return [
         about | row | shared

@@ -106,7 +106,7 @@ def regrets(players: dict[str, Any], rival: dts.Model, truths: np.ndarray) -> li
     result, rows = dts.simulate(world, players, ROUNDS, len(truths)), []
     for row in result.table.to_dict("records"):
         gap, error = result.difference(row["policy"], "fitted Gaussian")
-        rows.append(row | {"less_gaussian": gap, "less_gaussian_error": error})
+        rows.append(row | {"less_gaussian": gap, "less_gaussian_se": error})
     return rows
 
 

@@ -66,7 +66,7 @@ def main() -> None:
     gaps = [result.difference(name, "fitted Gaussian") for name in players]
     record(
         "movielens",
-        result.table.join(pd.DataFrame(gaps, columns=["less_gaussian", "less_gaussian_error"])),
+        result.table.join(pd.DataFrame(gaps, columns=["less_gaussian", "less_gaussian_se"])),
     )
 
 

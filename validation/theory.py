@@ -57,7 +57,7 @@ def scenarios() -> list[dict[str, Any]]:
             ours, theirs = result.table["regret"]
             error = result.difference("LinTS", "dTS-LL")[1]
             about = {"scenario": name, "contexts": contexts, "dTS-LL": ours, "LinTS": theirs}
-            rows.append(about | {"gap_error": error, "ratio": theirs / ours} | bounds)
+            rows.append(about | {"gap_se": error, "ratio": theirs / ours} | bounds)
             if contexts == "shared":  # the theorem's setting
                 band(ax, rounds, *mean_and_error(result.regret["dTS-LL"]), "dTS-LL")
         ax.set(yscale="log", xlabel="round", ylabel="Bayes regret", title=f"scenario ({name})")

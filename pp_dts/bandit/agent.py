@@ -38,7 +38,8 @@ class Agent:
         seed: fixes every choice.
         history: a log to start from.
 
-    A context is (d,), or (K, d) with one row for each action in the model's order. `eligible`
+    A context is (d,), or (K, d) with one row for each action in the model's order. A
+    DataFrame's rows are matched by its index instead, unless that is a RangeIndex. `eligible`
     is a sequence of labels. `model` includes added actions, and `rounds` counts observations.
     """
 
@@ -59,8 +60,11 @@ class Agent:
         model: Model,
         method: str | Method = "auto",
         seed: int = 0,
+        *,
         history: History | None = None,
     ) -> None:
+        if isinstance(method, History):
+            raise InputError("Give an agent its history by name: Agent(model, history=history).")
         data, learner = observe(model, history), policies.dts(model, method).learner
         belief = online.start(learner, key_from(seed), len(model.actions), FIRST_ROOM)
         self.__setstate__(Snapshot(model, learner, belief, int(seed), 0, FIRST_ROOM))
@@ -213,16 +217,17 @@ class Agent:
         self._arrays, self._calls = list(map(jnp.asarray, arrays)), compile_calls(structure)
 
     def _situation(self, context: Any, eligible: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        labels = context.index if isinstance(context, pd.DataFrame) else None
         context, shape = real_array(context, "context"), (len(self._actions), self._dim)
         if context.shape not in (shape[1:], shape):
             raise InputError(
                 f"context must have shape {shape[1:]}, or {shape} for one row an action, "
                 f"not {context.shape}."
             )
+        if labels is not None and not isinstance(labels, pd.RangeIndex):
+            context = context[self._actions.ordering(labels, "context's index")]
         if eligible is None:
             return context, None
-        if np.asarray(eligible).dtype == bool:
-            raise InputError("eligible must list the labels of actions; it is not a mask.")
         mask = np.zeros(len(self._belief.ledger.order if context.ndim == 1 else context), bool)
         mask[self.model.actions.positions(eligible, "eligible")] = True
         if not mask.any():

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pp_dts.errors import InputError
-from pp_dts.model.inputs import instance, one_of, real_array
+from pp_dts.model.inputs import instance, one_of, positive_number, real_array
 from pp_dts.model.model import Model
 from pp_dts.model.rewards import is_gaussian, noise_sd
 
@@ -36,7 +36,7 @@ def regret_bound(
     n, constant = real_array(rounds, "rounds"), real_array(c, "c")
     if (n < 1).any() or constant.ndim or constant < 0:
         raise InputError("rounds must be at least 1, and c one number that is not negative.")
-    if delta is not None and not 0 < real_array(delta, "delta") < 1:
+    if delta is not None and not positive_number(delta, "delta") < 1:
         raise InputError(f"delta must lie between 0 and 1, not {delta}.")
     confidence = 1 / n if delta is None else delta
 

@@ -50,6 +50,8 @@ class Environment(eqx.Module):
         self, model: Model, contexts: str = "shared", pool: Any = None, parameters: Any = None
     ) -> None:
         instance(model, "model", Model)
+        if not isinstance(contexts, str):
+            raise InputError("contexts is 'shared' or 'per-action'; give their values as pool=.")
         self.model, self.contexts = model, one_of(contexts, "contexts", CONTEXTS)
         shape = len(model.actions), model.prior.dim
 

@@ -127,7 +127,10 @@ def _play(
         following, regrets = [], []
         for player, state in zip(players, states, strict=True):
             shown = context if context.ndim == 1 or player.reads_pools else context.expand()
-            action = jnp.asarray(player.select(state, choosing, shown))
+            chosen = player.select(state, choosing, shown)
+            if chosen is None or isinstance(chosen, str):
+                raise InputError(f"A policy's select must return a position, not {chosen!r}.")
+            action = jnp.asarray(chosen)
             if action.shape or not jnp.issubdtype(action.dtype, jnp.integer):
                 raise InputError(f"A policy's select must return one integer, not {action.aval}.")
             row = context if context.ndim == 1 else context.pool[context.picks[action]]
@@ -150,6 +153,8 @@ def _named(environment: Environment, policies: Any) -> dict[str, Any]:
             return getattr(library, one_of(policy, "a policy", [*RULES, *library.BASELINES]))(model)
         if isinstance(policy, str | Method):
             return library.dts(model, policy)
+        if isinstance(policy, type):
+            raise InputError(f"A policy is an object, not a class: pass {policy.__name__}().")
         if not all(callable(getattr(policy, part, None)) for part in ("init", "select", "update")):
             raise InputError(f"A policy needs init, select and update, which {policy!r:.60} lacks.")
         if isinstance(policy, library.Thompson):

@@ -24,7 +24,7 @@ from pp_dts.inference.grouping import Groups, group
 from pp_dts.inference.method import Method, resolve
 from pp_dts.inference.particles import Particles, least_ess
 from pp_dts.inference.solve import draw_actions, gather, searches_converged, solve
-from pp_dts.model.history import History, Observations
+from pp_dts.model.history import History, Observations, check_history
 from pp_dts.model.inputs import check_memory, whole_number
 from pp_dts.model.model import Model, observe
 from pp_dts.model.problems import draw_rewards
@@ -131,6 +131,8 @@ def calibrate(
 
 
 def _design(model: Model, design: int | History, seed: int) -> Observations:
+    if not np.isscalar(design):
+        check_history(design, "design")
     if isinstance(design, History):
         if not len(design):
             raise InputError("design must have at least one round.")
@@ -259,7 +261,7 @@ def _conclude(name: str, outcomes: _Outcome, unconverged: int, draws: int) -> Ca
         "calibrated": bands.p_values > LEVEL,
     }
     covered, score = pd.DataFrame(outcomes.covered), pd.DataFrame(outcomes.score)
-    summary = {"coverage": covered.mean(), "coverage_error": covered.sem()}
-    summary |= {"interval_score": score.mean(), "interval_score_error": score.sem()}
+    summary = {"coverage": covered.mean(), "coverage_se": covered.sem()}
+    summary |= {"interval_score": score.mean(), "interval_score_se": score.sem()}
     intervals = pd.DataFrame(summary).rename_axis("part").reset_index()
     return Calibration(pd.DataFrame(table), intervals, ranks, unconverged, name, bands)

@@ -41,7 +41,7 @@ class Comparison:
         details: every distance behind the verdicts, with its interval and floor.
         reference: the `NutsPosterior`.
         draws: each method's draws, as a Dataset.
-        tried: the positions of the actions that have data.
+        tried: the labels of the actions that have data.
     """
 
     table: pd.DataFrame
@@ -56,10 +56,11 @@ class Comparison:
 
         model, truth = self.reference.model, self.reference.draws
         sets = {name: read_draws(d, model, name, 1) for name, d in self.draws.items()}
-        untried = np.setdiff1d(np.arange(len(model.actions)), self.tried)
+        tried = model.actions.positions(self.tried, "tried")
+        untried = np.setdiff1d(np.arange(len(model.actions)), tried)
         shown = {"centre": lambda draws: draws.centre} | {
             f"{kind} action {model.actions[i]}": lambda draws, i=i: draws.theta[:, i]
-            for kind, positions in (("tried", self.tried[:2]), ("untried", untried[:1]))
+            for kind, positions in (("tried", tried[:2]), ("untried", untried[:1]))
             for i in positions
         }
         label = "NUTS" if self.reference.converged else "NUTS (not converged)"
@@ -130,7 +131,7 @@ def compare(
         pd.DataFrame(details, columns=DETAILS),
         reference,
         {name: run[0] for name, run in runs.items()},
-        np.unique(data.actions),
+        model.actions.array()[np.unique(data.actions)],
     )
 
 

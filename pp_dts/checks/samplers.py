@@ -1,5 +1,6 @@
 """What can be judged: the package's methods, and any function that returns draws."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -34,7 +35,14 @@ def name_of(method: Judged) -> str:
 
 def check_method(method: Any, model: Model) -> None:
     """Refuse at once a method that could not run on this model."""
-    if not (callable(method) or isinstance(method, Nuts) or method == "nuts"):
+    if callable(method):
+        try:
+            inspect.signature(method).bind(model, None, 0, 0)
+        except TypeError as error:
+            raise InputError(
+                f"The sampler {name_of(method)!r} must take (model, history, draws, seed): {error}."
+            ) from None
+    elif not (isinstance(method, Nuts) or method == "nuts"):
         resolve(method, model)
 
 
@@ -72,8 +80,6 @@ def read_draws(returned: Any, model: Model, name: str, least: int) -> Draws:
     if len(theta) < least:
         raise InputError(f"The sampler {name!r} gave {len(theta)} draws, and {least} are needed.")
     if "action" in returned.coords:
-        positions = model.actions.positions(returned["action"].to_numpy(), f"action of {name!r}")
-        if len(set(positions)) < len(positions):
-            raise InputError(f"The sampler {name!r} labels two actions alike.")
-        theta = theta[:, np.argsort(positions)]
+        labels = returned["action"].to_numpy()
+        theta = theta[:, model.actions.ordering(labels, f"action of {name!r}")]
     return Draws(theta, read("centre") if "centre" in returned else None)

@@ -72,8 +72,8 @@ def train(
     spread: Annotated[
         float | None, typer.Option(help="The variance between actions, if not to be estimated.")
     ] = None,
-    levels: Annotated[int, typer.Option(help="Levels of the diffusion.")] = 40,
-    steps: Annotated[int, typer.Option(help="Training steps.")] = 20_000,
+    levels: Annotated[int | None, typer.Option(help="Of the diffusion; by default 40.")] = None,
+    steps: Annotated[int | None, typer.Option(help="Of training; by default 20,000.")] = None,
     log: options.Log = None,
     action: options.Action = None,
     reward: options.Reward = None,
@@ -94,8 +94,12 @@ def train(
         raise InputError(
             "--estimates takes --features and perhaps --catalogue, not a log's columns."
         )
-    if log is not None and (features or catalogue or spread is not None):
-        raise InputError("--features, --catalogue and --spread go with --estimates.")
+    settings = {"spread": spread, "levels": levels, "steps": steps}
+    settings = {name: value for name, value in settings.items() if value is not None}
+    if log is not None and (features or catalogue or settings):
+        raise InputError(
+            "--features, --catalogue, --spread, --levels and --steps go with --estimates."
+        )
     from pp_dts.jobs import train as job
 
     with progress_bar() as progress:
@@ -105,16 +109,7 @@ def train(
         else:
             columns = options.columns(features)
             summary = job.from_estimates(
-                out,
-                estimates,
-                columns,
-                catalogue,
-                dialect,
-                progress,
-                spread=spread,
-                levels=levels,
-                steps=steps,
-                seed=seed,
+                out, estimates, columns, catalogue, dialect, progress, seed=seed, **settings
             )
     print(f"{summary}\nThe prior is {out}")
 

@@ -9,10 +9,17 @@ from pathlib import Path
 from pp_dts.errors import InputError
 
 
+def as_path(path: object) -> Path:
+    """Refuse what cannot name a file."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must be a string or a Path, not {path!r:.60}.")
+    return Path(path)
+
+
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Give a temporary path beside `path`, and move it into place once it is written."""
-    target = Path(path)
+    target = as_path(path)
     temporary = target.parent / f".{target.name}.{uuid.uuid4().hex}.tmp"
     try:
         yield temporary

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import safetensors
 import safetensors.numpy
 
 from pp_dts.errors import InputError
-from pp_dts.files.atomic import replacing
+from pp_dts.files.atomic import as_path, replacing
 
 VERSION = 1
 
@@ -34,7 +33,7 @@ def write(
 
 def read(path: str | os.PathLike[str], kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Read a `kind` of object, or say why the file is not one."""
-    if not Path(path).is_file():
+    if not as_path(path).is_file():
         raise InputError(f"There is no file {path}.")
     try:
         with safetensors.safe_open(path, "np") as file:

@@ -67,7 +67,7 @@ def read_log(
         InputError: If an argument or the log cannot be used. No row is dropped or filled in.
     """
     if isinstance(context, str) or not np.iterable(context):
-        raise InputError(f"context must be a list of column names, such as [{context!r}].")
+        raise InputError(f"context must be a list of column names, not {context!r}.")
     wanted = [str(name) for name in (action, reward, *context)]
     features = ("intercept",) * bool(intercept) + tuple(wanted[2:])
     if not features:
@@ -152,9 +152,6 @@ def _find_columns(table: Table, wanted: list[str]) -> list[int]:
             listed = " and ".join(f"{table.names[i]!r} (column {i + 1})" for i in found)
             raise InputError(f"{source}: {name!r} could mean {listed}. Give each its own name.")
         if found[0] in positions:
-            raise InputError(
-                f"{source}: column {name!r} is used twice. "
-                "Name it once among --action, --reward and --context."
-            )
+            raise InputError(f"{source}: column {name!r} is used twice. Name each column once.")
         positions.append(found[0])
     return positions

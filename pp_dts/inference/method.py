@@ -25,7 +25,8 @@ class Method:
         sweeps: for "ep", the most sweeps over the history.
         single_pass: for "ep", visit each row once, in order. An agent always does.
         particles: for "particles", how many.
-        fallback: for "particles", use "moments" when they degenerate, instead of warning.
+        fallback: for "particles", use "moments" when they degenerate, instead of warning. The
+            chain "auto" always does.
     """
 
     rewards: str = "auto"

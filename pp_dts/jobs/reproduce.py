@@ -62,13 +62,13 @@ def reproduce(
         del about["policies"]
         for name, curve in curves.items():
             mean, error = mean_and_error(curve)
-            gap, gap_error = mean_and_error(curve[:, -1] - paper[:, -1])
+            gap, gap_se = mean_and_error(curve[:, -1] - paper[:, -1])
             final = {
                 "regret": mean[-1],
                 "standard_error": error[-1],
                 "median": np.median(curve[:, -1]),
             }
-            paired = {"less_paper": gap, "less_paper_error": gap_error}
+            paired = {"less_paper": gap, "less_paper_se": gap_se}
             rows.append(
                 about | {"policy": name} | final | paired | {"curve": (panel.recorded, mean, error)}
             )

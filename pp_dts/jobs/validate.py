@@ -97,7 +97,7 @@ def validate(
         with replacing(folder / name) as file:
             file.write_bytes(content)
     shown = ["problem", "method", "ran", "verdict", "error", "spread_ratio"]
-    shown += ["regret", "regret_error"]
+    shown += ["regret", "regret_se"]
     return Validation(table[[column for column in shown if column in table]], notes)
 
 
@@ -186,7 +186,7 @@ def _judge(
     ]
     played = simulate(Environment(model, "per-action"), players, ROUNDS, RUNS, seed)
     final = played.table.iloc[[0, 0 if exact else 1]].to_numpy()
-    table = table.assign(regret=final[:, 1].astype(float), regret_error=final[:, 2].astype(float))
+    table = table.assign(regret=final[:, 1].astype(float), regret_se=final[:, 2].astype(float))
     bandit = {"table": played.table, "figure": played.plot(), "rounds": ROUNDS, "runs": RUNS}
     bandit["gain"] = None if exact else played.difference(name, "dTS auto")
     return section._replace(table=table, bandit=bandit), comparison

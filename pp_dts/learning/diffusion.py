@@ -40,7 +40,12 @@ def prior_from_noise_predictor(
     if not callable(predictor):
         raise InputError("predictor must be a function of a point and a step.")
     covariances = [variance * np.eye(dim) for variance in (*betas[1:], 1.0)]
-    return assemble(predictor, betas, covariances, spread, mean * ones, scale * ones)
+    try:
+        return assemble(predictor, betas, covariances, spread, mean * ones, scale * ones)
+    except InputError as error:
+        if not str(error).startswith("links["):
+            raise
+        raise InputError(f"predictor(x, step) does not make a usable link: {error}") from error
 
 
 def assemble(

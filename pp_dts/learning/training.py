@@ -96,7 +96,8 @@ def train_diffusion(
 
 def _centres(estimates: Any, needs_spread: bool) -> tuple[np.ndarray, np.ndarray]:
     """The points that the chain learns, and the estimate of Σ_1."""
-    listed = isinstance(estimates, list | tuple) and len(estimates) and np.ndim(estimates[0]) == 2
+    listed = isinstance(estimates, list | tuple) and len(estimates)
+    listed = listed and real_array(estimates[0], "estimates[0]").ndim == 2
     given = estimates if listed else real_array(estimates, "estimates")
     pooled = not listed and given.ndim != 3
     parts = [real_array(c, f"estimates[{j}]") for j, c in enumerate([given] if pooled else given)]

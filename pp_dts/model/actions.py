@@ -64,11 +64,20 @@ class Actions(Sequence[Label]):
     def positions(self, labels: Any, name: str) -> np.ndarray:
         """Where each of a sequence of labels stands."""
         array = label_array(labels, name)
+        if len(array) and np.asarray(labels).dtype == bool:
+            raise InputError(f"{name} must list the labels of actions; it is not a mask.")
         counted = array.dtype.kind == "i" and self.labels == range(len(self))
         if counted and ((array >= 0) & (array < len(self))).all():
             return array
         rows = enumerate(array.tolist())
         return np.array([self.position(label, f"{name} at row {i}") for i, label in rows], int)
+
+    def ordering(self, labels: Any, name: str) -> np.ndarray:
+        """The indices that put K labelled rows in the model's order."""
+        positions = self.positions(labels, name)
+        if len(np.unique(positions)) < len(positions):
+            raise InputError(f"{name} labels two actions alike.")
+        return np.argsort(positions)
 
     def array(self) -> np.ndarray:
         """The labels, as coordinates for a table."""
@@ -95,6 +104,8 @@ def label_array(labels: Any, name: str) -> np.ndarray:
     # Left to itself, NumPy would turn the list [1, "a"] into strings.
     listed = list(labels) if isinstance(labels, set | frozenset | type({}.keys())) else labels
     array = np.asarray(listed) if hasattr(listed, "dtype") else np.array(listed, dtype=object)
+    if array.ndim == 0:
+        raise InputError(f"{name} must be a sequence of labels, such as [{labels!r:.60}].")
     if array.ndim != 1:
         raise InputError(f"{name} must be a flat sequence of labels, not of shape {array.shape}.")
     if array.dtype.kind == "i":

@@ -5,14 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
+import jax
 import numpy as np
 
 from pp_dts.errors import InputError
 from pp_dts.model.actions import Actions
-from pp_dts.model.history import History, Observations
+from pp_dts.model.history import History, Observations, check_history
 from pp_dts.model.inputs import instance
 from pp_dts.model.prior import DiffusionPrior
-from pp_dts.model.rewards import RewardFamily
+from pp_dts.model.rewards import FAMILIES, RewardFamily
 from pp_dts.model.tracing import float64
 
 
@@ -26,6 +27,8 @@ class Model(eqx.Module):
     def __init__(self, prior: DiffusionPrior, reward: RewardFamily, actions: Any) -> None:
         instance(prior, "prior", DiffusionPrior)
         instance(reward, "reward", RewardFamily)
+        if type(reward) not in FAMILIES.values():
+            _check_family(reward)
         if isinstance(actions, set | frozenset):
             raise InputError("actions must have an order; pass sorted(actions), not a set.")
         self.prior = prior
@@ -36,13 +39,25 @@ class Model(eqx.Module):
         return f"Model({self.prior!r}, {self.reward!r}, actions={len(self.actions)})"
 
 
+@float64
+def _check_family(family: RewardFamily) -> None:
+    """Refuse a user's family that JAX could not compile."""
+    try:
+        jax.eval_shape(RewardFamily.log_likelihood, family, np.zeros(2), np.zeros(2))
+    except Exception as error:
+        raise InputError(
+            f"{type(family).__name__}.distribution must be written with jax.numpy and return a "
+            f"NumPyro distribution. {type(error).__name__}: {error}"
+        ) from error
+
+
 def observe(model: Model, history: History | Observations | None) -> Observations:
     """Check a history against a model. None is the empty history."""
     instance(model, "model", Model)
     if isinstance(history, Observations):
         return history
     if history is not None:
-        instance(history, "history", History)
+        check_history(history, "history")
     if history is None or history.contexts.shape == (0, 0):
         return Observations.none(model.prior.dim)
     if (columns := history.contexts.shape[1]) != model.prior.dim:

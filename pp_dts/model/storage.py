@@ -86,29 +86,38 @@ def describe_prior(prior: DiffusionPrior) -> tuple[Description, Arrays]:
 
 
 def restore_prior(description: Description, arrays: Arrays, links: Any) -> DiffusionPrior:
-    """Rebuild a prior. `links` is the list that it was built from; only functions are taken."""
+    """Rebuild a prior. `links` is the list that it was built from, needed for functions."""
 
     def restore(part: Any) -> Any:
         if isinstance(part, str):
             return arrays[part]
         return PARTS[part["kind"]](**{f: restore(p) for f, p in part.items() if f != "kind"})
 
-    def given(index: int) -> Any:
-        levels, name = len(description["links"]), f"links[{index}]"
-        if not hasattr(links, "__len__") or len(links) != levels or links[index] is None:
+    levels = len(description["links"])
+    links = [None] * levels if links is None else links
+    if not hasattr(links, "__len__") or len(links) != levels:
+        raise InputError(f"links must list all {levels} entries; None will do for a matrix.")
+
+    def link_at(index: int) -> Any:
+        part, given, name = description["links"][index], links[index], f"links[{index}]"
+        if part and given is None:
+            return restore(part)
+        if given is None:
             raise InputError(
                 f"{name} is a function of your own, and code is never saved. Pass links=[...] "
                 f"again, with all {levels} entries; None will do for a matrix."
             )
-        link = as_link(links[index], name)
-        if not _same(
-            probe(link, arrays["probe.points"][index], name), arrays["probe.values"][index]
-        ):
+        link = as_link(given, name)
+        if part:
+            points = np.random.default_rng(0).normal(size=(PROBES, arrays["covariances"].shape[1]))
+            saved = probe(restore(part), points, name)
+        else:
+            points, saved = arrays["probe.points"][index], arrays["probe.values"][index]
+        if not _same(probe(link, points, name), saved):
             raise InputError(f"{name} is a different function from the one that was saved.")
-        return link
+        return restore(part) if part else link
 
-    restored = [restore(p) if p else given(i) for i, p in enumerate(description["links"])]
-    return DiffusionPrior(restored, list(arrays["covariances"]))
+    return DiffusionPrior(list(map(link_at, range(levels))), list(arrays["covariances"]))
 
 
 def describe_model(model: Model) -> tuple[Description, Arrays]:
@@ -129,9 +138,12 @@ def describe_model(model: Model) -> tuple[Description, Arrays]:
 def restore_model(
     description: Description, arrays: Arrays, links: Any, reward: RewardFamily | None
 ) -> Model:
-    """Rebuild a model, taking `reward` only where the saved family was a user's own."""
+    """Rebuild a model. `reward` is needed only where the saved family was a user's own."""
     if description["family"]:
-        reward = FAMILIES[description["family"]](**description["settings"])
+        built = FAMILIES[description["family"]](**description["settings"])
+        if reward is not None and (type(reward) is not type(built) or vars(reward) != vars(built)):
+            raise InputError(f"{reward!r} is a different reward family from the saved {built!r}.")
+        reward = built
     elif reward is None:
         raise InputError(
             "The reward family is your own, and code is never saved. Pass reward=... again."

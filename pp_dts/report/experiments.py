@@ -40,7 +40,7 @@ def _curves(ax: Any, panel: pd.DataFrame) -> str:
         ax.set_yscale("symlog", linthresh=1, linscale=0.5)  # a regret of 0 still shows
     title = f"{first.setting}: K = {first.actions:,}, d = {first.dim}, L = {first.levels}"
     for auto in panel[panel["policy"] == "dTS auto"].itertuples():
-        title += f"\nauto − paper = {auto.less_paper:.3g} ± {auto.less_paper_error:.2g}, paired"
+        title += f"\nauto − paper = {auto.less_paper:.3g} ± {auto.less_paper_se:.2g}, paired"
     return title
 
 

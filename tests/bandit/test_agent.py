@@ -3,6 +3,7 @@ import copy
 import jax
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -113,3 +114,14 @@ def test_a_family_whose_mean_falls_with_the_score_is_refused():
 def test_contexts_too_large_for_precise_choices_warn():
     with pytest.warns(dts.AccuracyWarning, match="Rescale the contexts"):
         dts.Agent(MODEL).update([1.7e9, 1, 1], 0, 1.0)
+
+
+def test_a_frame_of_contexts_is_matched_to_the_actions_by_its_index():
+    prior = dts.DiffusionPrior([dts.Affine(np.zeros((2, 2)), 1.0)], [0.0, 1.0])  # θ = (1, 1)
+    agent = dts.Agent(dts.Model(prior, dts.Gaussian(), ["red", "green", "blue"]))
+    rows = [[0, 0], [0, 0], [9, 0]]
+    assert agent.select(pd.DataFrame(rows)) == "blue"
+    assert agent.select(pd.DataFrame(rows, ["green", "blue", "red"])) == "red"
+    for index, message in ((["red"] * 3, "two actions alike"), ([5, 9, 2], "index at row 0 is 5")):
+        with pytest.raises(dts.InputError, match=message):
+            agent.select(pd.DataFrame(rows, index))

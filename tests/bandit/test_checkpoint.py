@@ -110,3 +110,12 @@ def test_files_of_format_1_open_whole():
     values = json.loads((KEPT / "prior-1.json").read_text())
     assert_allclose([link(np.ones(2)) for link in prior.links], values["links_at_one"], rtol=1e-5)
     assert_allclose(prior.covariances, values["covariances"])
+
+
+def test_built_in_parts_that_are_passed_again_must_be_the_saved_ones(tmp_path):
+    path, prior = tmp_path / "agent", dts.DiffusionPrior([np.eye(2)], [1.0, 1.0])
+    dts.Agent(dts.Model(prior, dts.Gaussian(2.0), 3)).save(path)
+    assert dts.Agent.load(path, [np.eye(2)], dts.Gaussian(2.0)).model.reward.sigma == 2
+    for other in ({"links": [5 * np.eye(2)]}, {"reward": dts.Gaussian(5.0)}):
+        with pytest.raises(dts.InputError, match="is a different"):
+            dts.Agent.load(path, **other)

@@ -82,14 +82,14 @@ def test_calibration_passes_a_correct_sampler_whether_built_in_or_a_function():
     for method in ("exact", faults.correct):
         result = dts.calibrate(MODEL, method, HISTORY)
         assert result.passed
-        assert (abs(result.intervals.coverage - 0.9) < 4 * result.intervals.coverage_error).all()
+        assert (abs(result.intervals.coverage - 0.9) < 4 * result.intervals.coverage_se).all()
     assert len(result.plot().axes) == 16
 
 
 def test_only_the_log_likelihood_catches_a_sampler_that_ignores_the_data():
     blind, exact = (dts.calibrate(MODEL, m, HISTORY) for m in (faults.no_data, "exact"))
     assert blind.table.query("not calibrated").quantity.tolist() == ["log-likelihood"]
-    assert (abs(blind.intervals.coverage - 0.9) < 4 * blind.intervals.coverage_error).all()
+    assert (abs(blind.intervals.coverage - 0.9) < 4 * blind.intervals.coverage_se).all()
     scores = [r.intervals.set_index("part").interval_score["tried"] for r in (blind, exact)]
     assert scores[0] > 2 * scores[1]
 

@@ -106,7 +106,7 @@ def test_validate_on_an_example_gives_verdicts_and_regrets(run, tmp_path, monkey
     assert run("validate")[0] == 0
     table = pd.read_csv("pp-dts-report/comparison.csv")
     assert table.verdict.tolist() == ["differs", "agrees"]
-    assert (table.regret > 3 * table.regret_error).all()
+    assert (table.regret > 3 * table.regret_se).all()
     assert (tmp_path / "pp-dts-report/report.html").read_text(encoding="utf-8").count("<img") == 2
 
 
@@ -126,6 +126,7 @@ def test_validate_on_an_example_gives_verdicts_and_regrets(run, tmp_path, monkey
         (["validate", "--prior", "log.csv"], "not a file saved by pp-dts"),
         (["validate", "--tolerance", "0"], "--tolerance must be"),
         (["train"], "either --log or --estimates"),
+        (["train", "--log", "log.csv", "--steps", "5"], "--steps go with --estimates"),
         (["train", "--log", "log.csv", *SLEEP, "--out", "log.csv"], "is a folder or the input"),
         (["reproduce", "--figures", "9"], "a figure must be one of"),
         (["reproduce", "--policy", "absent:policy"], "Cannot import the policy"),

@@ -2,9 +2,11 @@ import dataclasses
 
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import pp_dts as dts
 
@@ -13,6 +15,35 @@ EYE = np.eye(2)
 
 def prior(link=EYE, spread=1.0, **more):
     return dts.DiffusionPrior([link], [spread, 1.0], **more)
+
+
+def model():
+    return dts.Model(prior(), dts.Gaussian(), 3)
+
+
+def log():
+    return dts.read_log(pd.DataFrame({"a": [0], "r": [1]}), action="a", reward="r")
+
+
+class Untraceable(dts.RewardFamily):
+    def distribution(self, score):
+        return dist.Normal(np.tanh(score))
+
+
+class FromSciPy(dts.RewardFamily):
+    def distribution(self, score):
+        return stats.norm(score)
+
+
+class Labelling:
+    def init(self, key, rounds):
+        return 0
+
+    def select(self, state, key, context):
+        return "red"
+
+    def update(self, state, context, action, reward):
+        return state
 
 
 def fit(contexts=((1, 2),), actions=(0,), rewards=(1,), reward=None, method="auto"):
@@ -50,7 +81,23 @@ REFUSED = {
     "reward must be a RewardFamily": lambda: dts.Model(prior(), dts.Gaussian, 3),
     "actions must be a whole number": lambda: dts.Model(prior(), dts.Gaussian(), 0),
     "label 'a' 2 times": lambda: dts.Model(prior(), dts.Gaussian(), ["a", "b", "a"]),
-    "flat sequence of labels": lambda: dts.Model(prior(), dts.Gaussian(), "abc"),
+    r"labels, such as \['abc'\]": lambda: dts.Model(prior(), dts.Gaussian(), "abc"),
+    "flat sequence of labels": lambda: dts.Model(prior(), dts.Gaussian(), [[1, 2]]),
+    "actions must list the labels.*not a mask": lambda: fit().mean([True, False, True]),
+    "Untraceable.distribution must be written with jax": lambda: fit(reward=Untraceable()),
+    "FromSciPy.distribution must.*NumPyro": lambda: fit(reward=FromSciPy()),
+    r"history must be.*History\(log.contexts": lambda: dts.fit(model(), log()),
+    "design must be a History": lambda: dts.calibrate(model(), design=log()),
+    r"Agent\(model, history=": lambda: dts.Agent(model(), dts.History([[1, 2]], [0], [1])),
+    "must take .model, history, draws, seed": lambda: dts.compare(model(), None, [lambda m, h: 0]),
+    r"not a class: pass Labelling\(\)": lambda: dts.simulate(dts.Environment(model()), [Labelling]),
+    "a position, not 'red'": lambda: dts.simulate(dts.Environment(model()), [Labelling()], 1, 1),
+    "give their values as pool": lambda: dts.Environment(model(), EYE),
+    "delta must be one number": lambda: dts.regret_bound(model(), 9, c=0, delta=[0.1, 0.2]),
+    r"estimates\[0\] must be a rectangular": lambda: dts.train_diffusion([[[1, 2], [3]]]),
+    r"^predictor\(x, step\)": lambda: dts.prior_from_noise_predictor(lambda x: x, [0.1], 2, 0),
+    "path must be a string or a Path, not None": lambda: prior().save(None),
+    "path must be a string or a Path, not 3": lambda: dts.Agent.load(3),
     r"contexts must have shape \(n, d\)": lambda: fit(contexts=[1, 2]),
     "contexts has 3 columns": lambda: fit(contexts=[[1, 2, 3]]),
     "contexts holds inf at row 0, column 1": lambda: fit(contexts=[[1, np.inf]]),
