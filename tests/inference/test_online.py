@@ -65,7 +65,6 @@ def test_an_agents_particles_keep_both_modes():
 
 def test_an_agent_warns_of_degenerate_particles():
     model = dts.Model(paper_prior(0, 8, [8] * 3, linear=False), dts.Gaussian(), 6)
+    method = dts.Method(chain="particles", particles=64)
     with pytest.warns(dts.AccuracyWarning, match="degenerate"):
-        dts.Agent(
-            model, dts.Method(chain="particles", particles=64), 0, uniform_history(model, 30, 0)
-        )
+        dts.Agent(model, method, history=uniform_history(model, 30, 0))
