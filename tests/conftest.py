@@ -7,7 +7,7 @@ from pp_dts.cli.compiler import quick_flags
 
 CACHE = Path(__file__).parents[1] / ".jax_cache"
 
-os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level=1 {quick_flags()}".strip())
+os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level=0 {quick_flags()}".strip())
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(CACHE))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.3")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
