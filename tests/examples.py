@@ -6,6 +6,7 @@ import numpyro.distributions as dist
 
 import pp_dts as dts
 from pp_dts.model.problems import uniform_history, unit_gain_prior
+from tests.oracles import sd
 
 FAMILIES = {"L": dts.Gaussian(1.0), "N": dts.Bernoulli(), "P": dts.Poisson()}
 
@@ -15,6 +16,14 @@ def problem(setting, seed=0, rounds=60):
     prior = unit_gain_prior(seed, 3, 2, linear=setting[0] == "L")
     model = dts.Model(prior, FAMILIES[setting[1]], 6)
     return model, uniform_history(model, rounds, seed, tried=4)
+
+
+def assert_close(truth, other, slack=0.0):
+    """A reference's moments are the other posterior's, within its Monte Carlo error."""
+    assert truth.converged
+    noise = 4.5 / np.sqrt(min(truth.diagnostics["ess_bulk"], truth.diagnostics["ess_tail"]))
+    assert np.abs((truth.mean() - other.mean()) / sd(other)).max() < noise + slack
+    assert np.abs(sd(truth) / sd(other) - 1).max() < noise + slack
 
 
 def two_modes():

@@ -1,9 +1,19 @@
 """The project's evidence. Each study runs as `python -m validation.NAME` and writes NAME.csv."""
 
+import argparse
+import inspect
+import pkgutil
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from pp_dts.cli.console import progress_bar
+from pp_dts.errors import AccuracyWarning
+from pp_dts.jobs.sweep import sweep
 from pp_dts.report.tables import as_csv
 
 HERE = Path(__file__).parent
@@ -16,3 +26,35 @@ def record(name: str, rows: list[dict] | pd.DataFrame) -> pd.DataFrame:
     (HERE / f"{name}.csv").write_bytes(as_csv(table))
     print(table.to_string(index=False))
     return table
+
+
+@dataclass(frozen=True)
+class Call:
+    """A study's function, as module:name, and its arguments. It returns a table's rows."""
+
+    function: str
+    arguments: tuple[Any, ...]
+
+    def run(self, seed: int, run: int) -> dict[str, Any]:
+        """The arguments hold the seeds."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", AccuracyWarning)  # every study counts them
+            rows = pkgutil.resolve_name(self.function)(*self.arguments)
+        return {"rows": pd.DataFrame(rows).to_dict("records")}
+
+    def sources(self) -> list[str]:
+        """The function's text."""
+        return [inspect.getsource(pkgutil.resolve_name(self.function))]
+
+
+def spread(function: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
+    """The rows of a call for each of `arguments`, on dask. A study that was stopped resumes."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--workers", type=int, help="local ones; by default one a core")
+    parser.add_argument("--scheduler", help="the address of a dask scheduler")
+    options = parser.parse_args()
+    name = f"validation.{Path(inspect.getfile(function)).stem}:{function.__name__}"
+    calls, kept = [Call(name, one) for one in arguments], HERE.parent / "pp-dts-studies"
+    with progress_bar() as progress:
+        done = sweep(calls, 1, 0, kept, options.scheduler, options.workers, progress)
+    return pd.DataFrame([row for call in calls for row in done[call][0]["rows"]])

@@ -2,7 +2,7 @@
 
 Each reverse step of the diffusion takes the evidence on the centre as if it were about
 ψ / √ᾱ: precision Σ⁻¹ + G / ᾱ and information Σ⁻¹ μ + B / √ᾱ, measured from the data's mean.
-`sampler` is all that `compare` and `calibrate` need, and `policy` is for `simulate`.
+`sampler` is all that `compare`, `calibrate` and `simulate` need.
 """
 
 import jax
@@ -12,31 +12,30 @@ import xarray as xr
 from jax import Array
 
 import pp_dts as dts
-from pp_dts.bandit.thompson import Thompson
-from pp_dts.inference.online import Belief
-from pp_dts.inference.recursion import Conditional, Evidence, cross, descend, through
 
 
 @jax.jit
-def centres(prior: dts.DiffusionPrior, evidence: Evidence, noise: Array) -> Array:
+def centres(prior: dts.DiffusionPrior, precision: Array, information: Array, noise: Array) -> Array:
     """Draws (n, d) from standard normal `noise` (L, n, d), for a trained diffusion prior."""
-
-    def step(alpha_bar: Array, origin: Array, root: Array) -> Conditional:
-        stretch = 1 / jnp.sqrt(alpha_bar)
-        shift = prior.links[0].mean - stretch * origin
-        return cross(through(evidence, stretch * jnp.eye(prior.dim), shift), root)[1]
-
-    alpha_bars = jnp.stack([link.alpha_bar for link in prior.links])
-    origins = jnp.stack([link.origin for link in prior.links])
-    return descend(jax.vmap(step)(alpha_bars, origins, prior.roots[1:]), prior.links, noise)[1]
+    mean = jnp.zeros(noise.shape[1:])
+    for level in reversed(range(prior.levels)):
+        link, root = prior.links[level], jnp.linalg.cholesky(prior.covariances[level + 1])
+        stretch = 1 / jnp.sqrt(link.alpha_bar)
+        guess = link.mean + stretch * (mean - link.origin)  # of the centre
+        inner = jnp.eye(prior.dim) + stretch**2 * root.T @ precision @ root
+        spread = root @ jnp.linalg.inv(jnp.linalg.cholesky(inner)).T
+        pull = stretch * (information - guess @ precision) @ spread
+        mean = jax.vmap(link)(mean + (pull + noise[level]) @ spread.T)
+    return mean
 
 
 def sampler(model: dts.Model, history: dts.History, draws: int, seed: int) -> xr.Dataset:
     """LaplaceDPS for the centre, and (5) for the actions given it."""
     rng, prior, known = np.random.default_rng(seed), model.prior, dts.fit(model, history, "paper")
     with jax.enable_x64(True):
+        evidence = known.evidence(0)
         noise = rng.normal(size=(prior.levels, draws, prior.dim))
-        centre = np.asarray(centres(prior, known.evidence(0), noise))
+        centre = np.asarray(centres(prior, evidence.precision, evidence.information, noise))
     theta = [
         known.action_conditional(a).draw(centre, rng.normal(size=centre.shape))
         for a in model.actions
@@ -47,16 +46,3 @@ def sampler(model: dts.Model, history: dts.History, draws: int, seed: int) -> xr
             "centre": (("chain", "draw", "feature"), centre[None]),
         }
     )
-
-
-class _Policy(Thompson):
-    def _centre(self, belief: Belief, key: Array) -> Array:
-        prior = self.learner.prior
-        return centres(
-            prior, belief.evidence, jax.random.normal(key, (prior.levels, 1, prior.dim))
-        )[0]
-
-
-def policy(model: dts.Model) -> Thompson:
-    """The paper's agent, which keeps the evidence on the centre, but with this draw."""
-    return _Policy(dts.policies.dts(model, "paper").learner, None, len(model.actions), "LaplaceDPS")

@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import special, stats
 
 import pp_dts as dts
+from pp_dts.bandit.thompson import Thompson
 from pp_dts.model.prior import draw_latents
 from pp_dts.model.tracing import float64, key_from
 from pp_dts.report.style import colour, grid
@@ -21,6 +22,15 @@ from validation import FIGURES, laplace_dps, record
 POINTS, ACTIONS, SIGMA = 10_000, 20, 2.0
 PROBLEMS, ROUNDS, RUNS = 12, 100, 100
 Row = dict[str, Any]
+
+
+class LaplaceDps(Thompson):
+    """`laplace_dps.sampler` refitted every round, but inside the compiled loop, for 100 runs."""
+
+    def _centre(self, belief: Any, key: jax.Array) -> jax.Array:
+        prior, evidence = self.learner.prior, belief.evidence
+        noise = jax.random.normal(key, (prior.levels, 1, prior.dim))
+        return laplace_dps.centres(prior, evidence.precision, evidence.information, noise)[0]
 
 
 def swiss_roll(rng: np.random.Generator, count: int) -> np.ndarray:
@@ -141,7 +151,7 @@ def main() -> None:
 
         tables["posteriors"] += [name | row for row in posteriors(model, rival, draws)]
         players = {m: dts.policies.dts(model, m) for m in ("paper", "auto")} | {
-            "LaplaceDPS": laplace_dps.policy(model)
+            "LaplaceDPS": LaplaceDps(dts.policies.dts(model, "paper").learner, None, ACTIONS, "")
         }
         tables["regret"] += [name | row for row in regrets(players, rival, truths)]
     figure.legend(

@@ -1,4 +1,4 @@
-"""Particles against answers known by quadrature: two modes, and ever sharper evidence.
+"""Particles and SMC against answers known by quadrature: two modes, and ever sharper evidence.
 
 The link is ψ ↦ (ψ₁² + slope · ψ₁, ψ₁ + 0.2 ψ₂), and the data see only its first coordinate, so
 the posterior of ψ₁ has a mode on each side of zero.
@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
+from scipy import special, stats
 
 import pp_dts as dts
 from pp_dts.inference import particles
@@ -38,6 +39,17 @@ def seen(reward: float) -> dts.History:
     return dts.History([[1.0, 0.0]] * 8, [0, 1] * 4, [reward] * 8)
 
 
+def log_evidence(slope: float, sigma: float, reward: float) -> float:
+    """log p(rewards) of `seen`, by quadrature over ψ₁."""
+    grid = np.linspace(-6, 6, 20_001)
+    same_action = np.equal.outer(np.arange(8) % 2, np.arange(8) % 2)
+    noise = stats.multivariate_normal(cov=0.05 * same_action + sigma**2 * np.eye(8))
+    joint = noise.logpdf(np.outer(reward - grid**2 - slope * grid, np.ones(8))) + stats.norm.logpdf(
+        grid
+    )
+    return special.logsumexp(joint) + np.log(grid[1] - grid[0])
+
+
 def weights() -> pd.DataFrame:
     """The error in the weight of the positive mode, and the mass wrongly put between the modes."""
     rows, grid = [], np.linspace(-5, 5, 20_001)
@@ -50,15 +62,22 @@ def weights() -> pd.DataFrame:
             "paper": "paper",
             "moments": dts.Method(chain="moments"),
             "auto": "auto",
+            "reference": "reference",
         }.items():
-            posterior = dts.fit(two_modes(slope, 0.3), seen(reward), method, seed)
+            posterior: Any = dts.fit(two_modes(slope, 0.3), seen(reward), method, seed)
             psi = posterior.sample(4000, seed).psi.values[0, :, 0, 0]
             error = abs((psi > 0).mean() - density[grid > 0].sum() / density.sum())
             between = (np.abs(psi) < 0.5).mean() - density[np.abs(grid) < 0.5].sum() / density.sum()
-            rows.append({"method": name, "weight_error": error, "between": between})
+            estimate = getattr(posterior, "log_evidence", np.nan)
+            errors = {
+                "weight_error": error,
+                "evidence_error": abs(estimate - log_evidence(slope, 0.3, reward)),
+            }
+            rows.append({"method": name, "between": between} | errors)
     summary = {
         "weight_error": ("weight_error", "median"),
         "worst_weight_error": ("weight_error", "max"),
+        "worst_evidence_error": ("evidence_error", "max"),
     }
     return (
         pd.DataFrame(rows)

@@ -15,9 +15,9 @@ import pandas as pd
 from numpyro.infer import MCMC, NUTS
 
 import pp_dts as dts
-from pp_dts.inference.diagnostics import diagnose
 from pp_dts.model.model import observe
 from pp_dts.model.tracing import float64
+from pp_dts.reference.diagnostics import diagnose
 from validation import record
 from validation.atlas import Cell, problem
 from validation.timing import quickest, seconds

@@ -13,8 +13,10 @@ import pandas as pd
 from pp_dts.bandit import checkpoint, policies
 from pp_dts.bandit.calls import Calls, compile_calls, pack, rides_along, seed_data
 from pp_dts.bandit.checkpoint import Snapshot
+from pp_dts.bandit.watch import Watch
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.inference import online
+from pp_dts.inference.doubts import doubts
 from pp_dts.inference.method import Method
 from pp_dts.inference.posterior import OVERFLOW, Posterior
 from pp_dts.inference.solve import solve
@@ -77,6 +79,7 @@ class Agent:
     def select(self, context: Any, eligible: Any = None) -> Label:
         """Draw from the posterior, and return the label of the best action under that draw."""
         context, mask = self._situation(context, eligible)
+        self._check()
         if len(self._waiting) > rides_along(self.method):
             self._settle()
         self._turns += 1
@@ -97,6 +100,7 @@ class Agent:
         assert mask is not None
         if whole_number(k, "k") > mask.sum():
             raise InputError(f"k is {k}, but only {mask.sum()} actions are eligible.")
+        self._check()
         self._turns += 1
         arguments = self._arrays, self._key, self._turns % 2**32, context, mask
         scores, ties = to_numpy(self._calls.rank(self._settle(), *arguments))
@@ -170,7 +174,14 @@ class Agent:
         solution = solve(prior, matched, evidence, key_from(self._seed), self.method)
         archive = self._belief.archive
         diagnostics = {} if archive is None else {"mle_failures": archive.failures}
-        return Posterior(self.model, self.method, tried, solution, diagnostics, self._seed)
+        self._watch.check(self.model, self._belief, thorough=True)
+        if "drift" in self._watch.diagnostics:
+            diagnostics["drift"] = self._watch.diagnostics["drift"]
+        rows = self._watch.rows
+        found = Posterior(self.model, self.method, tried, solution, diagnostics, self._seed, rows)
+        for doubt in found.doubts:
+            warnings.warn(doubt, AccuracyWarning, stacklevel=3)
+        return found
 
     @float64
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -212,6 +223,7 @@ class Agent:
         self._dim = self.model.prior.dim
         self._waiting: list[np.ndarray] = []
         self._warned: set[str] = set()
+        self._watch = Watch(self._learner)
         self._reach = np.sqrt(np.diag(self.model.prior.covariances[0])) / noise_sd(self._family)
         arrays, structure = jax.tree.flatten(policies.Thompson(self._learner, None, 0, ""))
         self._arrays, self._calls = list(map(jnp.asarray, arrays)), compile_calls(structure)
@@ -241,13 +253,23 @@ class Agent:
             data = Observations(rows[:, 2:], rows[:, 0].astype(int), rows[:, 1])
             self._belief = online.replay(self._learner, self._belief, data)
             self._waiting.clear()
+            self._watch.note(data)
         return self._belief
 
     @float64
     def _learn(self, data: Observations) -> None:
         self._count(data.contexts)
         self._belief = online.replay(self._learner, self._settle(), data)
+        self._watch.note(data)
         self._check_particles()
+        self._check(thorough=True)
+
+    def _check(self, thorough: bool = False) -> None:
+        """Warn, once for each cause, if the posterior behind the choices is doubtful."""
+        if self._watch.applies and (thorough or self._watch.is_due(self.rounds)):
+            self._watch.check(self.model, self._settle(), thorough)
+            for cause, doubt in doubts(self.method, self._watch.diagnostics).items():
+                self._warn(doubt, cause)
 
     def _check_particles(self) -> None:
         particles = self._belief.cloud
@@ -266,10 +288,10 @@ class Agent:
             self._resize(padded(rounds))
         self.rounds = rounds
 
-    def _warn(self, message: str) -> None:
-        if message not in self._warned:
+    def _warn(self, message: str, cause: str | None = None) -> None:
+        if (cause or message) not in self._warned:
+            self._warned.add(cause or message)
             warnings.warn(message, AccuracyWarning, stacklevel=4)
-            self._warned.add(message)
 
     @float64
     def _resize(self, room: int) -> None:

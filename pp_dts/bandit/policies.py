@@ -1,7 +1,8 @@
 """Policies for `simulate`: dTS and its baselines.
 
-The baselines are dTS itself under a marginalised prior (sections 4.1.2 and 4.1.3). Under
+Most baselines are dTS itself under a marginalised prior (sections 4.1.2 and 4.1.3). Under
 non-linear links they get the prior's true mean and covariance, from the moment-matched chain.
+Those named `cited_` are instead the algorithms that section 5 cites, which know no prior.
 """
 
 from typing import Any, Protocol
@@ -12,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from pp_dts.bandit import cited
 from pp_dts.bandit.thompson import Thompson
 from pp_dts.errors import InputError
 from pp_dts.inference.chain import match
@@ -21,11 +23,14 @@ from pp_dts.model.inputs import instance, positive_number
 from pp_dts.model.links import Affine
 from pp_dts.model.model import Model
 from pp_dts.model.prior import DiffusionPrior
-from pp_dts.model.rewards import Gaussian, RewardFamily, is_gaussian
+from pp_dts.model.rewards import Gaussian, RewardFamily, is_gaussian, noise_sd
 from pp_dts.model.tracing import float64
 
 __all__ = [
     "Policy",
+    "cited_glm_ts",
+    "cited_linucb",
+    "cited_ucb_glm",
     "dts",
     "glm_ts",
     "hierts1",
@@ -79,6 +84,30 @@ def glm_ts(model: Model) -> Thompson:
 def ucb_glm(model: Model, width: float = WIDTH) -> Thompson:
     """The posterior of `glm_ts`, choosing by its mean plus `width` standard deviations."""
     return _policy("UCB-GLM", model, _marginal(model, slice(0)), model.reward, width=width)
+
+
+def cited_linucb(model: Model, bound: float | None = None) -> Thompson:
+    """LinUCB of Abbasi-Yadkori et al. (2011), with a ridge of 1 and δ = 0.05.
+
+    `bound` is its S ≥ ‖θ‖, by default the root mean square of that under the prior.
+    """
+    marginal = _marginal(model, slice(0))
+    typical = np.sqrt(np.trace(marginal.covariances[0]) + (marginal.links[0].offset ** 2).sum())
+    size = typical if bound is None else np.float64(positive_number(bound, "bound"))
+    return cited.LinUcb(_ridge(model, _gaussian(model)), size, len(model.actions), "cited LinUCB")
+
+
+def cited_glm_ts(model: Model) -> Policy:
+    """GLM-TS of Chapelle and Li (2012): a diagonal, online Laplace approximation from N(0, I)."""
+    _check_rises(model)
+    return cited.GlmTs(model.reward, (len(model.actions), model.prior.dim), "cited GLM-TS")
+
+
+def cited_ucb_glm(model: Model) -> Policy:
+    """UCB-GLM of Li et al. (2017). A ridge of 1 replaces its first rounds of random choice."""
+    _check_rises(model)
+    design = _ridge(model, Gaussian(1.0))
+    return cited.UcbGlm(model.reward, design, len(model.actions), "cited UCB-GLM")
 
 
 def hierts1(model: Model) -> Thompson:
@@ -135,14 +164,28 @@ def _policy(
     method: str | Method = "auto",
     width: float | None = None,
 ) -> Thompson:
+    _check_rises(Model(prior, family, 1))
+    learner = Learner(prior, family, resolve(method, Model(prior, family, 1)))
+    bound = None if width is None else np.float64(positive_number(width, "width"))
+    return Thompson(learner, bound, len(model.actions), name)
+
+
+@float64
+def _check_rises(model: Model) -> None:
+    instance(model, "model", Model)
+    family = model.reward
     if not is_gaussian(family) and not (np.diff(family.mean(jnp.linspace(-1.0, 1.0, 3))) > 0).all():
         raise InputError(
             f"The mean of {family!r} must rise with the score, since a policy chooses the highest "
             "score. Change the sign of the score in its distribution."
         )
-    learner = Learner(prior, family, resolve(method, Model(prior, family, 1)))
-    bound = None if width is None else np.float64(positive_number(width, "width"))
-    return Thompson(learner, bound, len(model.actions), name)
+
+
+def _ridge(model: Model, family: RewardFamily) -> Learner:
+    """Ridge regression for each action, as the posterior under N(0, σ² I)."""
+    dim = model.prior.dim
+    prior = DiffusionPrior([np.zeros((dim, dim))], [noise_sd(family) ** 2, 0.0])
+    return _policy("", model, prior, family).learner
 
 
 def _gaussian(model: Model) -> RewardFamily:

@@ -1,33 +1,40 @@
 """Policies played against each other on common problems, for the Bayes regret (2)."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
-import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jax import Array
 
 from pp_dts.bandit import policies as library
-from pp_dts.bandit.environment import Environment, draw_context, draw_instance
-from pp_dts.errors import InputError
+from pp_dts.bandit.environment import Environment
+from pp_dts.bandit.play import Player, play
+from pp_dts.bandit.refitting import Refitted, schedule
+from pp_dts.checks.samplers import check_method, name_of
+from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.inference.method import RULES, Method
 from pp_dts.model.inputs import check_memory, instance, one_of, whole_number
-from pp_dts.model.rewards import sample_reward
 from pp_dts.model.tracing import float64, key_from
+from pp_dts.reference.choose import NAMES, is_reference
 from pp_dts.report import tables
 
 
 @dataclass(frozen=True)
 class Simulation:
-    """`regret` maps each policy's name to its cumulative regret, (runs, rounds)."""
+    """The result of `simulate`.
+
+    Attributes:
+        regret: for each policy's name, its cumulative regret, (runs, rounds).
+        converged: for each reference's name, whether each refit converged, (runs, refits).
+    """
 
     regret: dict[str, np.ndarray]
+    converged: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -51,31 +58,29 @@ class Simulation:
         return self.table.to_string(index=False)
 
 
-class _Player(NamedTuple):
-    init: Callable[..., Any]
-    select: Callable[..., Any]
-    update: Callable[..., Any]
-    reveal: Callable[..., Any] | None
-    reads_pools: bool
-
-
 def simulate(
     environment: Environment,
     policies: Sequence[Any] | Mapping[str, Any],
     rounds: int = 5000,
     runs: int = 50,
     seed: int = 0,
+    *,
+    refit: int | Sequence[int] | None = None,
 ) -> Simulation:
     """Play every policy on the same `runs` problems, with the same contexts and noise.
 
     Args:
         environment: an `Environment`.
         policies: a list, or a mapping from names. Each is a policy, a method of dTS such as
-            "auto" or "paper", or the name of a baseline in `policies`, such as "lints". Those
-            given by name believe the environment's model.
+            "auto" or "paper", or the name of a baseline in `policies`, such as "lints". Or it is
+            any other sampler that `compare` takes: a function, or a reference such as
+            "reference". All but policies believe the environment's model.
         rounds: n.
         runs: how many problems to draw.
         seed: fixes the problems and all the policies' draws.
+        refit: when functions and references see the history anew: every so many rounds, or after
+            each of a list of round counts. By default, whenever the history has grown by a tenth.
+            In between, each round takes its own draw from the last fit.
     """
     instance(environment, "environment", Environment)
     rounds, runs = whole_number(rounds, "rounds"), whole_number(runs, "runs")
@@ -85,78 +90,62 @@ def simulate(
     check_memory(actions * max(dim, scored), "One problem", "Use fewer actions or a smaller pool")
     check_memory(rounds * max(runs * len(named), dim), "The results", "Play fewer rounds or runs")
 
-    players = [
-        _Player(
-            p.init, p.select, p.update, getattr(p, "reveal", None), isinstance(p, library.Thompson)
-        )
-        for p in named.values()
-    ]
+    refits = schedule(refit, rounds)
+    slow = {name: policy for name, policy in named.items() if isinstance(policy, Refitted)}
+    fast = {name: Player.of(policy) for name, policy in named.items() if name not in slow}
+
+    @float64
+    def key(run: int) -> Any:
+        return jax.random.fold_in(key_from(seed, 5), run)
 
     @float64
     def one(run: int) -> np.ndarray:
-        key = jax.random.fold_in(key_from(seed, 5), run)
-        return np.asarray(_play(environment, players, key, np.int64(run), rounds))
+        return np.asarray(play(environment, list(fast.values()), key(run), np.int64(run), rounds))
 
-    results = [one(0)]  # compiles, so that the threads do not each do it
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
-        regret = np.stack([*results, *threads.map(one, range(1, runs))]).cumsum(axis=1)
-    for index, name in enumerate(named):
-        if not np.isfinite(regret[:, -1, index]).all():
+    regret, converged = {}, {}
+    # One after another, since a user's function need not be safe in threads.
+    for name, policy in slow.items():
+        found = [policy.play(environment, key(run), run, refits) for run in range(runs)]
+        regret[name], sound = map(np.stack, zip(*found, strict=True))
+        if is_reference(policy.sampler):
+            converged[name] = sound
+        if not sound.all():
+            message = f"{name!r} did not converge in {(~sound).sum()} of {sound.size} refits"
+            warnings.warn(f"{message}, so its regret is not the truth's.", AccuracyWarning, 2)
+    if fast:
+        results = [one(0)]  # compiles, so that the threads do not each do it
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            played = np.stack([*results, *threads.map(one, range(1, runs))])
+        regret |= {name: played[:, :, index] for index, name in enumerate(fast)}
+    for name in named:
+        if not np.isfinite(regret[name]).all():
             raise InputError(
                 f"The regret of {name!r} is not finite: it chose a position outside 0 .. "
                 f"{actions - 1}, or its scores or the environment's mean reward overflowed."
             )
-    return Simulation({name: regret[:, :, index] for index, name in enumerate(named)})
-
-
-@eqx.filter_jit
-def _play(
-    environment: Environment, players: list[_Player], key: Array, run: Any, rounds: int
-) -> Array:
-    """One run, as one scan: each round's regret, (rounds, players)."""
-    drawing, starting, playing = jax.random.split(key, 3)
-    problem, family = draw_instance(environment, drawing, run, rounds), environment.model.reward
-
-    def start(player: _Player) -> Any:
-        state = player.init(starting, rounds)
-        return state if player.reveal is None else player.reveal(state, problem.centre)
-
-    def step(states: list[Any], round_: Array) -> tuple[list[Any], Array]:
-        placing, choosing, noise = jax.random.split(jax.random.fold_in(playing, round_), 3)
-        context, top = draw_context(environment, problem, placing, round_)
-        following, regrets = [], []
-        for player, state in zip(players, states, strict=True):
-            shown = context if context.ndim == 1 or player.reads_pools else context.expand()
-            chosen = player.select(state, choosing, shown)
-            if chosen is None or isinstance(chosen, str):
-                raise InputError(f"A policy's select must return a position, not {chosen!r}.")
-            action = jnp.asarray(chosen)
-            if action.shape or not jnp.issubdtype(action.dtype, jnp.integer):
-                raise InputError(f"A policy's select must return one integer, not {action.aval}.")
-            row = context if context.ndim == 1 else context.pool[context.picks[action]]
-            score = row @ problem.theta[action]
-            following.append(player.update(state, row, action, sample_reward(family, noise, score)))
-            regret = jnp.maximum(family.mean(top) - family.mean(score), 0.0)
-            regrets.append(
-                jnp.where((action >= 0) & (action < len(problem.theta)), regret, jnp.nan)
-            )
-        return following, jnp.stack(regrets)
-
-    return jax.lax.scan(step, list(map(start, players)), jnp.arange(rounds))[1]
+    return Simulation({name: regret[name].cumsum(axis=1) for name in named}, converged)
 
 
 def _named(environment: Environment, policies: Any) -> dict[str, Any]:
     model = environment.model
 
     def build(policy: Any) -> Any:
+        if is_reference(policy):
+            return Refitted(policy, name_of(policy))
         if isinstance(policy, str) and policy not in RULES:
-            return getattr(library, one_of(policy, "a policy", [*RULES, *library.BASELINES]))(model)
+            known = [*RULES, *NAMES, *library.BASELINES]
+            return getattr(library, one_of(policy, "a policy", known))(model)
         if isinstance(policy, str | Method):
             return library.dts(model, policy)
         if isinstance(policy, type):
             raise InputError(f"A policy is an object, not a class: pass {policy.__name__}().")
         if not all(callable(getattr(policy, part, None)) for part in ("init", "select", "update")):
-            raise InputError(f"A policy needs init, select and update, which {policy!r:.60} lacks.")
+            if not callable(policy):
+                raise InputError(
+                    f"A policy needs init, select and update, which {policy!r:.60} lacks."
+                )
+            check_method(policy, model)
+            return Refitted(policy, name_of(policy))
         if isinstance(policy, library.Thompson):
             own = policy.learner.prior.dim, policy.actions
             given = model.prior.dim, len(model.actions)

@@ -4,8 +4,7 @@ Draw parameters and data from the model, and fit. If the sampler is right, the t
 are one more posterior draw, so their rank among the draws is uniform for any test quantity.
 """
 
-import functools
-import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,14 +15,9 @@ import pandas as pd
 from jax import Array
 
 from pp_dts.checks.ranks import Uniformity, uniformity
-from pp_dts.checks.samplers import Judged, check_method, name_of, read_draws
-from pp_dts.errors import AccuracyWarning, InputError
-from pp_dts.inference.chain import match
-from pp_dts.inference.fit import fit
-from pp_dts.inference.grouping import Groups, group
-from pp_dts.inference.method import Method, resolve
-from pp_dts.inference.particles import Particles, least_ess
-from pp_dts.inference.solve import draw_actions, gather, searches_converged, solve
+from pp_dts.checks.samplers import Judged, call, enough, flatten, name_of, named
+from pp_dts.errors import InputError
+from pp_dts.fitting import fit_quietly
 from pp_dts.model.history import History, Observations, check_history
 from pp_dts.model.inputs import check_memory, whole_number
 from pp_dts.model.model import Model, observe
@@ -44,13 +38,15 @@ class Calibration:
         intervals: for each part, the `coverage` of the central 90% intervals and their
             `interval_score` (lower is better), each with its standard error.
         ranks: of the true values among the draws, one row for each problem.
-        unconverged: how many fits were not converged. They are counted all the same.
+        unconverged: how many fits would have warned. They are counted all the same.
+        problems: for each problem, whether its fit `converged`, and each part's coverage.
     """
 
     table: pd.DataFrame
     intervals: pd.DataFrame
     ranks: pd.DataFrame
     unconverged: int
+    problems: pd.DataFrame
     _name: str
     _bands: Uniformity
 
@@ -72,6 +68,22 @@ class Calibration:
         return f"{self._name} is {verdict}\n{intervals}"
 
 
+class Calibrations(dict[str, Calibration]):
+    """The result of `calibrate` for several methods: a `Calibration` for each name."""
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Every method's `intervals`, with whether it `passed` and its `unconverged` fits."""
+        tables = {
+            name: one.intervals.assign(passed=one.passed, unconverged=one.unconverged)
+            for name, one in self.items()
+        }
+        return pd.concat(tables, names=["method"]).reset_index("method").reset_index(drop=True)
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self.values()))
+
+
 class _Outcome(NamedTuple):
     """One problem. Each dictionary has an entry for each part."""
 
@@ -83,26 +95,28 @@ class _Outcome(NamedTuple):
 @float64
 def calibrate(
     model: Model,
-    method: Judged = "auto",
+    method: Judged | Sequence[Judged] | Mapping[str, Judged] = "auto",
     design: int | History = 100,
     problems: int = 200,
     draws: int = 199,
     seed: int = 0,
-) -> Calibration:
+) -> Any:
     """Check a method on problems drawn from the model itself.
 
     Args:
         model: the `Model`.
         method: a method of `fit`, or a function `(model, history, draws, seed) -> Dataset`,
-            whose draws should be nearly independent.
+            whose draws should be nearly independent. Or a list of them, or a mapping from names.
         design: a `History` whose contexts and actions every problem shares, or a number of
             rounds, with actions chosen uniformly and contexts uniform in [-1, 1]^d.
         problems: how many to draw.
         draws: from each posterior.
         seed: fixes the problems and the draws.
+
+    Returns:
+        A `Calibration`, or for a list or a mapping `Calibrations`, all on the same problems.
     """
-    data = _design(model, design, seed)
-    check_method(method, model)
+    data, judged = _design(model, design, seed), named(method, model)
     problems, draws = whole_number(problems, "problems", 10), whole_number(draws, "draws", 19)
 
     # Actions without data are all alike, so one of them is enough.
@@ -113,21 +127,32 @@ def calibrate(
     watched = {"tried": busiest} | ({"untried": len(tried)} if len(kept) > len(tried) else {})
     if len(kept) > 1:
         watched["other"] = (busiest + 1) % len(kept)
-    floats = max(draws, model.prior.dim) * max(len(kept), len(slots)) * model.prior.dim
+    floats = draws * max(len(kept), len(slots)) * model.prior.dim
     check_memory(floats, "One problem's draws", "Use a shorter design or fewer draws")
 
-    keys = jax.random.split(key_from(seed, 8), problems)
-    fast = isinstance(method, str | Method) and method != "nuts"
-    if fast and not (resolved := resolve(method, model)).single_pass:  # type: ignore[arg-type]
-        arguments = small, match(model.prior)[0], rows, group(rows)[0], watched, keys
-        batch = max(1, min(10, 2**22 // floats))
-        outcomes, sound = _vectorised(*arguments, resolved, draws, batch)
-    else:
-        results = [
-            _one(model, method, small, data, rows, kept, watched, key, draws) for key in keys
-        ]
-        outcomes, sound = jax.tree.map(lambda *leaves: np.stack(leaves), *results)
-    return _conclude(name_of(method), to_numpy(outcomes), int((~np.asarray(sound)).sum()), draws)
+    def attempt(method: Judged, key: Array) -> tuple[_Outcome, bool]:
+        world, fitting, _, _, ties = jax.random.split(key, 5)
+        _, centre, theta, rewards = draw_rewards(small, world, rows.contexts, rows.actions)
+        history = History(data.contexts, labels[slots], rewards)
+        own_seed, sound = int(jax.random.randint(fitting, (), 0, 2**31)), True
+        if callable(method):
+            returned = call(method, model, history, draws, own_seed, kept)
+        else:
+            posterior = fit_quietly(model, history, method, own_seed)
+            returned, sound = posterior.sample(draws, own_seed, labels), posterior.converged
+        thetas, centres = enough(flatten(returned), draws, name_of(method))
+        taken = np.arange(draws) * len(thetas) // draws
+        sample = thetas[taken], None if centres is None else centres[taken]
+        seen = rows._replace(rewards=rewards)
+        return to_numpy(_outcome(small, seen, watched, (theta, centre), sample, ties)), sound
+
+    keys, labels = jax.random.split(key_from(seed, 8), problems), model.actions.array()[kept]
+    results = Calibrations()
+    for name, one in judged.items():
+        found = [attempt(one, key) for key in keys]
+        outcomes, sound = jax.tree.map(lambda *leaves: np.stack(leaves), *found)
+        results[name] = _conclude(name, outcomes, sound, draws)
+    return results if isinstance(method, list | tuple | Mapping) else results[name]
 
 
 def _design(model: Model, design: int | History, seed: int) -> Observations:
@@ -145,70 +170,7 @@ def _design(model: Model, design: int | History, seed: int) -> Observations:
         data = Observations(
             contexts, rng.integers(len(model.actions), size=rounds), np.zeros(rounds)
         )
-    order = np.argsort(data.actions, kind="stable")
-    return Observations(*(column[order] for column in data))
-
-
-@functools.partial(jax.jit, static_argnames=("method", "draws", "batch"))
-def _vectorised(
-    model: Model,
-    matched: Any,
-    rows: Observations,
-    groups: Groups,
-    watched: dict[str, Any],
-    keys: Array,
-    method: Method,
-    draws: int,
-    batch: int,
-) -> tuple[_Outcome, Array]:
-    def one(key: Array) -> tuple[_Outcome, Array]:
-        world, fitting, above, below, ties = jax.random.split(key, 5)
-        centre, theta, rewards = draw_rewards(model, world, rows.contexts, rows.actions)
-        padded = groups._replace(rewards=jnp.resize(rewards, groups.rewards.shape))
-        evidence, diagnostics = gather(model.prior, model.reward, matched, padded, method)
-        solution = solve(model.prior, matched, evidence, fitting, method)
-        centres, sound = solution.latents.draw(above, draws)[1], searches_converged(diagnostics)
-        if isinstance(solution.latents, Particles):
-            healthy = solution.latents.ess >= least_ess(method.particles)
-            if solution.fallback is None:
-                sound &= healthy
-            else:
-                centres = jnp.where(healthy, centres, solution.fallback.draw(above, draws)[1])
-        thetas = draw_actions(solution.conditionals, jnp.arange(len(theta)), below, centres)
-        seen, sample = rows._replace(rewards=rewards), (thetas.swapaxes(0, 1), centres)
-        return _outcome(model, seen, watched, (theta, centre), sample, ties), sound
-
-    batch = max(size for size in range(1, batch + 1) if len(keys) % size == 0)
-    return jax.lax.map(one, keys, batch_size=batch if batch > 1 else None)
-
-
-def _one(
-    model: Model,
-    method: Judged,
-    small: Model,
-    data: Observations,
-    rows: Observations,
-    kept: np.ndarray,
-    watched: dict[str, Any],
-    key: Array,
-    draws: int,
-) -> tuple[_Outcome, bool]:
-    world, fitting, _, _, ties = jax.random.split(key, 5)
-    centre, theta, rewards = draw_rewards(small, world, rows.contexts, rows.actions)
-    history = History(data.contexts, model.actions.array()[data.actions], rewards)
-    seed, sound = int(jax.random.randint(fitting, (), 0, 2**31)), True
-    if callable(method):
-        returned = method(model, history, draws, seed)
-    else:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", AccuracyWarning)  # they are counted
-            posterior: Any = fit(model, history, method, seed)
-        returned, sound = posterior.sample(draws, seed), posterior.converged
-    thetas, centres = read_draws(returned, model, name_of(method), draws)
-    taken = np.arange(draws) * len(thetas) // draws
-    sample = thetas[taken][:, kept], None if centres is None else centres[taken]
-    seen = rows._replace(rewards=rewards)
-    return _outcome(small, seen, watched, (theta, centre), sample, ties), sound
+    return data
 
 
 @jax.jit
@@ -242,7 +204,7 @@ def _outcome(
     return outcome
 
 
-def _conclude(name: str, outcomes: _Outcome, unconverged: int, draws: int) -> Calibration:
+def _conclude(name: str, outcomes: _Outcome, sound: np.ndarray, draws: int) -> Calibration:
     ranks = pd.DataFrame(
         {
             part if part == "log-likelihood" else f"{part}[{feature}]": column
@@ -264,4 +226,7 @@ def _conclude(name: str, outcomes: _Outcome, unconverged: int, draws: int) -> Ca
     summary = {"coverage": covered.mean(), "coverage_se": covered.sem()}
     summary |= {"interval_score": score.mean(), "interval_score_se": score.sem()}
     intervals = pd.DataFrame(summary).rename_axis("part").reset_index()
-    return Calibration(pd.DataFrame(table), intervals, ranks, unconverged, name, bands)
+    each = covered.assign(converged=sound)
+    return Calibration(
+        pd.DataFrame(table), intervals, ranks, int((~sound).sum()), each, name, bands
+    )

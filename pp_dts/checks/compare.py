@@ -1,7 +1,6 @@
-"""`compare`: how far each method's posterior lies from the one that NUTS finds."""
+"""`compare`: how far each method's posterior lies from the true one."""
 
 import time
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,15 +9,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pp_dts.checks.samplers import Draws, Judged, named, read_draws
+from pp_dts.checks.samplers import Draws, Judged, call, enough, flatten, named
 from pp_dts.checks.scores import BATCHES, score_choice, score_part, standardise
-from pp_dts.errors import AccuracyWarning, InputError
-from pp_dts.inference.fit import fit
-from pp_dts.inference.reference import Nuts, NutsPosterior, check_size
+from pp_dts.errors import InputError
+from pp_dts.fitting import doubts_about, fit, fit_quietly
+from pp_dts.inference.posterior import Posterior
 from pp_dts.model.history import History, Observations
-from pp_dts.model.inputs import check_memory, instance, positive_number, whole_number
+from pp_dts.model.inputs import check_memory, memory_limit, positive_number, whole_number
 from pp_dts.model.model import Model, observe
+from pp_dts.reference.choose import NAMES, is_reference
+from pp_dts.reference.nuts import Nuts, check_size
+from pp_dts.reference.posterior import Reference
+from pp_dts.reference.smc import Smc
 
+SCORED = 4096  # coordinates of θ, where all of them would not fit in memory
+TRUTH = 2**25  # numbers of θ, beyond which the reference is thinned to about `draws`
 CHAINS = 4  # independent fits of a fast method, so that one set of particles is not the verdict
 CONTEXTS = 16
 LEAST_DRAWS = 5 * BATCHES
@@ -28,7 +33,7 @@ DETAILS = ["method", "part", "measure", "estimate", "low", "high", "floor", "tol
 COLUMNS = [
     *("method", "ran", "verdict", "reason", "error", "error_low", "error_high"),
     *("centre_error", "tried_error", "untried_error", "spread_ratio", "distance"),
-    *("distance_floor", "choice_tv", "seconds", "first_seconds"),
+    *("distance_floor", "choice_tv", "seconds", "first_seconds", "warning"),
 ]
 
 
@@ -39,34 +44,35 @@ class Comparison:
     Attributes:
         table: one row for each method, with its `verdict`.
         details: every distance behind the verdicts, with its interval and floor.
-        reference: the `NutsPosterior`.
-        draws: each method's draws, as a Dataset.
+        reference: the `Reference`, or the exact `Posterior`.
+        draws: each method's draws for the scored actions, as a Dataset.
         tried: the labels of the actions that have data.
+        scored: the labels of the actions whose θ was scored.
+        truth: the reference's draws for those.
     """
 
     table: pd.DataFrame
     details: pd.DataFrame
-    reference: NutsPosterior
+    reference: Any
     draws: dict[str, xr.Dataset]
     tried: np.ndarray
+    scored: np.ndarray
+    truth: xr.Dataset
 
     def plot(self) -> Any:
-        """Each method's marginals over those of NUTS, for a few coordinates. Returns the Figure."""
+        """Each method's marginals over the true ones, for a few coordinates. Returns the Figure."""
         from pp_dts.report.figures import overlays
 
-        model, truth = self.reference.model, self.reference.draws
-        sets = {name: read_draws(d, model, name, 1) for name, d in self.draws.items()}
-        tried = model.actions.positions(self.tried, "tried")
-        untried = np.setdiff1d(np.arange(len(model.actions)), tried)
+        has_data = pd.Index(self.scored).isin(self.tried)
         shown = {"centre": lambda draws: draws.centre} | {
-            f"{kind} action {model.actions[i]}": lambda draws, i=i: draws.theta[:, i]
-            for kind, positions in (("tried", tried[:2]), ("untried", untried[:1]))
-            for i in positions
+            f"{kind} action {self.scored[i]}": lambda draws, i=i: draws.theta[:, i]
+            for kind, among, count in (("tried", has_data, 2), ("untried", ~has_data, 1))
+            for i in np.flatnonzero(among)[:count]
         }
-        label = "NUTS" if self.reference.converged else "NUTS (not converged)"
-        sets = {label: read_draws(truth, model, label, 1)} | sets
+        label = "truth" if self.reference.converged else "reference (not converged)"
+        sets = {name: flatten(draws) for name, draws in ({label: self.truth} | self.draws).items()}
         parts = {title: {name: get(d) for name, d in sets.items()} for title, get in shown.items()}
-        return overlays(parts, truth["feature"].to_numpy().tolist())
+        return overlays(parts, self.truth["feature"].to_numpy().tolist())
 
     def __repr__(self) -> str:
         shown = ["method", "verdict", "error", "spread_ratio"]
@@ -81,50 +87,63 @@ def compare(
     seed: int = 0,
     tolerance: float = 0.1,
     draws: int = 4000,
-    reference: Nuts | NutsPosterior | None = None,
+    reference: str | Nuts | Smc | Reference | Posterior | None = "reference",
+    *,
+    actions: Any = None,
 ) -> Comparison:
-    """Judge methods against NUTS: `agrees`, `differs`, `inconclusive` or `no reference`.
+    """Judge methods against the truth: `agrees`, `differs`, `inconclusive` or `no reference`.
 
     Args:
         model: the `Model`.
         history: the `History`.
         methods: a list, or a mapping from names. Each is a method of `fit`, or a function
             `(model, history, draws, seed) -> Dataset` that gives `theta` and perhaps `centre`.
-        seed: for NUTS and the methods.
+        seed: for the reference and the methods.
         tolerance: the error that still counts as agreement, in posterior standard deviations.
         draws: from each method.
-        reference: settings for NUTS, or its result on this same model and history.
+        reference: "reference", "nuts", "smc", a `Nuts`, an `Smc` or "exact"; or what `fit`
+            returned for one of those on this same model and history.
+        actions: the labels of the actions to score. By default all, or a sample of them if their
+            draws would not fit in memory. Every posterior is of the whole history either way.
     """
     data, judged = observe(model, history), named(methods, model)
     tolerance = positive_number(tolerance, "tolerance")
     draws = whole_number(draws, "draws", LEAST_DRAWS)
     rng = np.random.default_rng(whole_number(seed, "seed", least=0))
-    reference = Nuts(target_ess=2000) if reference is None else reference
-    if isinstance(reference, NutsPosterior):
-        if not reference._is_of(model, data):
-            raise InputError("reference was fitted to another model or history.")
+    reference = _check_reference("reference" if reference is None else reference, model, data)
+    if actions is not None:
+        kept = np.unique(model.actions.positions(actions, "actions"))
+    elif max(draws, 4000) * len(model.actions) * model.prior.dim > memory_limit():
+        kept = sample_of_actions(model, data, seed)
     else:
-        instance(reference, "reference", Nuts)
-        check_size(model, data, reference)
-    check_memory(draws * len(model.actions) * model.prior.dim, "The draws", "Take fewer draws")
+        kept = np.arange(len(model.actions))
+    if not len(kept):
+        raise InputError("actions must hold at least one label.")
+    check_memory(draws * len(kept) * model.prior.dim, "The draws", "Take fewer draws or actions")
 
-    # The methods go first, so that a broken sampler is refused before NUTS is waited for.
+    # The methods go first, so that a broken sampler is refused before the reference is waited for.
     seeds = [int(one) for one in rng.integers(2**31, size=CHAINS)]
-    runs = {name: _run(method, model, history, draws, seeds) for name, method in judged.items()}
-    samples = {name: read_draws(run[0], model, name, LEAST_DRAWS) for name, run in runs.items()}
-    if isinstance(reference, Nuts):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", AccuracyWarning)  # the verdict says it
-            reference = fit(model, data, reference, seed)
-    truth = read_draws(reference.draws, model, "nuts", 1)
+    runs = {name: _run(m, model, history, draws, seeds, kept) for name, m in judged.items()}
+    samples = {name: enough(flatten(run[0]), LEAST_DRAWS, name) for name, run in runs.items()}
+    if is_reference(reference):
+        reference = fit_quietly(model, data, reference, seed)  # the verdict says if it is doubtful
+    labels, batches, faults = model.actions.array()[kept], BATCHES, []
+    if isinstance(reference, Posterior):
+        truth = reference.sample(draws, int(rng.integers(2**31)), labels)
+    else:
+        most = max(draws, TRUTH // (len(kept) * model.prior.dim))
+        truth, faults = reference.chains(labels, most), reference.faults
+        # The particles of one run of SMC share their errors.
+        batches = truth.sizes["chain"] if reference.method == "smc" else BATCHES
 
     rows, details = [], []
     for name, sample in samples.items():
-        row: dict[str, Any] = {"verdict": "no reference", "reason": "; ".join(reference.faults)}
-        if reference.converged:
-            scores, ratio = _score(sample, truth, data, tolerance, seed)
+        if not faults:
+            scores, ratio = _score(sample, flatten(truth), batches, data, kept, tolerance, seed)
             row = _summarise(scores) | {"spread_ratio": ratio}
             details += [{"method": name} | score for score in scores.to_dict("records")]
+        else:
+            row = {"verdict": "no reference", "reason": "; ".join(faults)}
         rows.append({"method": name} | row | runs[name][1])
     return Comparison(
         pd.DataFrame(rows, columns=COLUMNS),
@@ -132,38 +151,82 @@ def compare(
         reference,
         {name: run[0] for name, run in runs.items()},
         model.actions.array()[np.unique(data.actions)],
+        labels,
+        truth,
     )
 
 
+def sample_of_actions(model: Model, data: Observations, seed: int) -> np.ndarray:
+    """Positions worth `SCORED` coordinates: the busiest actions, other tried ones and untried."""
+    quarter = max(1, SCORED // model.prior.dim // 4)
+    counts = np.bincount(data.actions, minlength=len(model.actions))
+    shuffled = np.random.default_rng([seed, 2]).permutation(len(counts))
+    tried, untried = shuffled[counts[shuffled] > 0], shuffled[counts[shuffled] == 0]
+    busiest = tried[np.argsort(-counts[tried], kind="stable")[:quarter]]
+    return np.unique(np.concatenate([busiest, tried[: 2 * quarter], untried[:quarter]]))
+
+
+def _check_reference(reference: Any, model: Model, data: Observations) -> Any:
+    """Refuse at once what could be no truth for this problem."""
+    if is_reference(reference):
+        settings = NAMES.get(reference, reference)
+        if isinstance(settings, Nuts) and not settings.collapsed:
+            check_size(model, data, settings)
+        return reference
+    if isinstance(reference, str) and reference == "exact":
+        return fit(model, data, "exact")
+    if isinstance(reference, Reference):
+        same = reference._is_of(model, data)
+    elif isinstance(reference, Posterior) and str(reference.method) == "exact+exact":
+        same = reference._is_close(fit(model, data, "exact"))
+    else:
+        raise InputError(
+            "reference must be 'reference', 'nuts', 'smc', 'exact', a Nuts or an Smc, or a fit "
+            f"by one of those, not {reference!r:.60}. An approximation is no truth."
+        )
+    if not same:
+        raise InputError("reference was fitted to another model or history.")
+    return reference
+
+
 def _run(
-    method: Judged, model: Model, history: History, draws: int, seeds: list[int]
+    method: Judged, model: Model, history: History, draws: int, seeds: list[int], kept: np.ndarray
 ) -> tuple[xr.Dataset, dict[str, Any]]:
-    """A method's draws, what ran, and the time of its first call and of its quickest."""
-    if callable(method) or isinstance(method, Nuts) or method == "nuts":
+    """A method's draws, what ran, its doubts, and the time of its first call and its quickest."""
+    labels, once = model.actions.array()[kept], callable(method) or is_reference(method)
+    chains, times, parts, doubts = [], [], dict[str, None](), list[str]()
+    for index, seed in enumerate(seeds[:1] if once else seeds):
         started = time.perf_counter()
         if callable(method):
-            result, ran = method(model, history, draws, seeds[0]), "a function"
+            chains.append(call(method, model, history, draws, seed, kept))
+            parts["a function"] = None
         else:
-            result, ran = fit(model, history, method, seeds[0]).draws, "nuts"  # type: ignore[union-attr]
-        seconds = time.perf_counter() - started
-        return result, {"ran": ran, "seconds": seconds, "first_seconds": seconds}
-
-    chains, times, parts = [], [], dict[str, None]()
-    for index, seed in enumerate(seeds):
-        started = time.perf_counter()
-        posterior = fit(model, history, method, seed)
-        chains.append(posterior.sample(-(-draws // CHAINS), seed).assign_coords(chain=[index]))
+            posterior = fit_quietly(model, history, method, seed)
+            chains.append(
+                posterior.chains(labels)
+                if isinstance(posterior, Reference)
+                else posterior.sample(-(-draws // CHAINS), seed, labels).assign_coords(
+                    chain=[index]
+                )
+            )
+            parts[str(posterior.method) + ("" if posterior.converged else ", not converged")] = None
+            doubts = doubts or doubts_about(posterior)
         times.append(time.perf_counter() - started)
-        parts[str(posterior.method) + ("" if posterior.converged else ", not converged")] = None
     about = {"ran": " or ".join(parts), "seconds": min(times), "first_seconds": times[0]}
-    return xr.concat(chains, "chain"), about
+    return chains[0] if once else xr.concat(chains, "chain"), about | {"warning": " ".join(doubts)}
 
 
 def _score(
-    sample: Draws, truth: Draws, data: Observations, tolerance: float, seed: int
+    sample: Draws,
+    truth: Draws,
+    batches: int,
+    data: Observations,
+    kept: np.ndarray,
+    tolerance: float,
+    seed: int,
 ) -> tuple[pd.DataFrame, float]:
     """Every distance, and the geometric mean ratio of spreads in the part where it is worst."""
-    rng, tried = np.random.default_rng([seed, 1]), np.unique(data.actions)
+    rng, tried = np.random.default_rng([seed, 1]), np.flatnonzero(np.isin(kept, data.actions))
     untried = np.setdiff1d(np.arange(truth.theta.shape[1]), tried)
     parts = {
         "centre": lambda draws: draws.centre,
@@ -181,13 +244,13 @@ def _score(
         ours, theirs = standardise(ours, theirs, np.resize(sizes, ours.shape[1]))
         if ours.size:
             ratios.append(np.exp(np.log(np.maximum(ours.std(0), 1e-3)).mean()))
-            for measure, score in score_part(ours, theirs, rng).items():
+            for measure, score in score_part(ours, theirs, rng, batches).items():
                 allowed = tolerance * (WORST_FACTOR if measure == "worst mean" else 1)
                 rows.append((part, measure, *score, allowed))
 
     contexts = data.contexts if len(data.contexts) else rng.uniform(-1, 1, (CONTEXTS, len(sizes)))
     contexts = rng.choice(contexts, CONTEXTS)
-    choice = score_choice(sample.theta, truth.theta, contexts, tried, rng)
+    choice = score_choice(sample.theta, truth.theta, contexts, tried, rng, batches)
     rows.append(("choice", "variation", *choice, tolerance))
     return pd.DataFrame(rows, columns=DETAILS[1:]), max(ratios, key=lambda r: abs(np.log(r)))
 

@@ -8,21 +8,24 @@ import numpy as np
 import xarray as xr
 
 from pp_dts.errors import InputError
-from pp_dts.inference.draws import DIMS
 from pp_dts.inference.method import Method, resolve
-from pp_dts.inference.reference import Nuts
+from pp_dts.model.draws import DIMS
 from pp_dts.model.history import History
 from pp_dts.model.inputs import real_array
 from pp_dts.model.model import Model
+from pp_dts.reference.choose import is_reference
+from pp_dts.reference.nuts import Nuts
+from pp_dts.reference.smc import Smc
 
 Sampler = Callable[[Model, History, int, int], xr.Dataset]  # (model, history, draws, seed)
-Judged = str | Method | Nuts | Sampler
+Judged = str | Method | Nuts | Smc | Sampler
+LARGEST_CALL = 2**25  # numbers of θ asked of a function at once, where only some are kept
 
 
 class Draws(NamedTuple):
     """Chains laid end to end."""
 
-    theta: np.ndarray  # (draws, K, d)
+    theta: np.ndarray  # (draws, actions, d)
     centre: np.ndarray | None  # (draws, d); a user's sampler need not give it
 
 
@@ -30,6 +33,8 @@ def name_of(method: Judged) -> str:
     """What a table calls it."""
     if isinstance(method, Nuts):
         return "collapsed nuts" if method.collapsed else "nuts"
+    if isinstance(method, Smc):
+        return "smc"
     return getattr(method, "__name__", type(method).__name__) if callable(method) else str(method)
 
 
@@ -42,7 +47,7 @@ def check_method(method: Any, model: Model) -> None:
             raise InputError(
                 f"The sampler {name_of(method)!r} must take (model, history, draws, seed): {error}."
             ) from None
-    elif not (isinstance(method, Nuts) or method == "nuts"):
+    elif not is_reference(method):
         resolve(method, model)
 
 
@@ -60,13 +65,43 @@ def named(methods: Any, model: Model) -> dict[str, Judged]:
     return {str(name): method for name, method in methods.items()}
 
 
-def read_draws(returned: Any, model: Model, name: str, least: int) -> Draws:
-    """Check what a sampler returned, and put its actions in the model's order."""
+def call(
+    sampler: Sampler, model: Model, history: History, draws: int, seed: int, kept: np.ndarray
+) -> xr.Dataset:
+    """A function's draws, checked, for the actions at the positions `kept`.
+
+    A function returns every action. If only some are kept, it is called for a few draws at a time.
+    """
+    most = draws
+    if len(kept) < len(model.actions):
+        most = max(1, LARGEST_CALL // (len(model.actions) * model.prior.dim))
+    calls, parts = -(-draws // most), []
+    for index in range(calls):
+        asked, own = -(-draws // calls), seed if calls == 1 else (seed + index) % 2**31
+        returned = _checked(sampler(model, history, asked, own), model, name_of(sampler), asked)
+        parts.append(returned.isel(action=kept))
+    if calls == 1:
+        return parts[0]
+    joined = xr.concat(parts, "chain", data_vars="minimal")
+    return joined.assign_coords(chain=np.arange(joined.sizes["chain"]))
+
+
+def flatten(draws: xr.Dataset) -> Draws:
+    """Lay a Dataset's chains end to end."""
+
+    def read(variable: str) -> np.ndarray:
+        values = draws[variable].transpose(*DIMS[variable]).to_numpy().astype(float, copy=False)
+        return values.reshape(-1, *values.shape[2:])
+
+    return Draws(read("theta"), read("centre") if "centre" in draws else None)
+
+
+def _checked(returned: Any, model: Model, name: str, asked: int) -> xr.Dataset:
+    """What a function returned, with its actions labelled and in the model's order."""
     if not isinstance(returned, xr.Dataset) or "theta" not in returned:
         raise InputError(f"The sampler {name!r} must return an xarray.Dataset that holds theta.")
     sizes = {"action": len(model.actions), "feature": model.prior.dim}
-
-    def read(variable: str) -> np.ndarray:
+    for variable in ("theta", "centre")[: 1 + ("centre" in returned)]:
         array, dims = returned[variable], DIMS[variable]
         if set(array.dims) != set(dims) or any(array.sizes[d] != sizes[d] for d in dims[2:]):
             wanted = ", ".join(f"{d}: {sizes[d]}" if d in sizes else d for d in dims)
@@ -74,12 +109,19 @@ def read_draws(returned: Any, model: Model, name: str, least: int) -> Draws:
                 f"{variable} of {name!r} must have axes ({wanted}), not {dict(array.sizes)}."
             )
         values = array.transpose(*dims).to_numpy()
-        return real_array(values.reshape(-1, *values.shape[2:]), f"{variable} of {name!r}")
-
-    theta = read("theta")
-    if len(theta) < least:
-        raise InputError(f"The sampler {name!r} gave {len(theta)} draws, and {least} are needed.")
+        real_array(values.reshape(-1, *values.shape[2:]), f"{variable} of {name!r}")
+    if not returned["theta"].size:
+        raise InputError(f"The sampler {name!r} gave no draws, and was asked for {asked}.")
     if "action" in returned.coords:
-        labels = returned["action"].to_numpy()
-        theta = theta[:, model.actions.ordering(labels, f"action of {name!r}")]
-    return Draws(theta, read("centre") if "centre" in returned else None)
+        order = model.actions.ordering(returned["action"].to_numpy(), f"action of {name!r}")
+        returned = returned if (np.diff(order) > 0).all() else returned.isel(action=order)
+    return returned.assign_coords(action=model.actions.array())
+
+
+def enough(draws: Draws, least: int, name: str) -> Draws:
+    """Refuse too few draws."""
+    if len(draws.theta) < least:
+        raise InputError(
+            f"The sampler {name!r} gave {len(draws.theta)} draws, and {least} are needed."
+        )
+    return draws

@@ -6,6 +6,7 @@ is simulated from batch means, which carry the autocorrelation and the dependenc
 coordinates.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -35,18 +36,22 @@ def distance(
     truth: np.ndarray,
     rng: np.random.Generator,
     reduce: Callable[..., np.ndarray] = np.mean,
+    runs: int = BATCHES,
 ) -> Score:
-    """The mean (or other `reduce`) absolute difference in a statistic of draws (n, ...)."""
+    """The mean (or other `reduce`) absolute difference in a statistic of draws (n, ...).
 
-    def noise(values: np.ndarray) -> np.ndarray:
-        batches = np.array([statistic(batch).ravel() for batch in np.array_split(values, BATCHES)])
+    The truth is cut into `runs` batches, which must be nearly independent.
+    """
+
+    def noise(values: np.ndarray, count: int) -> np.ndarray:
+        batches = np.array([statistic(batch).ravel() for batch in np.array_split(values, count)])
         # Student multipliers, since the batches' own spread is an estimate too.
-        multipliers = rng.standard_normal((REPLICATES, BATCHES))
-        multipliers /= np.sqrt(BATCHES * rng.chisquare(BATCHES - 1, (REPLICATES, 1)))
+        multipliers = rng.standard_normal((REPLICATES, count))
+        multipliers /= np.sqrt(count * rng.chisquare(count - 1, (REPLICATES, 1)))
         return multipliers @ (batches - batches.mean(0))
 
     estimate = float(reduce(np.abs(statistic(draws) - statistic(truth))))
-    sizes = reduce(np.abs(noise(draws) - noise(truth)), axis=1)
+    sizes = reduce(np.abs(noise(draws, BATCHES) - noise(truth, runs)), axis=1)
     margin = float(np.quantile(sizes, CONFIDENCE))
     return Score(estimate, max(estimate - margin, 0.0), estimate + margin, float(sizes.mean()))
 
@@ -65,16 +70,19 @@ def standardise(
     return (draws - mean)[:, kept] / scale, (truth - mean)[:, kept] / scale
 
 
-def score_part(draws: np.ndarray, truth: np.ndarray, rng: np.random.Generator) -> dict[str, Score]:
+def score_part(
+    draws: np.ndarray, truth: np.ndarray, rng: np.random.Generator, runs: int
+) -> dict[str, Score]:
     """Four distances between standardised draws."""
     directions = rng.standard_normal((truth.shape[1], SLICES))
     spread = (truth @ directions).std(0)
     directions /= np.where(spread > 1e-3, spread, 1.0)
+    far = functools.partial(distance, runs=runs)
     return {
-        "mean": distance(lambda z: z.mean(0), draws, truth, rng),
-        "worst mean": distance(lambda z: z.mean(0), draws, truth, rng, np.max),
-        "spread": distance(lambda z: np.log(np.maximum(z.std(0), 1e-3)), draws, truth, rng),
-        "shape": distance(  # the sliced Wasserstein distance
+        "mean": far(lambda z: z.mean(0), draws, truth, rng),
+        "worst mean": far(lambda z: z.mean(0), draws, truth, rng, np.max),
+        "spread": far(lambda z: np.log(np.maximum(z.std(0), 1e-3)), draws, truth, rng),
+        "shape": far(  # the sliced Wasserstein distance
             lambda z: np.quantile(z, QUANTILES, axis=0, method="hazen"),
             draws @ directions,
             truth @ directions,
@@ -89,6 +97,7 @@ def score_choice(
     contexts: np.ndarray,
     tried: np.ndarray,
     rng: np.random.Generator,
+    runs: int,
 ) -> Score:
     """The total variation between the probabilities of choosing each action, over `contexts`.
 
@@ -108,4 +117,4 @@ def score_choice(
         counts = np.array([np.bincount(column, minlength=len(tried) + 1) for column in chosen.T])
         return counts / len(chosen) * (len(tried) + 1) / 2  # whose mean difference is the variation
 
-    return distance(shares, choices(draws), choices(truth), rng)
+    return distance(shares, choices(draws), choices(truth), rng, runs=runs)

@@ -24,6 +24,9 @@ app = typer.Typer(
 @app.command()
 def validate(
     out: Annotated[Path, typer.Option(help="Folder for the report.")] = Path("pp-dts-report"),
+    size: Annotated[
+        str | None, typer.Option(help="Judge the paper's own problems: small or large.")
+    ] = None,
     log: options.Log = None,
     action: options.Action = None,
     reward: options.Reward = None,
@@ -42,7 +45,7 @@ def validate(
     ] = 0.1,
     seed: options.Seed = 0,
 ) -> None:
-    """Judge the fast posteriors against NUTS, on four examples or on your own log."""
+    """Judge the fast posteriors against the truth, on examples, the paper's problems or a log."""
     source = options.log_source(
         log, action, reward, context, intercept, sep, decimal, skip_rows, encoding
     )
@@ -50,7 +53,7 @@ def validate(
     from pp_dts.jobs import validate as job
 
     with progress_bar() as progress:
-        result = job.validate(out, source, family, prior, tolerance, seed, progress)
+        result = job.validate(out, source, family, prior, tolerance, seed, progress, size)
     for note in result.notes:
         print(note)
     show(result.table)

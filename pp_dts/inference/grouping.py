@@ -66,12 +66,6 @@ def group(data: Observations) -> tuple[Groups, np.ndarray]:
     return Groups(contexts, rewards, slots, np.cumsum(counts) - counts, counts), tried
 
 
-def slots_of(tried: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    """The slot of each action, given the sorted tried ones: -1, the last, where it is untried."""
-    at = np.searchsorted(tried, actions)
-    return np.where(np.append(tried, -1)[at] == actions, at, -1)
-
-
 def for_each_action(function: Callable[[Rows], T], groups: Groups, *columns: Array) -> T:
     """Stack `function` over slots. Its rows carry the contexts and then `columns`."""
 

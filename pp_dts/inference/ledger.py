@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from pp_dts.inference.linalg import solve_transposed, triangle
@@ -180,6 +181,16 @@ def corrections(
 def inner(first: Any, second: Any) -> Array:
     """Σ_j first[j] · second[j], spelled out: XLA fuses this, but not a short reduction."""
     return functools.reduce(operator.add, (first[j] * second[j] for j in range(len(first))))
+
+
+def conditionals(ledger: Ledger, covariance: Any) -> tuple[np.ndarray, tuple[Any, Any, Any]]:
+    """The tried actions in order, with the gains, offsets and covariances of (5), in NumPy."""
+    tried = np.asarray(ledger.order)[: int(ledger.tried)]
+    order = np.argsort(tried)
+    rows, targets = as_evidence(np.asarray(ledger.lifted).T[np.asarray(ledger.places)[order]])
+    pull = covariance @ rows.mT
+    gain = np.eye(len(covariance)) - pull @ rows
+    return tried[order], (gain, (pull * targets[:, None]).sum(2), gain @ covariance)
 
 
 def as_evidence(rows: Any) -> Evidence:

@@ -62,7 +62,7 @@ def resolve(method: str | Method, model: Model) -> Method:
         if method not in RULES:
             raise InputError(
                 f"method must be 'auto', 'paper', 'exact' or a Method here, not {method!r}. "
-                "fit, compare and calibrate also take 'nuts'."
+                "fit, compare, calibrate and simulate also take 'reference', 'nuts' and 'smc'."
             )
         method = Method(method, method)
     rewards, chain = method.rewards, method.chain

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import warnings
 from typing import Any
 
 import jax
@@ -10,15 +9,16 @@ import numpy as np
 import xarray as xr
 from jax import Array
 
-from pp_dts.errors import AccuracyWarning, InputError
-from pp_dts.inference import ep
-from pp_dts.inference.chain import GaussianLatents, Normal
-from pp_dts.inference.draws import FEWER_ACTIONS, chosen, dataset
-from pp_dts.inference.grouping import slots_of
+from pp_dts.errors import InputError
+from pp_dts.inference import strain
+from pp_dts.inference.chain import GaussianLatents, Normal, match
+from pp_dts.inference.doubts import doubts
 from pp_dts.inference.method import Method
 from pp_dts.inference.particles import Particles, least_ess
 from pp_dts.inference.recursion import Conditional, Evidence, marginalise
 from pp_dts.inference.solve import Latents, Solution, draw_actions
+from pp_dts.model.draws import FEWER_ACTIONS, chosen, dataset, slots_of
+from pp_dts.model.history import Observations
 from pp_dts.model.inputs import check_memory, whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.tracing import float64, key_from, to_numpy
@@ -36,7 +36,8 @@ class Posterior:
         model: the model.
         method: the `Method` that ran, with "auto" and "paper" resolved.
         monte_carlo: whether `mean` and `covariance` are Monte Carlo estimates.
-        converged: False if a search did not finish or the particles in use are degenerate.
+        doubts: each reason, in words, not to trust it. `fit` warns of these.
+        converged: whether there is none.
         diagnostics: those of the parts that ran, such as `ep_sweeps` and `particle_ess`.
     """
 
@@ -48,7 +49,9 @@ class Posterior:
         solution: Solution,
         diagnostics: dict[str, Any],
         seed: int,
+        data: Observations,
     ) -> None:
+        """`data` holds the history, or its latest rows, to check EP against."""
         solution = to_numpy(solution)
         self.diagnostics = {name: np.asarray(value).item() for name, value in diagnostics.items()}
         self._latents = solution.latents
@@ -63,10 +66,16 @@ class Posterior:
         self._tried, self._solution, self._seed = tried, solution, seed
 
         _refuse_overflow((solution.conditionals, self._latents))
-        doubts = _doubts(method, self.diagnostics)
-        self.converged = not doubts
-        for doubt in doubts:
-            warnings.warn(doubt, AccuracyWarning, stacklevel=4)
+        if self._latents is solution.fallback:
+            self.diagnostics["looseness"] = strain.looseness(match(model.prior)[1], self._centre)
+        if method.rewards == "ep" and len(data.rewards):
+            rows = data._replace(actions=slots_of(tried, data.actions))
+            actions = *solution.conditionals[:2], solution.conditionals.covariance
+            self.diagnostics["ep_unevenness"] = strain.unevenness(
+                model.reward, rows, actions, self._centre
+            )
+        self.doubts = list(doubts(method, self.diagnostics).values())
+        self.converged = not self.doubts
 
     def __repr__(self) -> str:
         moments = "Monte Carlo" if self.monte_carlo else "closed-form"
@@ -145,6 +154,25 @@ class Posterior:
         _refuse_overflow(centre)
         return centre
 
+    def _is_close(self, other: "Posterior") -> bool:
+        """Whether two Gaussian posteriors are the same, up to rounding."""
+
+        def moments(of: Posterior) -> list[np.ndarray]:
+            (gain, offset, _), (mean, root) = of._solution.conditionals, of._centre
+            rows = np.append(np.arange(len(of._tried)), -1)
+            own = of._solution.conditionals.covariance
+            return [gain[rows], offset[rows], own[rows], mean, root @ root.T]
+
+        return (
+            self.model.actions == other.model.actions
+            and self.model.prior.dim == other.model.prior.dim
+            and np.array_equal(self._tried, other._tried)
+            and all(
+                np.allclose(ours, theirs, atol=1e-7 * np.abs(theirs).max())
+                for ours, theirs in zip(moments(self), moments(other), strict=True)
+            )
+        )
+
     def _slots(self, actions: Any) -> np.ndarray:
         return slots_of(self._tried, chosen(self.model, actions))
 
@@ -175,24 +203,3 @@ def _row(stack: Any, index: int) -> Any:
 def _refuse_overflow(arrays: Any) -> None:
     if not all(np.isfinite(array).all() for array in jax.tree.leaves(arrays)):
         raise InputError(f"The posterior is not finite: {OVERFLOW}")
-
-
-def _doubts(method: Method, diagnostics: dict[str, Any]) -> list[str]:
-    doubts = []
-    if diagnostics.get("mle_failures"):
-        doubts.append(
-            f"{diagnostics['mle_failures']} searches for a maximum likelihood estimate did not "
-            "converge. Rescale the contexts, raise the ridge, or use method='auto'."
-        )
-    if not diagnostics.get("ep_change", 0.0) <= ep.TOLERANCE:
-        doubts.append(
-            f"EP did not converge in {diagnostics['ep_sweeps']} sweeps: the last moved a score by "
-            f"{diagnostics['ep_change']:.2g} standard deviations. Raise Method(sweeps=...)."
-        )
-    enough = least_ess(method.particles)
-    if method.chain == "particles" and not diagnostics["particle_ess"] >= enough:
-        doubts.append(
-            f"The particles are degenerate: {method.particles} of them are worth "
-            f"{diagnostics['particle_ess']:.0f} draws. Use more, or chain='moments'."
-        )
-    return doubts

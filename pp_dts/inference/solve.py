@@ -15,7 +15,14 @@ from pp_dts.inference.chain import (
     condition,
     condition_as_identity,
 )
-from pp_dts.inference.grouping import Groups, Rows, for_each_action, gaussian_evidence, summarise
+from pp_dts.inference.grouping import (
+    Groups,
+    Rows,
+    Sites,
+    for_each_action,
+    gaussian_evidence,
+    summarise,
+)
 from pp_dts.inference.method import Method
 from pp_dts.inference.particles import Particles, twist
 from pp_dts.inference.recursion import Conditional, Evidence, pool
@@ -42,10 +49,10 @@ def gather(
     matched: LinearChain,
     groups: Groups,
     method: Method,
-) -> tuple[Evidence, dict[str, Array]]:
-    """The rewards seam: each slot's evidence, and diagnostics of the search for it."""
+) -> tuple[Evidence, dict[str, Array], Sites | None]:
+    """The rewards seam: each slot's evidence, diagnostics of the search for it, and EP's sites."""
     if method.rewards == "exact":
-        return gaussian_evidence(groups, noise_sd(family)), {}
+        return gaussian_evidence(groups, noise_sd(family)), {}, None
 
     if method.rewards == "mle":
 
@@ -54,16 +61,11 @@ def gather(
             return mle.laplace(family, rows, theta), converged
 
         evidence, converged = for_each_action(at_maximum, groups, groups.rewards)
-        return evidence, {"mle_failures": (~converged).sum()}
+        return evidence, {"mle_failures": (~converged).sum()}, None
 
     last = ep.propagate(family, groups, prior.roots[0], matched.centre(), method.sweeps)
-    return summarise(groups, last.sites), {"ep_sweeps": last.number, "ep_change": last.change}
-
-
-def searches_converged(diagnostics: dict[str, Array]) -> Array:
-    """Whether `gather` found what it was looking for."""
-    settled = diagnostics.get("ep_change", 0.0) <= ep.TOLERANCE
-    return jnp.logical_and(settled, diagnostics.get("mle_failures", 0) == 0)
+    diagnostics = {"ep_sweeps": last.number, "ep_change": last.change}
+    return summarise(groups, last.sites), diagnostics, last.sites
 
 
 @functools.partial(jax.jit, static_argnames="method")

@@ -25,7 +25,7 @@ def site(family: RewardFamily, rewards: Array, mean: Array, variance: Array) -> 
     """The Gaussian sites that move beliefs N(mean, variance) to the tilted moments. All (n,)."""
     known = variance <= 0
     variance = jnp.where(known, 1.0, variance)
-    mode = _mode(family, rewards, mean, jnp.sqrt(variance))
+    mode = find_mode(family, rewards, mean, jnp.sqrt(variance))
     bend = curvature(family, mode, rewards)
     shift, tilted_variance = _moments(family, rewards, mean, variance, mode, bend)
 
@@ -43,8 +43,8 @@ def site(family: RewardFamily, rewards: Array, mean: Array, variance: Array) -> 
     )
 
 
-def _mode(family: RewardFamily, rewards: Array, mean: Array, sd: Array) -> Array:
-    """Bisect the tilted slope. Only its sign is used, so overflow does no harm."""
+def find_mode(family: RewardFamily, rewards: Array, mean: Array, sd: Array) -> Array:
+    """The tilted mode, by bisection. Only the slope's sign is used, so overflow does no harm."""
 
     def halve(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         at, step = carry

@@ -1,6 +1,7 @@
 """The experiments of the paper's section 5 and appendix D, as panels that can be played."""
 
 import dataclasses
+import inspect
 import pkgutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,8 +14,8 @@ from pp_dts.bandit.environment import Environment
 from pp_dts.bandit.simulate import simulate
 from pp_dts.errors import InputError
 from pp_dts.model.model import Model
-from pp_dts.model.problems import paper_prior
-from pp_dts.model.rewards import Bernoulli, Gaussian
+from pp_dts.model.problems import SIZES, paper_model
+from pp_dts.model.rewards import Gaussian
 
 FIGURES = ("2", "3", "4", "5", "small")
 POINTS = 50  # kept of each regret curve
@@ -42,19 +43,23 @@ class Panel:
     rounds: int = 5000
 
     @property
-    def ranks(self) -> list[int]:
-        """d_ℓ halves at each level, down to 1, which gives the paper's (20, 10, 5, 2)."""
-        return [max(1, self.dim >> level) for level in range(self.levels)]
-
-    @property
     def recorded(self) -> np.ndarray:
         """The rounds after which the regret is kept."""
         return np.unique(np.linspace(0, self.rounds, POINTS + 1)[1:].round().clip(1).astype(int))
 
+    def run(self, seed: int, run: int) -> dict[str, Any]:
+        """See `play`."""
+        return {"regret": play(self, seed, run)}
+
+    def sources(self) -> list[str]:
+        """The modules of a user's policies."""
+        modules = [inspect.getmodule(find_policy(name)) for name in self.policies if ":" in name]
+        return [inspect.getsource(module) for module in modules if module]
+
 
 def panels(figure: str, contexts: str, quick: bool) -> list[tuple[str, Panel]]:
     """A figure's panels, each with the name of what it varies."""
-    sizes: dict[str, Any] = {"actions": 100, "dim": 5, "levels": 2, "width": 20}
+    sizes: dict[str, Any] = SIZES["small"]
     sizes = sizes | {"rounds": 500} if quick else sizes if figure == "small" else {}
     if figure in ("2", "4", "small"):
         settings = {"2": ["LL", "LN"], "4": ["NL", "NN"], "small": list(POLICIES)}[figure]
@@ -74,12 +79,11 @@ def panels(figure: str, contexts: str, quick: bool) -> list[tuple[str, Panel]]:
 def play(panel: Panel, seed: int, run: int) -> dict[str, list[float]]:
     """One run, with its own weights: each policy's regret at the recorded rounds."""
     own = int(np.random.SeedSequence([seed, run]).generate_state(1)[0])
-    prior = paper_prior(own, panel.dim, panel.ranks, panel.setting[0] == "L", panel.width)
-    model = Model(prior, Gaussian(1.0) if panel.setting[1] == "L" else Bernoulli(), panel.actions)
+    model = paper_model(panel.setting, own, panel.actions, panel.dim, panel.levels, panel.width)
 
     def build(name: str) -> Any:
         if name == "wrong rewards":
-            return policies.dts(Model(prior, Gaussian(1.0), panel.actions), "paper")
+            return policies.dts(Model(model.prior, Gaussian(1.0), panel.actions), "paper")
         return find_policy(name)(model) if ":" in name else name
 
     chosen: Any = {name: build(name) for name in panel.policies}

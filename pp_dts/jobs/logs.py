@@ -3,18 +3,13 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pp_dts.files.logs import Log, read_log
 from pp_dts.learning.empirical_bayes import EmpiricalBayes
 from pp_dts.model.history import History
 from pp_dts.model.inputs import one_of
-from pp_dts.model.model import Model, check_rewards
+from pp_dts.model.model import check_rewards
 from pp_dts.model.rewards import FAMILIES, RewardFamily, is_gaussian
-
-# Well inside the limits of NUTS, so that the command takes minutes.
-PARAMETERS = 400
-CELLS = 60_000
 
 
 def family_named(name: str | None) -> RewardFamily:
@@ -50,22 +45,3 @@ def describe(learned: EmpiricalBayes, features: tuple[str, ...]) -> list[str]:
         ),
         *learned.notes,
     ]
-
-
-def within_reach(model: Model, history: History, seed: int) -> tuple[Model, History, list[str]]:
-    """The whole problem if NUTS can do it in minutes, and otherwise a stated random part of it."""
-    dim, rng = model.prior.dim, np.random.default_rng(seed)
-    most_actions, most_rows = max(2, PARAMETERS // dim - model.prior.levels), CELLS // dim
-    if len(model.actions) <= most_actions and len(history) <= most_rows:
-        return model, history, []
-
-    actions = np.sort(rng.permutation(len(model.actions))[:most_actions])
-    rows = np.flatnonzero(pd.Index(history.actions).isin(model.actions.array()[actions]))
-    taken = np.sort(rng.permutation(rows)[:most_rows])
-    part = History(history.contexts[taken], history.actions[taken], history.rewards[taken])
-    note = (
-        f"The log is too large for a quick run of NUTS, so the comparison uses a random subset: "
-        f"{len(actions):,} of its {len(model.actions):,} actions, and {len(taken):,} of their "
-        f"{len(rows):,} rows. actions.csv lists them."
-    )
-    return Model(model.prior, model.reward, model.actions.array()[actions]), part, [note]

@@ -4,22 +4,33 @@ import contextlib
 import dataclasses
 import hashlib
 import importlib.metadata
-import inspect
 import json
 import logging
 import os
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from pp_dts.errors import InputError
 from pp_dts.files.atomic import make_folder, replacing
 from pp_dts.jobs import Progress
-from pp_dts.jobs.experiments import Panel, find_policy, play
 
 Run = dict[str, Any]
 TRIM = "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_"
+
+
+class Job(Protocol):
+    """A frozen dataclass that holds all that its runs depend on, but for a seed and a number."""
+
+    def run(self, seed: int, run: int) -> Run:
+        """One run's results, as JSON data."""
+
+    def sources(self) -> list[str]:
+        """The text of any code from outside the package that a run calls."""
+
+
+Panel = TypeVar("Panel", bound=Job)
 
 
 def sweep(
@@ -61,24 +72,24 @@ def sweep(
     return {p: [_read(files[p, run], settings[p]) or {} for run in range(runs)] for p in settings}
 
 
-def _timed(panel: Panel, seed: int, run: int) -> Run:
+def _timed(panel: Job, seed: int, run: int) -> Run:
     started = time.process_time()
-    regret = play(panel, seed, run)
-    return {"regret": regret, "cpu_seconds": time.process_time() - started, "versions": _versions()}
+    return panel.run(seed, run) | {
+        "cpu_seconds": time.process_time() - started,
+        "versions": _versions(),
+    }
 
 
 def _versions() -> dict[str, str]:
     return {name: importlib.metadata.version(name) for name in ("pp-dts", "jax")}
 
 
-def _settings(panel: Panel, seed: int) -> dict[str, Any]:
+def _settings(panel: Any, seed: int) -> dict[str, Any]:
     """What makes two runs comparable, down to the source of a user's policy."""
-    modules = [inspect.getmodule(find_policy(name)) for name in panel.policies if ":" in name]
-    sources = [_digest(inspect.getsource(module)) for module in modules if module]
     settings = dataclasses.asdict(panel) | {
         "seed": seed,
         "versions": _versions(),
-        "sources": sources,
+        "sources": list(map(_digest, panel.sources())),
     }
     return json.loads(json.dumps(settings))
 

@@ -1,4 +1,4 @@
-"""`pp-dts validate`: judge the fast posteriors against NUTS, play them, and write the report."""
+"""`pp-dts validate`: judge the fast posteriors by the truth, play them, and write the report."""
 
 import itertools
 import os
@@ -12,18 +12,19 @@ import xarray as xr
 
 from pp_dts.bandit.environment import Environment
 from pp_dts.bandit.simulate import simulate
-from pp_dts.checks.compare import Comparison, compare
+from pp_dts.checks.compare import Comparison, compare, sample_of_actions
 from pp_dts.errors import InputError
 from pp_dts.files.atomic import make_folder, replacing
 from pp_dts.files.tables import plain
+from pp_dts.fitting import fit_quietly
 from pp_dts.inference.method import setting
 from pp_dts.jobs import Progress, logs
 from pp_dts.learning.empirical_bayes import empirical_bayes
 from pp_dts.model.history import History
-from pp_dts.model.inputs import positive_number, whole_number
-from pp_dts.model.model import Model
+from pp_dts.model.inputs import one_of, positive_number, whole_number
+from pp_dts.model.model import Model, observe
 from pp_dts.model.prior import DiffusionPrior
-from pp_dts.model.problems import uniform_history, unit_gain_prior
+from pp_dts.model.problems import SETTINGS, SIZES, paper_problem, uniform_history, unit_gain_prior
 from pp_dts.model.rewards import Bernoulli, Gaussian, is_gaussian
 from pp_dts.model.storage import load_prior
 from pp_dts.report.page import Section, render
@@ -31,15 +32,19 @@ from pp_dts.report.tables import as_csv
 
 DIM, LEVELS, ACTIONS, TRIED, LOGGED = 3, 2, 20, 15, 120  # the examples
 ROUNDS, RUNS = 500, 40  # of their bandits
+PAPER_RUNS = 5  # of the paper's, which last as long as their histories
+ALL_SCORED = 8192  # coordinates of θ; beyond that, a sample of the actions is scored
 OUTPUTS = ("report.html", "comparison.csv", "actions.csv", "draws-*.nc")
 
 
 class Problem(NamedTuple):
-    """One thing to judge. `features` is None for an example, which also has a regret."""
+    """One thing to judge. `features` is None for a simulated one, which also has a regret."""
 
     model: Model
     history: History
     features: tuple[str, ...] | None = None
+    rounds: int = ROUNDS
+    runs: int = RUNS
 
 
 class Validation(NamedTuple):
@@ -57,8 +62,14 @@ def validate(
     tolerance: float = 0.1,
     seed: int = 0,
     progress: Progress = lambda *_: None,
+    size: str | None = None,
 ) -> Validation:
-    """Write the report to `out`. `source` holds the arguments of `read_log`, if there is a log."""
+    """Write the report to `out`. `source` holds the arguments of `read_log`, if there is a log.
+
+    With a `size`, the problems are the paper's, and otherwise four tiny examples.
+    """
+    if size is not None and (source is not None or prior_file):
+        raise InputError("--size picks the paper's own problems, so it takes no --log or --prior.")
     positive_number(tolerance, "--tolerance")
     whole_number(seed, "--seed", least=0)
     prior, origin = load_prior(prior_file) if prior_file else (None, {})
@@ -66,7 +77,8 @@ def validate(
         raise InputError(f"--family is {family}, but the prior is for {origin['family']} rewards.")
     family = family or origin.get("family")
     if source is None:
-        problems, notes = _examples(prior, family, origin.get("sigma", 1.0), seed), list[str]()
+        notes, sigma = list[str](), origin.get("sigma", 1.0)
+        problems = _papers(size, family, seed) if size else _examples(prior, family, sigma, seed)
         folder = _output_folder(out, prior_file)
     else:
         log, history = logs.read(source, reward := logs.family_named(family))
@@ -74,7 +86,7 @@ def validate(
             _check_features(prior, origin, log.features)
         folder = _output_folder(out, prior_file, source["source"])
         progress("Learning the prior", 0, 2)
-        problem, notes = _from_log(history, reward, log.features, prior, seed)
+        problem, notes = _from_log(history, reward, log.features, prior)
         problems = [problem]
 
     sections, done = [], itertools.count(0 if source is None else 1)
@@ -122,6 +134,16 @@ def _examples(
     return [Problem(model, uniform_history(model, LOGGED, seed, TRIED)) for model in models]
 
 
+def _papers(size: str, family: str | None, seed: int) -> list[Problem]:
+    one_of(size, "--size", list(SIZES))
+    letters = {"gaussian": "L", "bernoulli": "N"}
+    wanted = (
+        letters[one_of(family.lower(), "With --size, --family", list(letters))] if family else "LN"
+    )
+    drawn = [paper_problem(name, size, seed) for name in SETTINGS if name[1] in wanted]
+    return [Problem(p.model, p.history, None, len(p.history), PAPER_RUNS) for p in drawn]
+
+
 def _check_features(
     prior: DiffusionPrior, origin: dict[str, Any], features: tuple[str, ...]
 ) -> None:
@@ -141,7 +163,6 @@ def _from_log(
     reward: Any,
     features: tuple[str, ...],
     prior: DiffusionPrior | None,
-    seed: int,
 ) -> tuple[Problem, list[str]]:
     if prior is None:
         learned = empirical_bayes(history, reward)
@@ -154,27 +175,38 @@ def _from_log(
             f"{', '.join(features)}. The rewards are {reward!r}"
             + (", with the noise fitted to the log." if is_gaussian(reward) else ".")
         ]
-    model, history, subset = logs.within_reach(model, history, seed)
-    return Problem(model, history, features), notes + subset
+    return Problem(model, history, features), notes
 
 
 def _judge(
     problem: Problem, tolerance: float, seed: int, announce: Callable[[str], None]
 ) -> tuple[Section, Comparison]:
-    model, history, features = problem
+    model, history, features, rounds, runs = problem
     name = setting(model)
-    announce(f"{name}: running NUTS and the fast methods")
-    comparison = compare(model, history, ["paper", "auto"], seed, tolerance)
+    announce(f"{name}: running the reference and the fast methods")
+    scored = model.actions.array()
+    if len(scored) * model.prior.dim > ALL_SCORED:
+        scored = scored[sample_of_actions(model, observe(model, history), seed)]
+    comparison = compare(model, history, ["paper", "auto"], seed, tolerance, actions=scored)
+    truth = comparison.reference
     if features:
-        for draws in (comparison.reference.draws, *comparison.draws.values()):
+        for draws in (comparison.truth, *comparison.draws.values()):
             draws["feature"] = list(features)
     sizes = {"actions": len(model.actions), "tried": len(comparison.tried), "rows": len(history)}
     sizes |= {"dim": model.prior.dim, "levels": model.prior.levels}
     about = sizes | {"linear": model.prior.linear, "family": type(model.reward).__name__}
-    table = comparison.table.assign(**comparison.reference.diagnostics)
-    section = Section(name, about, table, comparison.reference.faults, comparison.plot())
+    about |= {"scored": len(scored), "why": truth.why}
+    table = comparison.table.assign(
+        reference=truth.method,
+        **truth.diagnostics,
+        log_evidence=truth.log_evidence,
+        log_evidence_se=truth.log_evidence_se,
+    )
+    section = Section(name, about, table, truth.faults, comparison.plot())
     if features:
-        return section._replace(estimates=_estimates(comparison, history)), comparison
+        return section._replace(
+            estimates=_estimates(comparison, history, features, seed)
+        ), comparison
 
     announce(f"{name}: playing the bandit")
     exact = name == "dTS-LL"  # there "auto" is the paper's sampler
@@ -184,22 +216,30 @@ def _judge(
         "lints" if is_gaussian(model.reward) else "glm_ts",
         "uniform",
     ]
-    played = simulate(Environment(model, "per-action"), players, ROUNDS, RUNS, seed)
+    played = simulate(Environment(model, "per-action"), players, rounds, runs, seed)
     final = played.table.iloc[[0, 0 if exact else 1]].to_numpy()
     table = table.assign(regret=final[:, 1].astype(float), regret_se=final[:, 2].astype(float))
-    bandit = {"table": played.table, "figure": played.plot(), "rounds": ROUNDS, "runs": RUNS}
+    bandit = {"table": played.table, "figure": played.plot(), "rounds": rounds, "runs": runs}
     bandit["gain"] = None if exact else played.difference(name, "dTS auto")
     return section._replace(table=table, bandit=bandit), comparison
 
 
-def _estimates(comparison: Comparison, history: History) -> pd.DataFrame:
-    """Each action's coefficients, by NUTS and by each method."""
-    theta = comparison.reference.draws["theta"]
-    columns = {"nuts_mean": theta.mean(("chain", "draw")), "nuts_sd": theta.std(("chain", "draw"))}
-    columns |= {
-        f"{name}_mean": d["theta"].mean(("chain", "draw")) for name, d in comparison.draws.items()
+def _estimates(
+    comparison: Comparison, history: History, features: tuple[str, ...], seed: int
+) -> pd.DataFrame:
+    """Every action's coefficients, by the reference and by each method."""
+    truth, model = comparison.reference, comparison.reference.model
+    # The columns are named for NUTS whichever reference ran, since programs read them by name.
+    columns = {
+        "nuts_mean": truth.mean(),
+        "nuts_sd": np.diagonal(truth.covariance(), 0, 1, 2) ** 0.5,
     }
-    table = xr.Dataset(columns).to_dataframe().reset_index()
+    for name in comparison.draws:
+        columns[f"{name}_mean"] = fit_quietly(model, history, name, seed).mean()
+    index = pd.MultiIndex.from_product(
+        [model.actions.array(), features], names=["action", "feature"]
+    )
+    table = pd.DataFrame({name: c.ravel() for name, c in columns.items()}, index).reset_index()
     table.insert(
         1,
         "rows",
@@ -209,6 +249,6 @@ def _estimates(comparison: Comparison, history: History) -> pd.DataFrame:
 
 
 def _write_draws(path: Path, comparison: Comparison) -> None:
-    groups = {"posterior": comparison.reference.draws} | comparison.draws
+    groups = {"posterior": comparison.truth} | comparison.draws
     with replacing(path) as file:
         xr.DataTree.from_dict(groups).to_netcdf(file, engine="h5netcdf")

@@ -10,6 +10,7 @@ import numpy as np
 from pp_dts.errors import InputError
 
 LARGEST = 1e100  # squares of larger numbers, summed, overflow float64
+FLOATS_PER_GIB = 2**27
 
 
 def real_array(value: Any, name: str) -> np.ndarray:
@@ -65,14 +66,18 @@ def instance(value: Any, name: str, kind: type) -> None:
         raise InputError(f"{name} must be a {kind.__name__} object, not {value!r:.60}.")
 
 
-def check_memory(floats: float, what: str, remedy: str) -> None:
-    """Refuse an array of `floats` numbers that passes the limit, before it is allocated."""
+def memory_limit() -> float:
+    """The most numbers that one array may hold."""
     setting = os.environ.get("PP_DTS_MEMORY_GIB", "2")
     try:
-        limit = float(setting)
+        return float(setting) * FLOATS_PER_GIB
     except ValueError:
         raise InputError(f"PP_DTS_MEMORY_GIB must be a number, not {setting!r}.") from None
-    if (size := 8 * floats / 2**30) > limit:
+
+
+def check_memory(floats: float, what: str, remedy: str) -> None:
+    """Refuse an array of `floats` numbers that passes the limit, before it is allocated."""
+    if (size := floats / FLOATS_PER_GIB) > (limit := memory_limit() / FLOATS_PER_GIB):
         raise InputError(
             f"{what} would take {size:,.1f} GiB of memory, and the limit for one array is "
             f"{limit:g} GiB. {remedy}, or raise the limit with the environment variable "

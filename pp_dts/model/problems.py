@@ -1,16 +1,86 @@
 """Random instances of model (1), for the command's examples, the studies and the tests."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import jax
 import numpy as np
 
 from pp_dts.model.history import History
+from pp_dts.model.inputs import check_memory, instance, one_of, whole_number
 from pp_dts.model.links import Network
 from pp_dts.model.model import Model
 from pp_dts.model.prior import DiffusionPrior, draw_latents, draw_parameters
-from pp_dts.model.rewards import sample_reward
-from pp_dts.model.tracing import float64, key_from
+from pp_dts.model.rewards import Bernoulli, Gaussian, sample_reward
+from pp_dts.model.tracing import float64, key_from, to_numpy
+
+SETTINGS = ("LL", "LN", "NL", "NN")
+SIZES = {
+    "small": {"actions": 100, "dim": 5, "levels": 2, "width": 20},
+    "large": {"actions": 10_000, "dim": 20, "levels": 4, "width": 60},
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Problem:
+    """A simulated `history` of a `model`, with the parameters that generated it.
+
+    Those are `psi` (L, d) with ψ_1 first, the `centre` (d,) and `theta` (K, d).
+    """
+
+    model: Model
+    history: History
+    psi: np.ndarray
+    centre: np.ndarray
+    theta: np.ndarray
+
+    def __repr__(self) -> str:
+        return f"Problem({self.model!r}, {self.history!r})"
+
+
+def paper_problem(
+    setting: str = "LL", size: str = "small", seed: int = 0, rounds: int = 5000
+) -> Problem:
+    """One of the problems of the paper's section 5, with its own weights for each seed.
+
+    Args:
+        setting: "LL", "LN", "NL" or "NN". The first letter says whether the links are linear or
+            networks, and the second whether the rewards are Gaussian (L) or Bernoulli (N).
+        size: "large" is the paper's K = 10,000, d = 20 and L = 4, with networks of width 60.
+            "small" is K = 100, d = 5, L = 2 and width 20.
+        seed: fixes the weights, the parameters and the history.
+        rounds: of the history, as in `draw_problem`.
+    """
+    sizes, seed = SIZES[one_of(size, "size", list(SIZES))], whole_number(seed, "seed", least=0)
+    model = paper_model(one_of(setting, "setting", SETTINGS), seed, **sizes)
+    return draw_problem(model, rounds, seed)
+
+
+@float64
+def draw_problem(
+    model: Model, rounds: int = 100, seed: int = 0, *, tried: int | None = None
+) -> Problem:
+    """Draw all of (1) for any model, with contexts uniform in [-1, 1]^d.
+
+    Each of the `rounds` chooses uniformly among the first `tried` actions, by default all.
+    """
+    instance(model, "model", Model)
+    key, rounds, count = key_from(seed, 4), whole_number(rounds, "rounds", 0), len(model.actions)
+    check_memory(max(rounds, count) * model.prior.dim, "The problem", "Use fewer rounds or actions")
+    rng = np.random.default_rng([seed, 1])
+    contexts = rng.uniform(-1, 1, (rounds, model.prior.dim))
+    among = count if tried is None else min(whole_number(tried, "tried"), count)
+    actions = rng.integers(among, size=rounds)
+    psi, centre, theta, rewards = to_numpy(draw_rewards(model, key, contexts, actions))
+    history = History(contexts, model.actions.array()[actions], rewards)
+    return Problem(model, history, psi, centre, theta)
+
+
+def paper_model(setting: str, seed: int, actions: int, dim: int, levels: int, width: int) -> Model:
+    """Section 5's model at any size. d_ℓ halves at each level, as in the paper's (20, 10, 5, 2)."""
+    ranks = [max(1, dim >> level) for level in range(levels)]
+    prior = paper_prior(seed, dim, ranks, setting[0] == "L", width)
+    return Model(prior, Gaussian(1.0) if setting[1] == "L" else Bernoulli(), actions)
 
 
 def paper_prior(
@@ -48,23 +118,18 @@ def unit_gain_prior(
     return DiffusionPrior(scaled, [1.0] * (levels + 1), dim)
 
 
-@float64
 def uniform_history(model: Model, rounds: int, seed: int, tried: int | None = None) -> History:
-    """A log of an instance drawn from the model: uniform choice among the first `tried` actions."""
-    rng = np.random.default_rng([seed, 1])
-    count = tried or len(model.actions)
-    contexts = rng.uniform(-1, 1, (rounds, model.prior.dim))
-    actions = rng.integers(count, size=rounds)
-    rewards = draw_rewards(model, key_from(seed, 4), contexts, actions)[2]
-    return History(contexts, model.actions.array()[actions], rewards)
+    """The history of `draw_problem`."""
+    return draw_problem(model, rounds, seed, tried=tried).history
 
 
 @jax.jit
 def draw_rewards(
     model: Model, key: jax.Array, contexts: jax.Array, actions: jax.Array
-) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Draw all of (1) on a given design: the centre (d,), θ (K, d) and the rewards (n,)."""
+) -> tuple[jax.Array, ...]:
+    """Draw all of (1) on a design: ψ (L, d), the centre (d,), θ (K, d) and the rewards (n,)."""
     latent, own, noise = jax.random.split(key, 3)
-    centre = draw_latents(model.prior, latent, 1)[1][0]
+    (psi,), (centre,) = draw_latents(model.prior, latent, 1)
     theta = draw_parameters(model.prior, own, centre, len(model.actions))
-    return centre, theta, sample_reward(model.reward, noise, (contexts * theta[actions]).sum(1))
+    rewards = sample_reward(model.reward, noise, (contexts * theta[actions]).sum(1))
+    return psi, centre, theta, rewards

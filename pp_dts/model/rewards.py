@@ -80,10 +80,19 @@ class Bernoulli(RewardFamily):
         return dist.Bernoulli(logits=score)
 
     def log_likelihood(self, score: Array, reward: Array) -> Array:
-        return jax.nn.log_sigmoid((2 * reward - 1) * score)
+        return _log_sigmoid((2 * reward - 1) * score)
 
     def allows(self, rewards: np.ndarray) -> np.ndarray:
         return (rewards == 0) | (rewards == 1)
+
+
+@jax.custom_jvp
+def _log_sigmoid(x: Array) -> Array:
+    return jax.nn.log_sigmoid(x)
+
+
+# JAX's own derivative needs the value, whose logarithm costs several times the rest.
+_log_sigmoid.defjvps(lambda change, _, x: change * jax.nn.sigmoid(-x))
 
 
 class Poisson(RewardFamily):

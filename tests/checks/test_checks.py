@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import pp_dts as dts
+from pp_dts.checks import samplers
 from pp_dts.checks.ranks import uniformity
 from pp_dts.checks.scores import distance
 from validation import faults, power
@@ -76,6 +77,25 @@ def test_a_broken_sampler_is_named(reference, sampler, message):
 def test_a_reference_of_other_data_is_refused(reference):
     with pytest.raises(dts.InputError, match="another model or history"):
         dts.compare(MODEL, power.linear(1)[1], reference=reference)
+
+
+def test_an_exact_fit_is_a_reference_and_an_approximate_one_is_not():
+    for exact in (dts.fit(MODEL, HISTORY), dts.Agent(MODEL, history=HISTORY).posterior):
+        verdicts = judge(exact, faults.correct, faults.narrow).table.verdict
+        assert verdicts.tolist() == ["agrees", "differs"]
+    for other in (dts.fit(MODEL, power.linear(1)[1]), dts.fit(power.linear(1)[0], HISTORY)):
+        with pytest.raises(dts.InputError, match="another model or history"):
+            judge(other, "auto")
+    for rough in ("auto", dts.fit(MODEL, HISTORY, dts.Method(chain="identity"))):
+        with pytest.raises(dts.InputError, match="An approximation is no truth"):
+            judge(rough, "auto")
+
+
+def test_a_function_is_called_in_parts_when_only_some_actions_are_scored(reference, monkeypatch):
+    monkeypatch.setattr(samplers, "LARGEST_CALL", 18 * 900)
+    comparison = judge(reference, faults.correct, faults.own_centres, actions=[5, 0, 1, 4])
+    assert comparison.table.verdict.tolist() == ["agrees", "differs"]
+    assert comparison.draws["correct"].theta.shape == (5, 800, 4, 3)
 
 
 def test_calibration_passes_a_correct_sampler_whether_built_in_or_a_function():

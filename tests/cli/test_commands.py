@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,8 @@ import pytest
 
 import pp_dts as dts
 from pp_dts import cli
-from pp_dts.jobs import logs, validate
+from pp_dts.checks import compare
+from pp_dts.jobs import validate
 from tests import sleepstudy
 
 SLEEP = ["--action", "Subject", "--reward", "Reaction", "--context", "Days"]
@@ -125,6 +127,9 @@ def test_validate_on_an_example_gives_verdicts_and_regrets(run, tmp_path, monkey
         (["validate", "--out", "log.csv"], "Cannot make the folder"),
         (["validate", "--prior", "log.csv"], "not a file saved by pp-dts"),
         (["validate", "--tolerance", "0"], "--tolerance must be"),
+        (["validate", "--size", "huge"], "--size must be one of"),
+        (["validate", "--size", "large", "--log", "log.csv", *SLEEP], "takes no --log"),
+        (["validate", "--size", "small", "--family", "poisson"], "With --size, --family must"),
         (["train"], "either --log or --estimates"),
         (["train", "--log", "log.csv", "--steps", "5"], "--steps go with --estimates"),
         (["train", "--log", "log.csv", *SLEEP, "--out", "log.csv"], "is a folder or the input"),
@@ -139,12 +144,26 @@ def test_bad_input_is_one_line(run, arguments, message):
     assert len(error.splitlines()) == 1
 
 
-def test_a_large_log_is_cut_to_a_stated_subset():
-    model = dts.Model(sleepstudy.model().prior, dts.Gaussian(), [f"a{i}" for i in range(1000)])
-    history = dts.History(np.ones((5000, 2)), list(model.actions) * 5, np.arange(5000))
-    small, part, notes = logs.within_reach(model, history, 0)
-    assert set(part.actions) == set(small.actions)
-    assert "199 of its 1,000 actions, and 995 of their 995 rows" in notes[0]
+def test_a_large_log_is_judged_whole(run, monkeypatch):
+    monkeypatch.setattr(validate, "ALL_SCORED", 10)
+    monkeypatch.setattr(compare, "SCORED", 16)
+    assert run("validate", "--log", "log.csv", *SLEEP)[0] == 0
+    assert pd.read_csv("pp-dts-report/comparison.csv").verdict.tolist() == ["agrees", "agrees"]
+    assert pd.read_csv("pp-dts-report/actions.csv").rows.tolist() == [10] * 36
+    page = Path("pp-dts-report/report.html").read_text(encoding="utf-8")
+    assert "180 observations of 18 out of 18" in page
+    assert "of the actions are scored" in page
+
+
+def test_size_picks_the_papers_problems():
+    for family, settings in ((None, ["LL", "LN", "NL", "NN"]), ("Bernoulli", ["LN", "NN"])):
+        found = validate._papers("small", family, 0)
+        assert [validate.setting(problem.model)[4:] for problem in found] == settings
+    assert (len(found[0].model.actions), len(found[0].history), found[0].rounds) == (
+        100,
+        5000,
+        5000,
+    )
 
 
 def test_help_needs_no_jax_and_calls_change_no_global_setting():

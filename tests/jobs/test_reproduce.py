@@ -10,6 +10,7 @@ from dask.distributed import Client
 from pp_dts.jobs import reproduce
 from pp_dts.jobs.experiments import Panel, panels, play
 from pp_dts.jobs.sweep import sweep
+from pp_dts.model.problems import paper_model
 
 ROOT = Path(__file__).parents[2]
 PANEL = Panel("LL", "shared", ("uniform",), actions=5, dim=2, levels=1, rounds=20)
@@ -83,8 +84,12 @@ def test_reproduce_on_a_local_cluster_with_a_policy_of_ones_own(tmp_path, monkey
 
 
 def test_the_panels_have_the_papers_settings():
+    def ranks(panel):
+        model = paper_model("LL", 0, panel.actions, panel.dim, panel.levels, panel.width)
+        return [link.matrix.any(axis=0).sum() for link in model.prior.links]
+
     large, small = panels("2", "shared", False)[0][1], panels("small", "shared", False)[0][1]
-    assert (large.actions, large.rounds, large.ranks, small.ranks) == (
+    assert (large.actions, large.rounds, ranks(large), ranks(small)) == (
         10**4,
         5000,
         [20, 10, 5, 2],

@@ -1,4 +1,4 @@
-"""Coordinates in which NUTS mixes on raw data, put on the program from outside.
+"""The plain program, in coordinates where NUTS mixes on raw data. It borrows nothing.
 
 Two changes of variables are made, and neither can change the posterior. Each site is partly
 centred, according to how much the data say about it. Then all sites are whitened together by the
@@ -21,6 +21,7 @@ from numpyro.infer.util import log_density
 
 from pp_dts.model.history import Observations
 from pp_dts.model.model import Model
+from pp_dts.model.program import program
 from pp_dts.model.rewards import curvature
 
 
@@ -40,9 +41,8 @@ class PartlyCentred(Reparam):
 
 
 class Target(eqx.Module):
-    """A NumPyro program as a density on one vector: ψ_1 .. ψ_L, and then the actions."""
+    """The program as a density on one vector: ψ_1 .. ψ_L, and then the actions."""
 
-    program: Callable[..., None] = eqx.field(static=True)
     model: Model
     data: Any
     centring: Any  # (L + actions,)
@@ -52,11 +52,11 @@ class Target(eqx.Module):
         return -log_density(self._program(), (self.model, self.data), {}, self._sites(position))[0]
 
     def values(self, position: Array) -> Array:
-        """ψ_1 .. ψ_L, the centre and the actions' θ, stacked as rows."""
+        """ψ_1 .. ψ_L, the centre and the actions' θ, end to end."""
         fixed = handlers.substitute(self._program(), self._sites(position))
         trace = handlers.trace(fixed).get_trace(self.model, self.data)
         names = [*self._levels(), "centre", "theta"]
-        return jnp.vstack([trace[name]["value"] for name in names if name in trace])
+        return jnp.concatenate([trace[name]["value"].ravel() for name in names])
 
     def draw_levels(self, key: Array) -> Array:
         """The levels' part of a position, drawn from the prior."""
@@ -80,7 +80,44 @@ class Target(eqx.Module):
 
     def _program(self) -> Callable[..., None]:
         sites = zip([*self._levels(), "theta"], self._split(self.centring), strict=True)
-        return handlers.reparam(self.program, {name: PartlyCentred(c) for name, c in sites})
+        return handlers.reparam(program, {name: PartlyCentred(c) for name, c in sites})
+
+
+class Whitened(eqx.Module):
+    """The program in the coordinates z with position = mode + root @ z."""
+
+    target: Target
+    mode: Any
+    root: Any
+    scaled = False
+
+    @classmethod
+    def of(cls, model: Model, data: Observations) -> "Whitened":
+        """Whiten by the Hessian at a mode."""
+        target = Target(model, data, centring(model, data))
+        return cls(target, *find_mode(target))
+
+    def potential(self, white: Array) -> Array:
+        """Minus the log density."""
+        return self.target.potential(self.mode + self.root @ white)
+
+    def values(self, white: Array) -> Array:
+        """See `Target.values`."""
+        return self.target.values(self.mode + self.root @ white)
+
+    def starts(self, key: Array, chains: int) -> np.ndarray:
+        """Where the chains begin."""
+        return dispersed(self.target, key, self.mode, self.root, chains)
+
+    def refined(self, whites: np.ndarray, values: np.ndarray) -> "Whitened":
+        """A mode's Hessian says little about a bent posterior; a run's draws say more."""
+        size = len(self.mode)
+        centred = (whites - whites.mean(1, keepdims=True)).reshape(-1, size)
+        weight = min(1.0, 10 * size / len(centred))
+        covariance = centred.T @ centred / len(centred)
+        covariance += weight * np.diag(np.diag(covariance)) + 1e-8 * np.eye(size)
+        mode = self.mode + self.root @ whites.mean((0, 1))
+        return Whitened(self.target, mode, self.root @ np.linalg.cholesky(covariance))
 
 
 def centring(model: Model, data: Observations) -> np.ndarray:

@@ -2,17 +2,10 @@ import numpy as np
 import pytest
 
 import pp_dts as dts
-from pp_dts.inference.diagnostics import diagnose
 from pp_dts.model.problems import uniform_history
-from tests.examples import Binomial, problem, two_modes
+from pp_dts.reference.diagnostics import diagnose
+from tests.examples import Binomial, assert_close, problem, two_modes
 from tests.oracles import sd
-
-
-def assert_close(nuts, other, slack=0.0):
-    assert nuts.converged
-    noise = 4.5 / np.sqrt(min(nuts.diagnostics["ess_bulk"], nuts.diagnostics["ess_tail"]))
-    assert np.abs((nuts.mean() - other.mean()) / sd(other)).max() < noise + slack
-    assert np.abs(sd(nuts) / sd(other) - 1).max() < noise + slack
 
 
 @pytest.mark.parametrize("variances", [(1, 1, 1), (1e-10, 1e-6, 1e10), (1e8, [1e-8, 1, 1e4], 1)])
@@ -83,6 +76,6 @@ def test_a_problem_too_large_is_refused_with_the_way_round():
     model = dts.Model(problem("LL")[0].prior, dts.Gaussian(), 1000)
     history = dts.History(np.ones((1000, 3)), range(1000), np.ones(1000))
     with pytest.raises(dts.InputError, match=r"3,006 parameters.*limit is 1,500.*collapsed=True"):
-        dts.compare(model, history)
+        dts.compare(model, history, reference="nuts")
     with pytest.raises(dts.InputError, match="GiB"):
         dts.fit(dts.Model(model.prior, model.reward, 10**6), None, "nuts")

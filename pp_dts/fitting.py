@@ -1,0 +1,73 @@
+"""`fit`: a model and a history in, a posterior out, from a fast method or from a reference."""
+
+import warnings
+from typing import Any, Literal, overload
+
+from pp_dts.errors import AccuracyWarning
+from pp_dts.inference.batch import ep_sites, fit_fast
+from pp_dts.inference.method import Method
+from pp_dts.inference.posterior import Posterior
+from pp_dts.model.history import History, Observations
+from pp_dts.model.inputs import whole_number
+from pp_dts.model.model import Model, observe
+from pp_dts.model.tracing import float64
+from pp_dts.reference.choose import is_reference, run_reference
+from pp_dts.reference.nuts import Nuts, NutsPosterior
+from pp_dts.reference.posterior import Reference
+from pp_dts.reference.smc import Smc, SmcPosterior
+
+Data = History | Observations | None
+
+
+@overload
+def fit(  # type: ignore[overload-overlap]
+    model: Model, history: Data, method: Literal["nuts"] | Nuts, seed: int = 0
+) -> NutsPosterior: ...
+@overload
+def fit(  # type: ignore[overload-overlap]
+    model: Model, history: Data, method: Literal["smc"] | Smc, seed: int = 0
+) -> SmcPosterior: ...
+@overload
+def fit(  # type: ignore[overload-overlap]
+    model: Model, history: Data, method: Literal["reference"], seed: int = 0
+) -> Reference: ...
+@overload
+def fit(
+    model: Model, history: Data = None, method: str | Method = "auto", seed: int = 0
+) -> Posterior: ...
+def fit(model: Model, history: Data = None, method: Any = "auto", seed: int = 0) -> Any:
+    """The posterior of model (1) given a history. A doubtful one raises an `AccuracyWarning`.
+
+    Args:
+        model: the `Model`.
+        history: a `History`; None gives the prior.
+        method: a fast one: "auto" (the most accurate for the model), "exact" (refuses a model
+            with no closed form), "paper" (dTS-LL, -LN, -NL or -NN, as published) or a `Method`.
+            Or the truth: "reference" (the cheapest way to it that converges), "nuts" (on the
+            plain program), "smc", or a `Nuts` or `Smc` with settings of your own.
+        seed: for the methods that draw random numbers.
+
+    Returns:
+        A `Posterior` from a fast method, and otherwise a `Reference`.
+    """
+    posterior = fit_quietly(model, history, method, seed)
+    for doubt in doubts_about(posterior):
+        warnings.warn(doubt, AccuracyWarning, stacklevel=2)
+    return posterior
+
+
+@float64
+def fit_quietly(model: Model, history: Data, method: Any, seed: int) -> Posterior | Reference:
+    """`fit`, for callers that report the doubts in their own way."""
+    data, seed = observe(model, history), whole_number(seed, "seed", least=0)
+    if is_reference(method):
+        return run_reference(model, data, method, seed, lambda: ep_sites(model, data))
+    return fit_fast(model, data, method, seed)
+
+
+def doubts_about(posterior: Posterior | Reference) -> list[str]:
+    """What `fit` warns of."""
+    if isinstance(posterior, Posterior):
+        return posterior.doubts
+    faults = "; ".join(posterior.faults)
+    return [f"{posterior.method.upper()} has not converged: {faults}."] if faults else []

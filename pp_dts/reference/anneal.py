@@ -1,0 +1,210 @@
+"""One run of tempered sequential Monte Carlo: from the prior to the posterior, or back.
+
+The way has up to three legs. The first raises the stand-ins' evidence on the centre, and moves
+only the levels, at a cost that is free of the data. Under Gaussian rewards that is all. Otherwise
+the second swaps the stand-ins for the likelihood, over the rows that tell the particles apart, and
+the third is one step that brings in the other rows. The weights correct for every step, so the
+way affects only the precision.
+"""
+
+import copy
+import dataclasses
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from scipy import optimize, special
+
+from pp_dts.errors import InputError
+from pp_dts.reference.collapse import Collapsed, Remainder
+from pp_dts.reference.frame import fit_frame, prior_frame
+from pp_dts.reference.moves import evaluate, move
+from pp_dts.reference.progress import Report
+
+STRIDE = 0.3  # the standard deviation of a step's log weights, at an effort of one
+MAX_STEPS = 2000  # of a leg at that effort; the last takes all that is left
+RESAMPLE = 0.7  # when the effective share of the particles falls below this
+HANDOVER = 0.4  # the power of sharp stand-ins after the first leg, wide enough to hold the truth
+SHARP = 1000  # times the prior's precision
+SOFTENING = 0.3  # the walls' first steepness, relative to the stand-ins'
+ACCEPTANCE = 0.65
+LEAPS = (4, 32)
+JUMP = 0.25  # paths lengthen until a move renews this share of the slowest coordinate's variance
+REFRAME = 6  # moves between fits of the frame
+SETTLE = 4  # moves before each set of draws, at an effort of one
+FLAT = 1e-3  # a row whose log terms differ by less between particles tells none apart
+
+
+class Stage(NamedTuple):
+    """A collapsed model over some of the rows, and the coordinates of u that it holds."""
+
+    problem: Collapsed
+    columns: np.ndarray
+
+
+Step = tuple[Stage, np.ndarray]  # with the powers of its factors
+
+
+class Swarm:
+    """Weighted particles, with the tuning of their moves and the way that they have come."""
+
+    def __init__(self, start: Step, noise: Any, own: Any, rng: Any, report: Report) -> None:
+        (self.stage, self.powers), self.way, self._rng, self._report = start, [start], rng, report
+        self.state = jax.tree.map(np.asarray, evaluate(self.stage.problem, noise, own))
+        self.log_weights = np.zeros(noise.shape[1])
+        self._frame = prior_frame(self.stage.problem.prior)
+        self._step, self._leaps, self._moves = 0.5, 8.0, 0
+
+    @property
+    def log_ratio(self) -> float:
+        """The log of the present normalising constant over the first."""
+        return special.logsumexp(self.log_weights) - np.log(len(self.log_weights))
+
+    def reweigh(self, stage: Stage, powers: np.ndarray, resample: bool = False) -> None:
+        """Go to the next density, and resample if the weights are then uneven."""
+        if stage is self.stage:
+            gain = self._gain(powers - self.powers)
+        else:
+            gain = -self._gain(self.powers)
+            self._enter(stage)
+            gain += self._gain(powers)
+        self.powers, self.log_weights = powers, self.log_weights + gain
+        self.way = [*self.way, (stage, powers)]
+        if not np.isfinite(self.log_ratio):
+            raise InputError(
+                "The likelihood overflowed or vanished at every particle. Check that the links "
+                "and the reward family are finite everywhere, or rescale the data."
+            )
+        weights, count = special.softmax(self.log_weights), len(self.log_weights)
+        if resample or weights @ weights * RESAMPLE * count > 1:
+            points = (self._rng.random() + np.arange(count)) / count
+            self.state = self.state.take(np.searchsorted(np.cumsum(weights)[:-1], points))
+            self.log_weights = np.full(count, self.log_ratio)
+
+    def follow(self, path: Callable[[float], np.ndarray], effort: float) -> None:
+        """Take the powers from path(0) to path(1), in steps whose weights are equally uneven."""
+
+        def excess(time: float) -> float:
+            gain = self._gain(path(time) - self.powers)
+            weights = special.softmax(self.log_weights) * np.isfinite(gain)
+            return _spread(gain, weights) - STRIDE / effort
+
+        time, last = 0.0, len(self.way) + MAX_STEPS * effort
+        while time < 1:
+            whole = len(self.way) >= last or not excess(1.0) > 0
+            time = 1.0 if whole else optimize.brentq(excess, time, 1, xtol=1e-300, disp=False)
+            self.reweigh(self.stage, path(time), resample=whole)
+            self.move()
+
+    def move(self, times: int = 1) -> None:
+        """Move every particle, and tune the next move by this one."""
+        for _ in range(times):
+            problem, before = self.stage.problem, self.state.psi
+            if self._moves % REFRAME == 0 or self._moves < REFRAME:
+                self._frame = fit_frame(problem, before, self.powers[:-2])
+            tuning = self._step, round(self._leaps), self._rng.integers(2**63)
+            moved = move(problem, self._frame, self.state, self.powers, *tuning)
+            self.state, accepted = jax.tree.map(np.asarray, moved)
+            self._step = min(self._step * float(np.exp(accepted - ACCEPTANCE)), 1.5)
+            jumps, variance = ((self.state.psi - before) ** 2).mean(1), before.var(1)
+            slow = (jumps < 2 * JUMP * variance - 1e-24 * (before**2).max(1)).any()
+            self._leaps = float(np.clip(self._leaps * (1.3 if slow else 0.9), *LEAPS))
+            self._moves += 1
+            self._report(f"move {self._moves}, temperature {len(self.way)}")
+
+    def _gain(self, powers: np.ndarray) -> np.ndarray:
+        # A family's own arithmetic overflows only where its likelihood has vanished.
+        used = powers != 0
+        gain = self.state.factors[:, used] @ powers[used]
+        return np.where(np.isfinite(gain), gain, -np.inf)
+
+    def _enter(self, stage: Stage) -> None:
+        """Coordinates of u that no row has seen so far still have their prior."""
+        own = self._rng.standard_normal((stage.problem.own_size, len(self.log_weights)))
+        _, new, old = np.intersect1d(stage.columns, self.stage.columns, return_indices=True)
+        own[new] = self.state.own[old]
+        state = evaluate(stage.problem, self.state.noise, own)
+        self.stage, self.state = stage, jax.tree.map(np.asarray, state)
+
+
+def forwards(
+    problem: Collapsed, count: int, effort: float, rng: np.random.Generator, report: Report
+) -> Iterator[Swarm]:
+    """Equally weighted particles of the posterior, again and again with moves in between."""
+    prior, rest = problem.prior, problem.remainder
+    noise, nothing = rng.standard_normal((prior.levels, count, prior.dim)), np.zeros((0, count))
+    centres = np.asarray(
+        evaluate(dataclasses.replace(problem, remainder=None), noise, nothing).centre
+    )
+    squares = np.atleast_2d(np.cov(problem.rows @ centres.T))
+    strengths, turn = np.linalg.eigh(squares)
+    problem = dataclasses.replace(
+        problem, rows=turn.T @ problem.rows, targets=problem.targets @ turn
+    )
+    strengths = (
+        np.maximum(strengths, 1e-16 * strengths.max()) + 1e-30
+    )  # each direction's precision, over the prior's
+    handover = 1 - (rest is not None) * (1 - HANDOVER) * strengths / (strengths + SHARP)
+
+    # All directions narrow at one pace. If the sharp ones led, the particles would first go where
+    # the prior is densest along the others, which under networks is towards zero, and get lost.
+    levels = Stage(dataclasses.replace(problem, remainder=None), np.arange(0))
+    swarm = Swarm((levels, np.zeros(prior.dim + 2)), noise, nothing, rng, report)
+    swarm.follow(lambda t: np.r_[handover * _rise(t, strengths.max() / strengths), 0, 0], effort)
+    if rest is None:
+        return _harvest(swarm, levels, effort)
+
+    whole = part = Stage(problem, np.arange(problem.own_size))
+    own = rng.standard_normal((problem.own_size, count))
+    telling = ~(np.asarray(_ranges(rest, swarm.state.centre, own)) < FLAT) & (rest.present > 0)
+    if 0 < telling.sum() < len(telling) / 2:
+        rows, columns = rest.only(telling)
+        part = Stage(dataclasses.replace(problem, remainder=rows), columns)
+    swarm.reweigh(part, swarm.powers)
+
+    # A likelihood far steeper than its stand-ins is a set of walls. They stay soft until the
+    # stand-ins have gone, or the particles would have to spread out between hard ones.
+    steep, gentle = (_spread(x, np.isfinite(x)) for x in swarm.state.factors.T[-2:])
+    soft = 1.0 if steep <= 2 * gentle else max(SOFTENING * gentle / steep, 1e-12)
+    swarm.follow(lambda t: np.r_[handover + (1 - handover) * t, _rise(t, soft), t], effort)
+    return _harvest(swarm, whole, effort)
+
+
+def _harvest(swarm: Swarm, whole: Stage, effort: float) -> Iterator[Swarm]:
+    while True:
+        swarm.move(math.ceil(SETTLE * effort))
+        finished = copy.copy(swarm)
+        finished.reweigh(whole, swarm.powers, resample=True)
+        yield finished
+
+
+def backwards(way: list[Step], noise: Any, own: Any, rng: Any, report: Report) -> float:
+    """The log evidence, by retracing a run's way from copies of one exact posterior draw."""
+    swarm = Swarm(way[-1], noise, own, rng, report)
+    for index, step in enumerate(reversed(way[:-1])):
+        swarm.reweigh(*step)
+        swarm.move(1 if index else 8 * SETTLE)
+    return -swarm.log_ratio
+
+
+def _rise(time: float, pace: Any) -> Any:
+    """From 0 to 1 as `time` is, but at first `pace` times as fast."""
+    return time * pace / (1 - time + time * pace)
+
+
+def _spread(values: np.ndarray, weights: np.ndarray) -> float:
+    """The weighted standard deviation, over the values whose weight is not zero."""
+    kept = weights > 0
+    if not kept.any():
+        return 0.0
+    values = values[kept] - np.average(values[kept], weights=weights[kept])
+    scale = max(np.abs(values).max(), 1e-300)  # so that the squares do not overflow
+    return scale * np.sqrt(np.average((values / scale) ** 2, weights=weights[kept]))
+
+
+@jax.jit
+def _ranges(rest: Remainder, centre: Any, own: Any) -> Any:
+    likelihood, stand_in = rest.log_terms(centre, rest.offsets(own))
+    return likelihood.ptp(axis=1) + stand_in.ptp(axis=1)

@@ -1,0 +1,84 @@
+"""One chain of NumPyro's NUTS on a whitened target, compiled once for all data of one shape."""
+
+import functools
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+from jax import Array
+from numpyro.infer.hmc import hmc
+
+from pp_dts.reference.progress import Report
+
+MAX_TREE_DEPTH = 8  # ample once whitened, and it bounds the time lost on a hopeless posterior
+STRETCH = 100  # draws in one compiled call
+
+
+class Target(Protocol):
+    """A posterior on one vector that is close to standard normal: a pytree."""
+
+    @property
+    def scaled(self) -> bool:
+        """Whether its scales are better than those that a warm-up would estimate."""
+
+    def potential(self, white: Array) -> Array:
+        """Minus the log density."""
+
+    def values(self, white: Array) -> Array:
+        """ψ_1 .. ψ_L, the centre and then what is sampled of the actions, end to end."""
+
+    def starts(self, key: Array, chains: int) -> np.ndarray:
+        """Dispersed points."""
+
+    def refined(self, whites: np.ndarray, values: np.ndarray) -> "Target":
+        """The same posterior, whitened better by a run's draws."""
+
+
+def run_chain(
+    target: Target,
+    start: np.ndarray,
+    key: Array,
+    acceptance: float,
+    thin: int,
+    warmup: int,
+    draws: int,
+    report: Report,
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """The chain's positions, its `Target.values`, and its count of divergences."""
+    steps = np.concatenate([np.ones(warmup, int), np.full(draws, thin)])
+    steps = np.pad(steps, (0, -len(steps) % STRETCH))
+    state, kept = _start(target, start, key, acceptance, warmup), []
+    for at in range(0, len(steps), STRETCH):
+        state, *found = _advance(target, state, acceptance, steps[at : at + STRETCH], warmup)
+        kept.append(list(map(np.asarray, found)))
+        report("warming up" if at < warmup else f"draw {at - warmup} of {draws}")
+    whites, values, diverged = (np.concatenate(x)[warmup:][:draws] for x in zip(*kept, strict=True))
+    return whites, values, int(diverged.sum())
+
+
+def _kernel(target: Target, start: Array, key: Array, acceptance: Any, warmup: int) -> Any:
+    init, transition = hmc(target.potential, algo="NUTS")
+    settings = {"target_accept_prob": acceptance, "max_tree_depth": MAX_TREE_DEPTH}
+    settings["adapt_mass_matrix"] = not target.scaled
+    return init(start, warmup, step_size=0.3, rng_key=key, **settings), transition
+
+
+@functools.partial(jax.jit, static_argnames="warmup")
+def _start(target: Target, start: Array, key: Array, acceptance: Any, warmup: int) -> Any:
+    return _kernel(target, start, key, acceptance, warmup)[0]
+
+
+@functools.partial(jax.jit, static_argnames="warmup")
+def _advance(target: Target, state: Any, acceptance: Any, steps: Array, warmup: int) -> Any:
+    transition = _kernel(target, state.z, state.rng_key, acceptance, warmup)[1]
+
+    def step(_: Array, carry: tuple[Any, Array]) -> tuple[Any, Array]:
+        state = transition(carry[0])
+        return state, carry[1] + state.diverging
+
+    def keep(state: Any, count: Array) -> tuple[Any, Any]:
+        state, diverged = jax.lax.fori_loop(0, count, step, (state, 0))
+        return state, (state.z, target.values(state.z), diverged)
+
+    state, found = jax.lax.scan(keep, state, steps)
+    return state, *found

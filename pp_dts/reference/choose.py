@@ -1,0 +1,53 @@
+"""Which reference runs. "reference" takes the cheapest that converges."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pp_dts.model.history import Observations
+from pp_dts.model.model import Model
+from pp_dts.model.rewards import is_gaussian, noise_sd
+from pp_dts.reference.collapse import StandIns, collapse
+from pp_dts.reference.nuts import Nuts, run_collapsed, run_plain
+from pp_dts.reference.posterior import Reference
+from pp_dts.reference.smc import Smc, run_smc
+
+NAMES: dict[str, Nuts | Smc | None] = {"reference": None, "nuts": Nuts(), "smc": Smc()}
+# Long enough that the worst R-hat among thousands of coordinates does not fail by chance.
+FIRST = Nuts(collapsed=True, warmup=100, draws=1500, target_ess=1000, attempts=2)
+
+
+def is_reference(method: Any) -> bool:
+    """Whether `method` names one."""
+    return isinstance(method, Nuts | Smc) or (isinstance(method, str) and method in NAMES)
+
+
+def run_reference(
+    model: Model, data: Observations, method: Any, seed: int, guess: Callable[[], StandIns]
+) -> Reference:
+    """`guess` gives stand-ins for rewards that are not Gaussian. They affect only the speed."""
+    settings = NAMES.get(method, method)
+    if isinstance(settings, Nuts) and not settings.collapsed:
+        return run_plain(model, data, settings, seed)
+
+    weights = np.full(len(data.rewards), 1 / noise_sd(model.reward))
+    exact = is_gaussian(model.reward) or not len(weights)
+    stand_ins = (weights, weights * data.rewards) if exact else guess()
+    problem = model, data, *collapse(model, data, stand_ins)
+    if isinstance(settings, Nuts):
+        return run_collapsed(*problem, settings, seed)
+    if isinstance(settings, Smc):
+        return run_smc(*problem, settings, seed)
+
+    found: Reference
+    because = "non-linear links can give separate modes, which NUTS does not cross"
+    if model.prior.linear:
+        found = run_collapsed(*problem, FIRST, seed)
+        if found.converged:
+            found.why += ", since under linear links that is the cheapest, and it converged"
+            return found
+        because = f"NUTS did not converge ({'; '.join(found.faults)})"
+    found = run_smc(*problem, Smc(), seed)
+    found.why += f", since {because}"
+    return found

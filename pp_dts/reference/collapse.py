@@ -1,0 +1,201 @@
+"""Model (1) with everything integrated out that is Gaussian, or that the data cannot see.
+
+Given the centre c, an action is θ = c + S ε with Σ_1 = S Sᵀ, and its n_i rewards see at most n_i
+directions of ε. The others keep their prior, and are drawn afterwards. That leaves at most
+n + L·d coordinates whatever K is.
+
+Each reward also has a Gaussian stand-in, exp(-½ (weight · score - target)²). The model with
+stand-ins for rewards factorises into a likelihood of c and, for each action, a Gaussian given c.
+Writing θ = gain @ c + offset + root @ u, with u standard normal, the posterior is
+
+    prior(ψ) · stand_ins(c) · N(u) · Π likelihood(score) / stand-in(score).
+
+The stand-ins cancel, so any will do: good ones only make u nearly independent of c. For Gaussian
+rewards they are the likelihood itself, the last factor is one, and only the L·d latents are left.
+"""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from pp_dts.model.history import Observations
+from pp_dts.model.inputs import check_memory
+from pp_dts.model.model import Model
+from pp_dts.model.prior import DiffusionPrior
+from pp_dts.model.rewards import RewardFamily, as_outcomes, is_gaussian, noise_sd
+from pp_dts.model.tracing import padded
+
+StandIns = tuple[np.ndarray, np.ndarray]  # a weight and a target for each row of the history
+
+
+class Remainder(eqx.Module):
+    """The rewards over their stand-ins. The scores are lean @ c + shift + (sparse loads) @ u."""
+
+    family: RewardFamily
+    lean: Any  # (n, d)
+    shift: Any
+    weights: Any
+    targets: Any
+    actions: Any  # each row's place among the tried actions
+    rewards: Any
+    present: Any  # zero for the rows that only pad the shapes
+    owners: Any  # the action of each coordinate of u
+    loads: Any
+    load_rows: Any
+    load_columns: Any
+
+    def offsets(self, own: Array) -> Array:
+        """The scores less lean @ c, (n, N), for u (size, N)."""
+        moved = self.loads[:, None] * own[self.load_columns]
+        return self.shift[:, None] + jax.ops.segment_sum(moved, self.load_rows, len(self.shift))
+
+    def log_terms(self, centre: Array, offsets: Array) -> tuple[Array, Array]:
+        """Each row's log likelihood and minus its log stand-in, (n, N), for centres (N, d)."""
+        scores, present = self.lean @ centre.T + offsets, self.present[:, None]
+        misfit = self.weights[:, None] * scores - self.targets[:, None]
+        return present * self.family.log_likelihood(scores, self.rewards[:, None]), misfit**2 / 2
+
+    def only(self, kept: np.ndarray) -> tuple["Remainder", np.ndarray]:
+        """The rows in the mask `kept` alone, and the coordinates of u that they see."""
+        rows, entries = np.flatnonzero(kept), kept[self.load_rows] & (self.loads != 0)
+        columns, places = np.unique(self.load_columns[entries], return_inverse=True)
+        tried, actions = np.unique(self.actions[rows], return_inverse=True)
+        part = Remainder.padded(
+            self.family,
+            [self.lean[rows], self.shift[rows], self.weights[rows], self.targets[rows], actions],
+            self.rewards[rows],
+            np.searchsorted(tried, self.owners[columns]),
+            [self.loads[entries], np.searchsorted(rows, self.load_rows[entries]), places],
+        )
+        return part, columns
+
+    @classmethod
+    def padded(
+        cls, family: RewardFamily, rows: list[Any], rewards: Any, owners: Any, loads: list[Any]
+    ) -> "Remainder":
+        """Pad with zeros, so that similar problems share compiled code."""
+
+        def pad(array: np.ndarray) -> np.ndarray:
+            # Large arrays grow by at most an eighth.
+            unit = padded(len(array), least=64) // (1 if len(array) <= 1024 else 16)
+            more = max(1, -(-len(array) // unit)) * unit - len(array)
+            return np.pad(array, [(0, more)] + [(0, 0)] * (array.ndim - 1))
+
+        present = pad(np.ones(len(rewards)))
+        rewards = np.resize(rewards, len(present))  # real ones, which the family allows
+        fields = [*map(pad, rows), rewards, present, pad(owners), *map(pad, loads)]
+        return cls(family, *fields)
+
+
+class Collapsed(eqx.Module):
+    """What is left to sample. The stand-ins say that rows @ centre ~ N(targets, I)."""
+
+    prior: DiffusionPrior
+    rows: Any
+    targets: Any
+    remainder: Remainder | None  # None where the stand-ins are exact
+    constant: Any  # makes the product of the factors the joint density of the rewards
+
+    @property
+    def own_size(self) -> int:
+        """The length of u, with its padding."""
+        return 0 if self.remainder is None else len(self.remainder.owners)
+
+    def log_factors(self, centre: Array, offsets: Array | None) -> Array:
+        """The logs of stand_ins(c), row by row, Π likelihood and Π 1 / stand-in: (N, d + 2)."""
+        rest = [jnp.zeros(len(centre))] * 2
+        if self.remainder is not None and offsets is not None:
+            rest = [terms.sum(0) for terms in self.remainder.log_terms(centre, offsets)]
+        return jnp.column_stack([-0.5 * (centre @ self.rows.T - self.targets) ** 2, *rest])
+
+
+class Completion(NamedTuple):
+    """θ = gain @ c + offset + root @ u for each tried action, and in the last row for all others.
+
+    An action's first `seen` coordinates of u are sampled, and stand at `starts` in the long u.
+    """
+
+    tried: np.ndarray
+    gain: np.ndarray
+    offset: np.ndarray
+    root: np.ndarray
+    seen: np.ndarray
+
+    @property
+    def starts(self) -> np.ndarray:
+        """Where each action's part of u begins."""
+        return np.cumsum(self.seen) - self.seen
+
+
+def collapse(model: Model, data: Observations, stand_ins: StandIns) -> tuple[Collapsed, Completion]:
+    """The model over what the data can see, and the way back to θ."""
+    prior, dim = model.prior, model.prior.dim
+    weights, targets = stand_ins
+    spread = prior.roots[0][:, prior.roots[0].any(axis=0)]
+    tried, slots, counts = np.unique(data.actions, return_inverse=True, return_counts=True)
+    check_memory(2 * len(tried) * dim**2, "The tried actions", "Use fewer features or actions")
+    order, starts = np.argsort(slots, kind="stable"), np.cumsum(counts) - counts
+
+    root = np.zeros((len(tried) + 1, dim, dim))
+    root[:, :, : spread.shape[1]] = spread
+    pull, log_volume = np.zeros((len(tried) + 1, dim, dim + 1)), 0.0
+    misfit = np.column_stack([weights[:, None] * data.contexts, targets])
+    for count in np.unique(counts) if spread.size else ():
+        alike = np.flatnonzero(counts == count)
+        at = order[starts[alike, None] + np.arange(count)]
+        basis = spread @ np.linalg.qr((data.contexts[at] @ spread).mT, mode="complete")[0]
+        seen = basis[:, :, :count]
+        left, sizes, right = np.linalg.svd(misfit[at][..., :dim] @ seen, full_matrices=False)
+        shrink, inside = 1 / np.hypot(1, sizes)[:, :, None], left.mT @ misfit[at]
+        seen[:] = seen @ right.mT * shrink.mT
+        root[alike, :, : spread.shape[1]] = basis
+        pull[alike] = seen @ (sizes[:, :, None] * shrink * inside)
+        misfit[at] -= left @ ((1 - shrink) * inside)
+        log_volume += np.log(shrink).sum()
+
+    exact = is_gaussian(model.reward)
+    ranks = np.append(np.minimum(counts, 0 if exact else spread.shape[1]), 0)
+    completion = Completion(tried, np.eye(dim) - pull[..., :dim], pull[..., dim], root, ranks)
+    pooled: Any = np.linalg.qr(np.vstack([misfit, np.zeros((dim + 1, dim + 1))]), mode="r")
+    constant = log_volume - pooled[dim, dim] ** 2 / 2 + _normaliser(model.reward, data.rewards)
+    remainder = None
+    if len(slots) and not exact:
+        remainder = _remainder(model.reward, data, stand_ins, slots, completion)
+    rows, targets = pooled[:dim, :dim], pooled[:dim, dim]
+    return Collapsed(prior, rows, targets, remainder, np.float64(constant)), completion
+
+
+def _normaliser(family: RewardFamily, rewards: np.ndarray) -> float:
+    """What the factors leave out of the rewards' log probability, since it is free of the score."""
+    if is_gaussian(family):
+        return -len(rewards) * np.log(2 * np.pi * noise_sd(family) ** 2) / 2
+    each = _left_out(family, np.resize(rewards, padded(len(rewards))))
+    return np.asarray(each)[: len(rewards)].sum()
+
+
+@jax.jit
+def _left_out(family: RewardFamily, rewards: Array) -> Array:
+    scores = jnp.zeros_like(rewards)
+    whole = family.distribution(scores)
+    return whole.log_prob(as_outcomes(whole, rewards)) - family.log_likelihood(scores, rewards)
+
+
+def _remainder(
+    family: RewardFamily, data: Observations, stand_ins: StandIns, slots: np.ndarray, to: Completion
+) -> Remainder:
+    def times(matrices: np.ndarray) -> np.ndarray:
+        return np.stack([(data.contexts * m[slots]).sum(1) for m in matrices.T.swapaxes(1, 2)], 1)
+
+    rows, places = np.nonzero(np.arange(data.contexts.shape[1]) < to.seen[slots, None])
+    shift = (data.contexts * to.offset[slots]).sum(1)
+    return Remainder.padded(
+        family,
+        [times(to.gain), shift, *stand_ins, slots],
+        data.rewards,
+        np.repeat(np.arange(len(to.seen)), to.seen),
+        [times(to.root)[rows, places], rows, to.starts[slots[rows]] + places],
+    )

@@ -1,0 +1,96 @@
+"""Whether independent chains or runs agree well enough to be taken as the truth."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
+from scipy import stats
+
+MAX_R_HAT = 1.01
+LEAST_ESS = 400
+EXAMINED = 1600  # coordinates; beyond that, quicker diagnostics pick the worst for ArviZ
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """The worst value over all coordinates, and the number of divergent transitions."""
+
+    r_hat: float
+    ess_bulk: float
+    ess_tail: float
+    divergences: int
+
+    def faults(self) -> list[str]:
+        """Each reason, in words, not to take these draws as the truth."""
+        ess = min(self.ess_bulk, self.ess_tail)
+        checks = {
+            f"R-hat is {self.r_hat:.3f}, not below {MAX_R_HAT}": self.r_hat < MAX_R_HAT,
+            f"the effective sample size is {ess:.0f}, below {LEAST_ESS}": ess >= LEAST_ESS,
+            f"{self.divergences} transitions diverged": not self.divergences,
+        }
+        return [fault for fault, passed in checks.items() if not passed]
+
+
+def diagnose(values: np.ndarray, divergences: int) -> Diagnostics:
+    """Judge Markov chains (chain, draw, coordinate), by ArviZ's diagnostics."""
+    return _judge(_by_arviz, values, divergences)
+
+
+def agreement(values: np.ndarray) -> Diagnostics:
+    """Judge independent runs (run, draw, coordinate), by the spread between their moments.
+
+    A run's draws depend on each other in no order, so only other runs can tell its precision.
+    As in ArviZ, the bulk is the mean of normal scores; the tail is their mean absolute value.
+    """
+    return _judge(_between_runs, values, 0)
+
+
+def _judge(measure: Callable[..., Any], values: np.ndarray, divergences: int) -> Diagnostics:
+    if not np.isfinite(values).all():
+        return Diagnostics(np.inf, 0.0, 0.0, divergences)
+    high, low = values.max(axis=(0, 1)), values.min(axis=(0, 1))
+    varies = high - low > 1e-13 * np.maximum(high, -low)  # the model fixes the others
+    if not varies.any():
+        return Diagnostics(1.0, values[..., 0].size, values[..., 0].size, divergences)
+    with np.errstate(all="ignore"):  # a stuck chain divides by zero
+        r_hat, bulk, tail = map(float, measure(values if varies.all() else values[..., varies]))
+    return Diagnostics(r_hat, bulk, tail, divergences)
+
+
+def _by_arviz(values: np.ndarray) -> tuple[Any, Any, Any]:
+    if values.shape[-1] > EXAMINED:
+        values = values[..., _worst(values)]
+    draws = xr.Dataset({"x": (("chain", "draw", "coordinate"), values)})
+    with warnings.catch_warnings():  # ArviZ is slow to import, and announces its next version
+        warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
+        import arviz as az
+
+        return (
+            az.rhat(draws)["x"].fillna(np.inf).max(),
+            az.ess(draws, method="bulk")["x"].fillna(0).min(),
+            az.ess(draws, method="tail", prob=(0.05, 0.95))["x"].fillna(0).min(),
+        )
+
+
+def _worst(values: np.ndarray) -> np.ndarray:
+    """The coordinates whose means or spreads mix worst."""
+    badness = []
+    for part in np.array_split(values, values.shape[-1] // 256, axis=-1):
+        both = part, np.abs(part - part.mean(axis=(0, 1)))
+        badness.append([*map(split_gelman_rubin, both), *(-effective_sample_size(x) for x in both)])
+    return np.unique(np.argsort(np.hstack(badness), axis=1)[:, -EXAMINED // 16 :])
+
+
+def _between_runs(values: np.ndarray) -> tuple[Any, Any, Any]:
+    pooled = values.reshape(-1, values.shape[-1])
+    scores = stats.norm.ppf((stats.rankdata(pooled, axis=0) - 0.5) / len(pooled))
+    bulk, tail = (
+        (x.mean(1).var(0, ddof=1) / x.var(1).mean(0)).max()
+        for x in (scores.reshape(values.shape), np.abs(scores).reshape(values.shape))
+    )
+    sizes = (np.fmin(len(values) / ratio, len(pooled)) for ratio in (bulk, tail))
+    return np.sqrt(1 + max(bulk, tail)), *sizes

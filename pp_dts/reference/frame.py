@@ -1,0 +1,98 @@
+"""Coordinates for the levels in which the posterior is close to a standard normal.
+
+A level is ψ = m + S e, where m is the link of the level above and e is standard normal under the
+prior. Where the data say little, e is a good coordinate; where they say much, ψ is. A frame takes
+each direction as far between the two as the data ask:
+
+    e = spread @ z - pull @ m.
+
+Any matrices give a change of variables with a constant Jacobian, so a poor frame only slows a
+sampler. These come from the links' slopes, and are exact for linear links and Gaussian rewards.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from pp_dts.model.prior import DiffusionPrior
+from pp_dts.reference.collapse import Collapsed
+
+SLOPES = 32  # points at which the links' slopes are averaged
+UNROLLED = 4  # levels; deeper chains are a loop, which compiles once
+
+
+class Frame(NamedTuple):
+    """Matrices (L, d, d), level 1 first."""
+
+    spread: Any
+    narrow: Any  # its inverse
+    pull: Any
+
+
+def fit_frame(problem: Collapsed, psi: Any, powers: Any = 1.0) -> Frame:
+    """The frame with the stand-ins' rows raised to `powers`, near the latents psi (L, N, d)."""
+    prior, taken = problem.prior, np.arange(SLOPES) * psi.shape[1] // SLOPES
+    slopes = np.array(_slopes(prior, np.asarray(psi)[:, taken]))
+    slopes[~np.isfinite(slopes)] = 0.0  # any frame is valid
+    rows, levels = (np.sqrt(powers) * np.asarray(problem.rows).T).T, []
+    for slope, root in zip(slopes, np.asarray(prior.roots)[1:], strict=True):
+        # The mean of the squares, so that the frame is narrow enough for every point.
+        rows = np.linalg.qr(np.vstack(rows @ slope) / np.sqrt(SLOPES), mode="r")
+        left, sizes, right = np.linalg.svd(rows @ root)
+        shrink = 1 / np.hypot(1, sizes)
+        rows = shrink[:, None] * (left.T @ rows)
+        spread = right.T * shrink
+        levels.append((spread, right / shrink[:, None], spread * sizes @ rows))
+    return Frame(*map(np.stack, zip(*levels, strict=True)))
+
+
+def _descend(prior: DiffusionPrior, noise_of: Any, inputs: Any, count: int) -> tuple[Array, Any]:
+    """Go down the chain with e, extra = noise_of(m, a level's inputs): the centre, (ψ, extra)."""
+
+    def step(mean: Array, level: tuple[Any, ...]) -> tuple[Array, Any]:
+        index, root, given = level
+        noise, extra = noise_of(mean, *given)
+        psi = mean + noise @ root.T
+        return prior.links(index, psi), (psi, extra)
+
+    levels = np.arange(prior.levels), prior.roots[1:], inputs
+    top = jnp.zeros((count, prior.dim))
+    return jax.lax.scan(step, top, levels, reverse=True, unroll=prior.levels <= UNROLLED)
+
+
+def enter(prior: DiffusionPrior, frame: Frame, noise: Array) -> Array:
+    """z (L, N, d) from e."""
+
+    def level(mean: Array, noise: Array, narrow: Array, pull: Array) -> tuple[Array, Array]:
+        return noise, (noise + mean @ pull.T) @ narrow.T
+
+    return _descend(prior, level, (noise, frame.narrow, frame.pull), noise.shape[1])[1][1]
+
+
+def leave(prior: DiffusionPrior, frame: Frame, white: Array) -> tuple[Array, Array, Array]:
+    """e (L, N, d), ψ (L, N, d) and the centre (N, d) from z."""
+
+    def level(mean: Array, white: Array, spread: Array, pull: Array) -> tuple[Array, Array]:
+        noise = white @ spread.T - mean @ pull.T
+        return noise, noise
+
+    inputs = white, frame.spread, frame.pull
+    centre, (psi, noise) = _descend(prior, level, inputs, white.shape[1])
+    return noise, psi, centre
+
+
+def prior_frame(prior: DiffusionPrior) -> Frame:
+    """The frame in which z is e."""
+    identity = np.tile(np.eye(prior.dim), (prior.levels, 1, 1))
+    return Frame(identity, identity, 0 * identity)
+
+
+@jax.jit
+def _slopes(prior: DiffusionPrior, psi: Array) -> Array:
+    def level(at: tuple[Array, Array]) -> Array:
+        return jax.vmap(jax.jacfwd(lambda one: prior.links(at[0], one[None])[0]))(at[1])
+
+    return jax.lax.map(level, (jnp.arange(prior.levels), psi))

@@ -1,0 +1,83 @@
+"""The collapsed model in one frame, as a target for NUTS."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from pp_dts.reference.collapse import Collapsed
+from pp_dts.reference.frame import SLOPES, Frame, enter, fit_frame, leave, prior_frame
+
+NEWTON_STEPS = 4  # one would do but for rounding
+
+
+class Framed(eqx.Module):
+    """The vector holds the levels' z, measured from `origin`, and then u."""
+
+    problem: Collapsed
+    frame: Frame
+    origin: Any  # (L, 1, d)
+
+    @classmethod
+    def of(cls, problem: Collapsed) -> "Framed":
+        """Fit the frame to prior draws. Under linear links the origin is the stand-ins' mode."""
+        prior = problem.prior
+        noise = np.random.default_rng(0).standard_normal((prior.levels, SLOPES, prior.dim))
+        frame = fit_frame(problem, _leave(prior, prior_frame(prior), noise)[1])
+        origin = np.zeros((prior.levels, 1, prior.dim))
+        for _ in range(NEWTON_STEPS * prior.linear):  # there the frame makes the Hessian I
+            origin = origin - np.asarray(_rough_slope(problem, frame, origin))
+        return cls(problem, frame, origin)
+
+    @property
+    def scaled(self) -> bool:
+        """Under linear links, the frame is exact for the stand-ins."""
+        return self.problem.prior.linear
+
+    def potential(self, white: Array) -> Array:
+        """Minus the log density."""
+        levels, own = self._split(white)
+        rest = self.problem.remainder
+        offsets = None if rest is None else rest.offsets(own[:, None])
+        return _energy(self.problem, self.frame, levels, offsets) + own @ own / 2
+
+    def values(self, white: Array) -> Array:
+        """ψ_1 .. ψ_L, the centre and u, end to end."""
+        levels, own = self._split(white)
+        _, psi, centre = leave(self.problem.prior, self.frame, levels)
+        return jnp.concatenate([psi.ravel(), centre[0], own])
+
+    def starts(self, key: Array, chains: int) -> np.ndarray:
+        """Under non-linear links the levels are prior draws, so that a missed mode shows."""
+        prior, size = self.problem.prior, self.origin.size
+        rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+        starts = rng.standard_normal((chains, size + self.problem.own_size))
+        if prior.linear:
+            return 2 * starts
+        noise = starts[:, :size].reshape(chains, prior.levels, prior.dim).swapaxes(0, 1)
+        levels = np.asarray(_enter(prior, self.frame, noise)) - self.origin
+        return np.hstack([levels.swapaxes(0, 1).reshape(chains, size), starts[:, size:]])
+
+    def refined(self, whites: np.ndarray, values: np.ndarray) -> "Framed":
+        """Fit the frame to the links' slopes where the posterior is."""
+        prior = self.problem.prior
+        if prior.linear:
+            return self
+        psi = values[..., : self.origin.size].reshape(-1, prior.levels, prior.dim)
+        return Framed(self.problem, fit_frame(self.problem, psi.swapaxes(0, 1)), self.origin)
+
+    def _split(self, white: Array) -> tuple[Array, Array]:
+        levels, own = jnp.split(white, [self.origin.size])
+        return self.origin + levels.reshape(self.origin.shape), own
+
+
+def _energy(problem: Collapsed, frame: Frame, levels: Array, offsets: Array | None = None) -> Array:
+    noise, _, centre = leave(problem.prior, frame, levels)
+    return (noise**2).sum() / 2 - problem.log_factors(centre, offsets).sum()
+
+
+_rough_slope = jax.jit(jax.grad(_energy, argnums=2))
+_enter, _leave = jax.jit(enter), jax.jit(leave)

@@ -1,0 +1,94 @@
+"""One Markov move of every particle, which leaves a tempered collapsed model unchanged.
+
+The tempered density is prior(ψ) · N(u) times the factors of `Collapsed.log_factors`, each
+raised to its own power. The levels move by Hamiltonian Monte Carlo, given u. Then each action's u
+moves alone, so that thousands of actions cost no acceptance.
+
+NumPyro's integrator is not used, since it computes the energy at every step. Under Bernoulli
+rewards that costs several times the force, and only the ends of a path need it.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from pp_dts.reference.collapse import Collapsed, Remainder
+from pp_dts.reference.frame import Frame, enter, leave, prior_frame
+
+
+class State(NamedTuple):
+    """N particles. The first two fields fix the others."""
+
+    noise: Any  # e, (L, N, d)
+    own: Any  # u, (size, N)
+    psi: Any  # (L, N, d)
+    centre: Any  # (N, d)
+    factors: Any  # (N, d + 2)
+
+    def take(self, chosen: Any) -> "State":
+        """The particles at these places."""
+        by_column = (field[:, chosen] for field in self[:3])
+        return State(*by_column, self.centre[chosen], self.factors[chosen])  # type: ignore[call-arg]
+
+
+@jax.jit
+def evaluate(problem: Collapsed, noise: Array, own: Array) -> State:
+    """The state with this e and u."""
+    _, psi, centre = leave(problem.prior, prior_frame(problem.prior), noise)
+    offsets = None if problem.remainder is None else problem.remainder.offsets(own)
+    return State(noise, own, psi, centre, problem.log_factors(centre, offsets))
+
+
+@jax.jit
+def move(
+    problem: Collapsed, frame: Frame, state: State, powers: Array, step: Any, leaps: Any, seed: Any
+) -> tuple[State, Array]:
+    """The next state, and the share of paths that were accepted."""
+    kick, jitter, decide, own_key = jax.random.split(jax.random.key(seed, impl="philox4x32"), 4)
+    prior, rest, count = problem.prior, problem.remainder, len(state.centre)
+    offsets = None if rest is None else rest.offsets(state.own)
+
+    def at(white: Array) -> State:
+        noise, psi, centre = leave(prior, frame, white)
+        return State(noise, None, psi, centre, problem.log_factors(centre, offsets))
+
+    def energy(state: State) -> Array:
+        return (state.noise**2).sum((0, 2)) / 2 - state.factors @ powers
+
+    # Steps of many sizes suit particles in narrow places too, and no path returns to its start.
+    steps = step * jax.random.uniform(jitter, (count, 1), minval=0.3)
+
+    def leap(_: Array, path: tuple[Array, Array]) -> tuple[Array, Array]:
+        white = path[0] + steps / 2 * path[1]
+        momentum = path[1] - steps * jax.grad(lambda white: energy(at(white)).sum())(white)
+        return white + steps / 2 * momentum, momentum
+
+    first = jax.random.normal(kick, state.noise.shape)
+    white, last = jax.lax.fori_loop(0, leaps, leap, (enter(prior, frame, state.noise), first))
+    old, new = state._replace(own=None), at(white)
+    gain = energy(old) - energy(new) + (first**2 - last**2).sum((0, 2)) / 2
+    accept = jnp.log(jax.random.uniform(decide, (count,))) < gain
+    state = jax.tree.map(lambda new, old: jnp.where(accept[:, None], new, old), new, old)._replace(
+        own=state.own
+    )
+    if rest is not None and offsets is not None:
+        state = _move_actions(rest, state, offsets, powers, own_key)
+    return state, accept.mean(dtype=float)
+
+
+def _move_actions(
+    rest: Remainder, state: State, offsets: Array, powers: Array, key: Array
+) -> State:
+    """Crank-Nicolson Metropolis moves, of every size from none to a fresh draw."""
+    turn, propose, decide = jax.random.split(key, 3)
+    angle = jax.random.uniform(turn, (len(state.centre),), maxval=jnp.pi / 2)
+    own = jnp.cos(angle) * state.own + jnp.sin(angle) * jax.random.normal(propose, state.own.shape)
+    new, old = (jnp.stack(rest.log_terms(state.centre, x), 2) for x in (rest.offsets(own), offsets))
+    gains = jax.ops.segment_sum(new - old, rest.actions, len(own))
+    accept = jnp.log(jax.random.uniform(decide, gains.shape[:2])) < gains @ powers[-2:]
+    return state._replace(
+        own=jnp.where(accept[rest.owners], own, state.own),
+        factors=state.factors.at[:, -2:].add(jnp.where(accept[:, :, None], gains, 0.0).sum(0)),
+    )

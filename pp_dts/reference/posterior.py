@@ -1,0 +1,146 @@
+"""What a reference returns: draws of what the data see, from which θ is drawn on demand."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+
+from pp_dts.errors import InputError
+from pp_dts.model.draws import FEWER_ACTIONS, chosen, dataset, slots_of
+from pp_dts.model.history import Observations
+from pp_dts.model.inputs import check_memory, whole_number
+from pp_dts.model.model import Model
+from pp_dts.reference.collapse import Completion
+from pp_dts.reference.diagnostics import Diagnostics
+
+CHUNK = 2**22  # numbers of θ in memory at once, for covariances
+
+
+class Reference:
+    """The result of `fit` with "reference", NUTS or SMC. Its moments are Monte Carlo estimates.
+
+    Attributes:
+        model: the model.
+        method: "nuts" or "smc".
+        why: what ran, and why, in words.
+        diagnostics: the worst `r_hat`, `ess_bulk` and `ess_tail`, and the `divergences`.
+        converged: whether the draws may be taken as the truth.
+        faults: why not, in words.
+        log_evidence: log p(rewards | contexts, actions). Only SMC gives it; otherwise None.
+        log_evidence_se: its standard error.
+    """
+
+    method: str
+    monte_carlo = True
+    log_evidence: float | None = None
+    log_evidence_se: float | None = None
+
+    def __init__(
+        self,
+        model: Model,
+        data: Observations,
+        values: np.ndarray,
+        completion: Completion,
+        found: Diagnostics,
+        why: str,
+    ) -> None:
+        """`values` is (chain, draw, coordinate), with ψ, the centre and u end to end."""
+        self.model, self.why, self._data, self._completion = model, why, data, completion
+        self.diagnostics, self.faults = dataclasses.asdict(found), found.faults()
+        levels, dim = model.prior.levels, model.prior.dim
+        self._shape, pooled = values.shape[:2], values.reshape(-1, values.shape[2])
+        psi, self._centre, self._own = np.split(pooled, [levels * dim, (levels + 1) * dim], axis=1)
+        self._psi = psi.reshape(-1, levels, dim)
+
+    @property
+    def converged(self) -> bool:
+        """Whether there is no fault."""
+        return not self.faults
+
+    @property
+    def size(self) -> int:
+        """How many draws are held."""
+        return len(self._centre)
+
+    def __repr__(self) -> str:
+        state = "converged" if self.converged else f"not converged: {'; '.join(self.faults)}"
+        return f"{type(self).__name__}({self._shape[0]} chains of {self._shape[1]} draws, {state})"
+
+    def mean(self, actions: Any = None) -> np.ndarray:
+        """E[θ_i | history], (K, d), for all actions or for the labels in `actions`."""
+        slots, back = np.unique(self._slots(chosen(self.model, actions)), return_inverse=True)
+        return self._theta(slots, self._centre.mean(0)[None], self._own.mean(0)[None])[back, 0]
+
+    def covariance(self, actions: Any = None) -> np.ndarray:
+        """Cov[θ_i | history], (K, d, d)."""
+        slots, back = np.unique(self._slots(chosen(self.model, actions)), return_inverse=True)
+        check_memory(len(back) * self.model.prior.dim**2, "The covariances", FEWER_ACTIONS)
+        unseen = self._completion.root[slots] * ~self._seen(slots)
+        total, step = unseen @ unseen.mT, max(1, CHUNK // self._centre.size)
+        for at in range(0, len(slots), step):
+            theta = self._theta(slots[at : at + step], self._centre, self._own)
+            theta -= theta.mean(1, keepdims=True)
+            total[at : at + step] += theta.mT @ theta / (self.size - 1)
+        return total[back]
+
+    def sample(self, draws: int = 1000, seed: int = 0, actions: Any = None) -> xr.Dataset:
+        """Some of the draws held, without replacement and in their order, as one chain."""
+        if whole_number(draws, "draws") > self.size:
+            raise InputError(
+                f"draws is {draws}, but this posterior holds {self.size}. "
+                "Fit it again with method=Nuts(draws=...) or Smc(particles=...)."
+            )
+        rng = np.random.default_rng(whole_number(seed, "seed", least=0))
+        taken = np.sort(rng.choice(self.size, draws, replace=False))
+        return self._complete(taken[None], chosen(self.model, actions), rng)
+
+    def chains(self, actions: Any = None, most: int | None = None) -> xr.Dataset:
+        """The draws held, by chain or run, with θ for all actions or for those in `actions`.
+
+        With `most`, they are thinned evenly to at most that many, or to one a chain.
+        """
+        taken: Any = np.arange(self.size).reshape(self._shape)
+        if most is not None:
+            each = max(1, whole_number(most, "most") // len(taken))
+            taken = taken[:, :: -(-taken.shape[1] // each)]
+        return self._complete(taken, chosen(self.model, actions), np.random.default_rng(0))
+
+    @functools.cached_property
+    def draws(self) -> xr.Dataset:
+        """`chains()`, kept."""
+        return self.chains()
+
+    def _complete(self, taken: np.ndarray, positions: np.ndarray, rng: Any) -> xr.Dataset:
+        size = taken.size * len(positions) * self.model.prior.dim
+        check_memory(size, f"{taken.size} draws", f"{FEWER_ACTIONS}, take fewer draws")
+        distinct, back = np.unique(positions, return_inverse=True)
+        rows = slice(None) if taken.size == self.size else taken.ravel()
+        theta = self._theta(self._slots(distinct), self._centre[rows], self._own[rows], rng)
+        theta = theta[back].swapaxes(0, 1).reshape(*taken.shape, len(back), theta.shape[2])
+        labels = self.model.actions.array()[positions]
+        return dataset(theta, self._centre[taken], self._psi[taken], labels)
+
+    def _theta(self, slots: np.ndarray, centre: Any, own: Any, rng: Any = None) -> np.ndarray:
+        """(slots, draws, d). What the data do not see of u is drawn with `rng`, or else is zero."""
+        to, shape = self._completion, (len(slots), *centre.shape)
+        noise = np.zeros(shape) if rng is None else rng.standard_normal(shape)
+        slot, _, place = np.nonzero(self._seen(slots))
+        noise[slot, :, place] = own.T[to.starts[slots[slot]] + place]
+        theta = noise @ to.root[slots].mT
+        theta += np.matmul(centre, to.gain[slots].mT, out=noise)
+        theta += to.offset[slots, None]
+        return theta
+
+    def _seen(self, slots: np.ndarray) -> np.ndarray:
+        return np.arange(self.model.prior.dim) < self._completion.seen[slots, None, None]
+
+    def _slots(self, positions: np.ndarray) -> np.ndarray:
+        return slots_of(self._completion.tried, positions)
+
+    def _is_of(self, model: Model, data: Observations) -> bool:
+        ours: Any
+        ours, theirs = jax.tree.flatten((self.model, self._data)), jax.tree.flatten((model, data))
+        return ours[1] == theirs[1] and all(map(np.array_equal, ours[0], theirs[0]))

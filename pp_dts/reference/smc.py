@@ -1,0 +1,154 @@
+"""Independent runs of sequential Monte Carlo, repeated with more effort until they agree."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from pp_dts.errors import InputError
+from pp_dts.model.history import Observations
+from pp_dts.model.inputs import check_memory, positive_number, real_array, whole_number
+from pp_dts.model.model import Model
+from pp_dts.model.tracing import float64, padded
+from pp_dts.reference.anneal import Step, backwards, forwards
+from pp_dts.reference.collapse import Collapsed, Completion
+from pp_dts.reference.diagnostics import LEAST_ESS, MAX_R_HAT, agreement
+from pp_dts.reference.posterior import Reference
+from pp_dts.reference.progress import Report, run_all
+
+MAX_EVIDENCE_SE = 0.2
+LEAST_DRAWS = 1024  # from each run
+WATCHED = 100  # coordinates of u, of the busiest actions, on which the runs must agree too
+GROWTH = (3.0, 7.0)  # of the effort, from one attempt to the next
+
+
+@dataclass(frozen=True, kw_only=True)
+class Smc:
+    """Settings of tempered sequential Monte Carlo; the method "smc" is `Smc()`.
+
+    Args:
+        particles: in each run. By default from 256, for large problems, to 2048.
+        runs: independent ones, which must agree on the moments and on the evidence.
+        effort: multiplies the number of temperatures, and so the time.
+        attempts: before giving up. Each later one has three to seven times the effort.
+    """
+
+    particles: int | None = None
+    runs: int = 8
+    effort: float = 1.0
+    attempts: int = 2
+
+    def __post_init__(self) -> None:
+        whole_number(32 if self.particles is None else self.particles, "particles", least=32)
+        whole_number(self.runs, "runs", least=2)
+        whole_number(self.attempts, "attempts")
+        positive_number(self.effort, "effort")
+
+
+class SmcPosterior(Reference):
+    """A `Reference` from sequential Monte Carlo, with `log_evidence`. Each run is a chain."""
+
+    method = "smc"
+    log_evidence: float
+    log_evidence_se: float
+    _problem: Collapsed
+    _ways: list[list[Step]]
+    _estimates: np.ndarray  # each run's log evidence
+    _particles: int
+
+    @float64
+    def evidence_bounds(self, psi: Any, theta: Any, seed: int = 0) -> tuple[float, float]:
+        """A lower and an upper bound on the log evidence of a simulated history.
+
+        The parameters that generated it, `psi` (L, d) and `theta` (K, d), are one exact posterior
+        draw. A run from the prior errs low on average, and a run from that draw back to the prior
+        errs high (Grosse, Ghahramani and Adams, 2015). The bounds are the means over runs, so they
+        hold up to noise of about `log_evidence_se`. A wide gap shows a mode that all runs missed.
+        """
+        point = self._state_at(real_array(psi, "psi"), real_array(theta, "theta"))
+        noise, own = (np.repeat(x[:, None], self._particles, axis=1) for x in point)
+        whole_number(seed, "seed", least=0)
+
+        def run(index: int, report: Report) -> float:
+            rng = np.random.default_rng([seed, 10, index])
+            return backwards(self._ways[index], noise, own, rng, report)
+
+        upper = np.mean(run_all(run, len(self._ways), "SMC backwards: run"))
+        return float(self._estimates.mean()), float(upper + self._problem.constant)
+
+    def _state_at(self, psi: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The e and u that give these parameters."""
+        prior, to = self.model.prior, self._completion
+        shapes = (prior.levels, prior.dim), (len(self.model.actions), prior.dim)
+        if (psi.shape, theta.shape) != shapes:
+            raise InputError(
+                f"psi and theta must have the shapes {shapes[0]} and {shapes[1]}, "
+                f"not {psi.shape} and {theta.shape}."
+            )
+        rng = np.random.default_rng(0)
+
+        def noise(roots: np.ndarray, moved: np.ndarray) -> np.ndarray:
+            # What a singular root hides has its prior.
+            free = rng.standard_normal((*moved.shape, 1))
+            return (free + np.linalg.pinv(roots) @ (moved[..., None] - roots @ free))[..., 0]
+
+        centre, *means = (np.asarray(f(at)) for f, at in zip(prior.links, psi, strict=True))
+        own = noise(to.root[:-1], theta[to.tried] - (to.gain @ centre + to.offset)[:-1])
+        own = own[np.arange(prior.dim) < to.seen[:-1, None]]
+        own = np.append(own, rng.standard_normal(self._problem.own_size - len(own)))
+        return noise(prior.roots[1:], psi - np.array([*means, 0 * centre])), own
+
+
+def run_smc(
+    model: Model, data: Observations, problem: Collapsed, to: Completion, settings: Smc, seed: int
+) -> SmcPosterior:
+    """Pool the runs of the first attempt that converges, or else of the last."""
+    latents = model.prior.levels * model.prior.dim
+    rows = 0 if problem.remainder is None else len(data.rewards)
+    count = settings.particles or int(np.clip(2**15 // padded(latents + rows // 8), 256, 2048))
+    sweeps, seen = -(-LEAST_DRAWS // count), int(to.seen.sum())
+    floats = count * max(rows, settings.runs * sweeps * (latents + seen))
+    check_memory(floats, "The particles", "Use fewer particles or runs")
+
+    busiest = np.argsort(-np.repeat(np.unique_counts(data.actions).counts, to.seen[:-1]))[:WATCHED]
+    shared = latents + model.prior.dim
+    watched = np.append(np.arange(shared), shared + busiest)
+
+    def run(index: int, report: Report) -> tuple[np.ndarray, float, list[Step]]:
+        rng = np.random.default_rng([seed, 9, attempt, index])
+        kept = []
+        for swarm in itertools.islice(forwards(problem, count, effort, rng, report), sweeps):
+            _, own, psi, centre, _ = swarm.state
+            kept.append(np.hstack([*psi, centre, own[:seen].T]))
+        # Relatives stay neighbours, so that dependence shows as autocorrelation.
+        values = np.stack(kept, axis=1).reshape(count * sweeps, -1)
+        return values, swarm.log_ratio + problem.constant, swarm.way
+
+    effort = settings.effort
+    for attempt in range(1, settings.attempts + 1):
+        runs, logs, ways = zip(
+            *run_all(run, settings.runs, f"SMC, attempt {attempt}: run"), strict=True
+        )
+        values, estimates = np.stack(runs), np.array(logs)
+        found, error = agreement(values[..., watched]), estimates.std(ddof=1) / len(logs) ** 0.5
+        short = max(
+            (found.r_hat**2 - 1) / (MAX_R_HAT**2 - 1),
+            LEAST_ESS / max(min(found.ess_bulk, found.ess_tail), 1.0),
+            (error / MAX_EVIDENCE_SE) ** 2,
+        )
+        if short <= 1:
+            break
+        effort *= np.clip(2 * short, *GROWTH)
+
+    why = f"SMC with {settings.runs} runs of {count} particles and {len(ways[0]) - 1} temperatures"
+    posterior = SmcPosterior(model, data, values, to, found, why)
+    posterior.log_evidence = float(special.logsumexp(estimates) - np.log(len(estimates)))
+    posterior.log_evidence_se = float(error)
+    posterior._problem, posterior._ways = problem, list(ways)
+    posterior._estimates, posterior._particles = estimates, count
+    if not error <= MAX_EVIDENCE_SE:
+        fault = f"the log evidence has a standard error of {error:.2f}, above {MAX_EVIDENCE_SE}"
+        posterior.faults.append(fault)
+    return posterior

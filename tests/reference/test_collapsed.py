@@ -1,0 +1,196 @@
+import dataclasses
+import logging
+
+import jax
+import numpy as np
+import pytest
+from numpyro.infer.util import log_density
+from scipy import stats
+
+import pp_dts as dts
+from pp_dts.model.model import observe
+from pp_dts.model.problems import uniform_history
+from pp_dts.reference import choose, progress
+from pp_dts.reference.collapse import collapse
+from pp_dts.reference.diagnostics import EXAMINED, agreement, diagnose
+from pp_dts.reference.moves import evaluate
+from tests.examples import assert_close, problem, two_modes
+from validation import modes, reference_calibration
+
+QUICK = dts.Smc(particles=512)
+
+
+def closed_form(model, history):
+    """log p(rewards) of a linear Gaussian model, from the dense joint covariance."""
+    prior, x = model.prior, history.contexts
+    mean, covariance = np.zeros(prior.dim), np.zeros((prior.dim, prior.dim))
+    for link, noise in zip(list(prior.links)[::-1], prior.covariances[:0:-1], strict=True):
+        mean = link.matrix @ mean + link.offset
+        covariance = link.matrix @ (covariance + noise) @ link.matrix.T
+    own = np.equal.outer(history.actions, history.actions) * (x @ prior.covariances[0] @ x.T)
+    total = x @ covariance @ x.T + own + model.reward.sigma**2 * np.eye(len(x))
+    return stats.multivariate_normal(x @ mean, total).logpdf(history.rewards)
+
+
+@pytest.mark.parametrize("rounds", [7, 60])
+def test_the_collapsed_density_is_the_programs_whatever_the_stand_ins(rounds):
+    model, history = problem("NP", rounds=rounds)
+    rng, data = np.random.default_rng(0), observe(model, history)
+    with jax.enable_x64(True):
+        collapsed, to = collapse(model, data, (rng.random(rounds), rng.normal(size=rounds)))
+        seen = np.arange(3) < to.seen[:-1, None]
+        assert seen.sum() == np.minimum(np.unique_counts(data.actions).counts, 3).sum()
+
+        noise, u = rng.normal(size=(2, 1, 3)), rng.normal(size=seen.shape)
+        own = np.resize(u[seen], (collapsed.own_size, 1))
+        state = evaluate(collapsed, noise, own)
+        ours = collapsed.constant + state.factors.sum() + stats.norm.logpdf(noise).sum()
+        ours += stats.norm.logpdf(u).sum() - np.linalg.slogdet(to.root[:-1])[1].sum()
+
+        theta = np.tile(state.centre[0], (6, 1))
+        theta[to.tried] = (to.gain @ theta[0] + to.offset)[:-1] + (to.root[:-1] @ u[..., None])[
+            ..., 0
+        ]
+        sites = {"psi_1": state.psi[0, 0], "psi_2": state.psi[1, 0], "theta": theta}
+        program = log_density(dts.program, (model, history), {}, sites)[0]
+    untried = 3 * (6 - len(to.tried)) * stats.norm.logpdf(0)
+    assert float(ours) + untried == pytest.approx(float(program), rel=1e-10)
+
+
+def test_every_reference_agrees_with_nuts_on_the_plain_program(monkeypatch):
+    model, history = problem("NN", rounds=12)  # so that some directions are unseen
+    plain = dts.fit(model, history, dts.Nuts(target_ess=2000))
+    assert_close(plain, dts.fit(model, history, dts.Nuts(collapsed=True)), slack=0.05)
+    guided = dts.fit(model, history, QUICK)
+    assert_close(plain, guided, slack=0.05)
+
+    # Nothing rests on what is borrowed from EP.
+    for stand_ins in (np.zeros((2, 12)), np.ones((2, 12))):
+        monkeypatch.setattr("pp_dts.fitting.ep_sites", lambda *_, given=stand_ins: tuple(given))
+        misled = dts.fit(model, history, QUICK)
+        assert_close(plain, misled, slack=0.05)
+        error = np.hypot(misled.log_evidence_se, guided.log_evidence_se)
+        assert abs(misled.log_evidence - guided.log_evidence) < 4 * error
+
+
+@pytest.mark.parametrize(
+    "variances",
+    [(1, 1, 1), (1e-10, 1e-6, 1e4), (1e4, [1e-8, 1, 1e4], 1), ([1, 0, 2], 0, 1), (0, 1, 1)],
+)
+def test_on_linear_gaussian_problems_moments_and_evidence_match_the_closed_form(variances):
+    links = [dts.Affine(link.matrix, 0.5) for link in problem("LL")[0].prior.links]
+    model = dts.Model(dts.DiffusionPrior(links, variances), dts.Gaussian(0.7), 6)
+    drawn = dts.draw_problem(model, 60, tried=4)
+    exact, cheapest, smc = (dts.fit(model, drawn.history, m) for m in ("exact", "reference", QUICK))
+    assert (cheapest.method, cheapest.log_evidence) == ("nuts", None)
+    assert "cheapest" in cheapest.why
+    assert_close(cheapest, exact)
+    assert_close(smc, exact)
+    known = closed_form(model, drawn.history)
+    assert abs(smc.log_evidence - known) < 4 * smc.log_evidence_se < 0.4
+    assert smc.evidence_bounds(drawn.psi, drawn.theta) == pytest.approx((known, known), abs=0.3)
+
+
+def test_two_modes_get_their_weights_and_evidence():
+    truth = dts.fit(*two_modes(), "reference")
+    grid = np.linspace(-4, 4, 4001)
+    density = np.exp(-(grid**2) / 2 - (grid**2 + 0.3 * grid - 2) ** 2 / (0.05 + 0.3**2 / 4))
+    assert (truth.method, truth.converged) == ("smc", True)
+    weight = density[grid > 0].sum() / density.sum()
+    assert (truth.draws.psi[..., 0, 0] > 0).mean() == pytest.approx(weight, abs=0.03)
+    assert truth.log_evidence == pytest.approx(modes.log_evidence(0.3, 0.3, 2.0), abs=0.1)
+
+    # A draw far from the posterior is no exact draw, and the bounds show it.
+    low, high = truth.evidence_bounds(np.array([[1.3, 0.0]]), np.zeros((3, 2)))
+    assert low == pytest.approx(truth.log_evidence, abs=0.1) == pytest.approx(high, abs=1.0)
+    with pytest.raises(dts.InputError, match=r"shapes \(1, 2\) and \(3, 2\)"):
+        truth.evidence_bounds(np.zeros(2), np.zeros((3, 2)))
+
+
+def test_runs_that_disagree_give_no_verdict():
+    model, history = two_modes()
+    hasty = dts.Smc(particles=32, effort=0.01, attempts=1)
+    with pytest.warns(dts.AccuracyWarning, match="SMC has not converged: R-hat.*log evidence"):
+        truth = dts.fit(model, history, hasty)
+    table = dts.compare(model, history, ["auto"], reference=truth).table
+    assert table.verdict.tolist() == ["no reference"]
+    assert table.error.isna().all()
+
+
+def test_reference_goes_on_to_smc_where_nuts_fails(monkeypatch):
+    monkeypatch.setattr(choose, "FIRST", dataclasses.replace(choose.FIRST, draws=10, attempts=1))
+    truth = dts.fit(*problem("LL"), "reference")
+    assert (truth.method, truth.converged) == ("smc", True)
+    assert "NUTS did not converge" in truth.why
+
+
+def test_a_million_actions_need_no_array_over_all_of_them():
+    small, history = problem("LN")
+    model, asked = dts.Model(small.prior, small.reward, 10**6), [2, 999_999, 2]
+    truth, auto = dts.fit(model, history, "reference"), dts.fit(model, history)
+    theta = truth.sample(4000, actions=asked).theta.values[0]
+    sd = np.sqrt(np.diagonal(auto.covariance(asked), 0, 1, 2))
+    assert np.array_equal(theta[:, 0], theta[:, 2])
+    assert np.abs((truth.mean(asked) - auto.mean(asked)) / sd).max() < 0.1
+    assert np.abs(theta.std(0) / sd - 1).max() < 0.1
+    with pytest.raises(dts.InputError, match=r"actions=\[...\]"):
+        truth.chains()
+    comparison = dts.compare(model, history, reference=truth)
+    assert comparison.table.verdict.tolist() == ["differs", "agrees"]
+    assert set(history.actions) < set(comparison.scored)
+
+
+def test_rows_left_out_of_the_annealing_are_weighed_in_at_the_end():
+    prior = dts.DiffusionPrior([np.eye(1)], [0.0, 1e4])
+    contexts = np.append(np.full(250, 1.0), np.linspace(-0.03, 0.03, 6))[:, None]
+    contexts[:250] *= 1e-7  # these say almost nothing, and each has probability a half
+    model, history = (
+        dts.Model(prior, dts.Bernoulli(), 1),
+        dts.History(contexts, [0] * 256, [1] * 256),
+    )
+    truth = dts.fit(model, history, QUICK)
+    grid = np.linspace(-600, 600, 12_001)
+    density = np.exp(-np.logaddexp(0, -contexts * grid).sum(0)) * stats.norm.pdf(grid, scale=100)
+    assert len({id(stage) for stage, _ in truth._ways[0]}) == 3
+    assert abs(truth.log_evidence - np.log(density.sum() * 0.1)) < 4 * truth.log_evidence_se < 0.2
+
+
+def test_smc_is_calibrated_and_a_planted_fault_is_caught():
+    model, cheap = problem("NL")[0], dts.Smc(particles=512, runs=2, attempts=1)
+
+    def remoteness(faulty):
+        drawn = (dts.draw_problem(model, 60, seed) for seed in range(30))
+        found = [reference_calibration.ranks(p, cheap, i, faulty) for i, p in enumerate(drawn)]
+        return np.mean([one["centre's remoteness"] for one in found])
+
+    error = 40 / np.sqrt(12 * 30)
+    with pytest.warns(dts.AccuracyWarning):  # two runs often disagree
+        assert abs(remoteness(False) - 19.5) < 3 * error < remoteness(True) - 19.5
+
+
+def test_one_bad_coordinate_or_run_among_many_is_found():
+    values = np.random.default_rng(0).normal(size=(8, 512, EXAMINED + 1))
+    assert not agreement(values[..., :50]).faults()
+    for fault in (lambda x: x + 1, lambda x: 0.2 * x):
+        spoilt = values.copy()
+        spoilt[0, :, 7] = fault(spoilt[0, :, 7])
+        assert agreement(spoilt[..., :50]).faults()
+    assert diagnose(spoilt[:2], 0).r_hat > 1.1
+
+
+def test_a_long_run_reports_its_progress_and_a_short_one_is_silent(caplog, monkeypatch):
+    model = problem("LL")[0]
+    history = uniform_history(model, 60, 0, tried=4)
+    for interval, expected in ((1e9, ""), (0.0, "SMC, attempt 1: run 8 of 8")):
+        monkeypatch.setattr(progress, "INTERVAL", interval)
+        with caplog.at_level(logging.WARNING, "pp_dts"):
+            dts.fit(model, history, QUICK)
+        assert expected in caplog.text if expected else not caplog.text
+
+
+@pytest.mark.parametrize(
+    "settings", [{"runs": 1}, {"particles": 5}, {"effort": 0}, {"attempts": 0}]
+)
+def test_bad_settings_are_named(settings):
+    with pytest.raises(dts.InputError, match=next(iter(settings))):
+        dts.Smc(**settings)

@@ -1,0 +1,58 @@
+"""An agent's own posterior, and that of `fit`, judged on histories that the agent chose itself."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+import pp_dts as dts
+from pp_dts.model.problems import SETTINGS
+from validation import record, spread
+from validation.truth import rows_of
+
+PROBLEMS = {"small": 2, "large": 1}
+ROUNDS, POOL = 1000, 100
+
+
+def own_history(problem: dts.Problem, rounds: int, seed: int) -> tuple[dts.Agent, dts.History]:
+    """Play with one context for each action, drawn from a pool."""
+    rng, agent, rows = np.random.default_rng(seed), dts.Agent(problem.model, seed=seed), []
+    pool = rng.uniform(-1, 1, (POOL, problem.model.prior.dim))
+    binary = isinstance(problem.model.reward, dts.Bernoulli)
+    for _ in range(rounds):
+        contexts = pool[rng.integers(POOL, size=len(problem.theta))]
+        action = int(agent.select(contexts))
+        score = contexts[action] @ problem.theta[action]
+        rows.append(
+            (
+                contexts[action].copy(),
+                action,
+                float(rng.logistic() < score) if binary else rng.normal(score),
+            )
+        )
+        agent.update(*rows[-1])
+    return agent, dts.History(*zip(*rows, strict=True))
+
+
+def judge(size: str, setting: str, seed: int) -> list[dict[str, Any]]:
+    """The agent's row is the posterior behind its next choice, and says whether it ever warned."""
+    problem = dts.paper_problem(setting, size, seed, rounds=0)
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always", dts.AccuracyWarning)
+        agent, history = own_history(problem, ROUNDS, seed)
+    cloud = agent.__getstate__().belief.cloud
+    chain = "moments" if cloud is not None and cloud.retry else "auto"
+    methods = {"agent": dts.Method(chain=chain, single_pass=True), "fit": "auto"}
+    rows = rows_of(dts.compare(problem.model, history, methods, seed))
+    rows[0]["warned"] = any(one.category is dts.AccuracyWarning for one in said)
+    return [{"size": size, "setting": setting, "seed": seed} | row for row in rows]
+
+
+if __name__ == "__main__":
+    plan = [
+        (size, setting, seed)
+        for size, count in PROBLEMS.items()
+        for setting in SETTINGS[1:]  # in LL an agent is exact, as the tests show
+        for seed in range(count)
+    ]
+    record("agents", spread(judge, plan))
