@@ -1,12 +1,13 @@
 """An agent's checks on its own posterior. Each is due only when the data have doubled."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
 
 from pp_dts.inference import ledger, strain
 from pp_dts.inference.batch import fit_fast
+from pp_dts.inference.doubts import MOST_UNEVEN
+from pp_dts.inference.method import Method
 from pp_dts.inference.online import Belief, Learner
 from pp_dts.model.draws import slots_of
 from pp_dts.model.history import Observations
@@ -14,7 +15,7 @@ from pp_dts.model.model import Model
 from pp_dts.model.tracing import to_numpy
 
 KEPT = 2**16  # of the latest rows, under EP. They are not saved
-LEAST_FOR_DRIFT = 100  # rows; with fewer, the order matters little
+LEAST_FOR_DRIFT = 20  # rows; with fewer, the order matters little
 
 
 class Watch:
@@ -48,10 +49,14 @@ class Watch:
         return rounds >= self._due
 
     def check(self, model: Model, belief: Belief, thorough: bool) -> None:
-        """Bring the diagnostics up to date. A `thorough` check may also run full EP."""
+        """Bring the diagnostics up to date.
+
+        Full EP is the better judge, but takes seconds to compile. So it runs only in a `thorough`
+        check, or where the single pass, which may be too sure of itself, comes near the bound.
+        """
         rounds, method = int(belief.rounds), self._learner.method
-        drifts = thorough and self._held == rounds >= self._drift_due
-        if not (self.is_due(rounds) or drifts):
+        comparable = self._held == rounds >= self._drift_due
+        if not (self.is_due(rounds) or (thorough and comparable)):
             return
         self._due, centre = 2 * rounds, to_numpy(belief.centre)
         self.diagnostics.pop("looseness", None)
@@ -59,16 +64,18 @@ class Watch:
             self.diagnostics["looseness"] = strain.looseness(self._learner.start, centre)
         if not self._held or method.chain == "identity":
             return
+
         tried, actions = ledger.conditionals(belief.ledger, model.prior.covariances[0])
         rows = self.rows._replace(actions=slots_of(tried, self.rows.actions))
-        self.diagnostics["ep_unevenness"] = strain.unevenness(model.reward, rows, actions, centre)
-        if drifts:
-            self._drift_due = 2 * rounds
-            full = dataclasses.replace(method, chain="moments", single_pass=False)
-            gain, offset, covariance = actions
+        uneven = strain.unevenness(model.reward, rows, actions, centre)
+        if comparable and (thorough or MOST_UNEVEN / 3 < uneven <= MOST_UNEVEN):
+            self._drift_due, (gain, offset, covariance) = 2 * rounds, actions
             variance = np.diagonal(covariance, 0, 1, 2) + ((gain @ centre.root) ** 2).sum(2)
-            other, labels = fit_fast(model, self.rows, full, 0), model.actions.array()[tried]
-            theirs = other.mean(labels), np.diagonal(other.covariance(labels), 0, 1, 2)
+            full = fit_fast(model, self.rows, Method("ep", "moments"), 0)
+            labels = model.actions.array()[tried]
+            theirs = full.mean(labels), np.diagonal(full.covariance(labels), 0, 1, 2)
             self.diagnostics["drift"] = strain.drift(
                 (gain @ centre.mean + offset, variance), theirs
             )
+            uneven = max(uneven, full.diagnostics["ep_unevenness"])
+        self.diagnostics["ep_unevenness"] = uneven

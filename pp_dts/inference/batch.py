@@ -28,7 +28,8 @@ def fit_fast(model: Model, data: Observations, method: str | Method, seed: int) 
         evidence, actions = online.action_evidence(online.replay(learner, belief, data))
     else:
         groups, actions = group(data)
-        evidence, diagnostics, _ = gather(model.prior, model.reward, matched, groups, method)
+        seam = Method(method.rewards, ridge=method.ridge, sweeps=method.sweeps)  # compiled once
+        evidence, diagnostics, _ = gather(model.prior, model.reward, matched, groups, seam)
     solution = solve(model.prior, matched, evidence, key, method)
     return Posterior(model, method, actions, solution, diagnostics, seed, data)
 
@@ -36,7 +37,7 @@ def fit_fast(model: Model, data: Observations, method: str | Method, seed: int) 
 def ep_sites(model: Model, data: Observations) -> tuple[np.ndarray, np.ndarray]:
     """EP's weight and target for each row of the history, or zeros where it found none."""
     _check_size(model, data)
-    arguments = match(model.prior)[0], group(data)[0], resolve("auto", model)
+    arguments = match(model.prior)[0], group(data)[0], Method("ep")
     sites = np.array(gather(model.prior, model.reward, *arguments)[2])
     weights, targets = sites[:, np.argsort(np.argsort(data.actions, kind="stable"))]
     found = np.isfinite(weights * targets)

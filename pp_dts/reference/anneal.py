@@ -167,7 +167,7 @@ def forwards(
     # A likelihood far steeper than its stand-ins is a set of walls. They stay soft until the
     # stand-ins have gone, or the particles would have to spread out between hard ones.
     steep, gentle = (_spread(x, np.isfinite(x)) for x in swarm.state.factors.T[-2:])
-    soft = 1.0 if steep <= 2 * gentle else max(SOFTENING * gentle / steep, 1e-12)
+    soft = 1.0 if steep <= 2 * gentle else max(SOFTENING * gentle / steep, 1e-8)
     swarm.follow(lambda t: np.r_[handover + (1 - handover) * t, _rise(t, soft), t], effort)
     return _harvest(swarm, whole, effort)
 
@@ -185,7 +185,7 @@ def backwards(way: list[Step], noise: Any, own: Any, rng: Any, report: Report) -
     swarm = Swarm(way[-1], noise, own, rng, report)
     for index, step in enumerate(reversed(way[:-1])):
         swarm.reweigh(*step)
-        swarm.move(1 if index else 8 * SETTLE)
+        swarm.move(2 if index else 8 * SETTLE)  # spreading out is harder than closing in
     return -swarm.log_ratio
 
 

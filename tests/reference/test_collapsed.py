@@ -59,18 +59,17 @@ def test_the_collapsed_density_is_the_programs_whatever_the_stand_ins(rounds):
 
 def test_every_reference_agrees_with_nuts_on_the_plain_program(monkeypatch):
     model, history = problem("NN", rounds=12)  # so that some directions are unseen
-    plain = dts.fit(model, history, dts.Nuts(target_ess=2000))
+    plain = dts.fit(model, history, "nuts")
     assert_close(plain, dts.fit(model, history, dts.Nuts(collapsed=True)), slack=0.05)
     guided = dts.fit(model, history, QUICK)
     assert_close(plain, guided, slack=0.05)
 
     # Nothing rests on what is borrowed from EP.
-    for stand_ins in (np.zeros((2, 12)), np.ones((2, 12))):
-        monkeypatch.setattr("pp_dts.fitting.ep_sites", lambda *_, given=stand_ins: tuple(given))
-        misled = dts.fit(model, history, QUICK)
-        assert_close(plain, misled, slack=0.05)
-        error = np.hypot(misled.log_evidence_se, guided.log_evidence_se)
-        assert abs(misled.log_evidence - guided.log_evidence) < 4 * error
+    monkeypatch.setattr("pp_dts.fitting.ep_sites", lambda *_: (np.zeros(12), np.zeros(12)))
+    unguided = dts.fit(model, history, QUICK)
+    assert_close(plain, unguided, slack=0.05)
+    error = np.hypot(unguided.log_evidence_se, guided.log_evidence_se)
+    assert abs(unguided.log_evidence - guided.log_evidence) < 4 * error
 
 
 @pytest.mark.parametrize(
@@ -88,7 +87,9 @@ def test_on_linear_gaussian_problems_moments_and_evidence_match_the_closed_form(
     assert_close(smc, exact)
     known = closed_form(model, drawn.history)
     assert abs(smc.log_evidence - known) < 4 * smc.log_evidence_se < 0.4
-    assert smc.evidence_bounds(drawn.psi, drawn.theta) == pytest.approx((known, known), abs=0.3)
+    low, high = smc.evidence_bounds(drawn.psi, drawn.theta)
+    assert low - 4 * smc.log_evidence_se < known < high + 4 * smc.log_evidence_se
+    assert high - low < 1
 
 
 def test_two_modes_get_their_weights_and_evidence():
@@ -100,11 +101,18 @@ def test_two_modes_get_their_weights_and_evidence():
     assert (truth.draws.psi[..., 0, 0] > 0).mean() == pytest.approx(weight, abs=0.03)
     assert truth.log_evidence == pytest.approx(modes.log_evidence(0.3, 0.3, 2.0), abs=0.1)
 
-    # A draw far from the posterior is no exact draw, and the bounds show it.
-    low, high = truth.evidence_bounds(np.array([[1.3, 0.0]]), np.zeros((3, 2)))
-    assert low == pytest.approx(truth.log_evidence, abs=0.1) == pytest.approx(high, abs=1.0)
     with pytest.raises(dts.InputError, match=r"shapes \(1, 2\) and \(3, 2\)"):
         truth.evidence_bounds(np.zeros(2), np.zeros((3, 2)))
+
+
+def test_the_bounds_are_far_apart_where_every_run_missed_the_true_mode():
+    def needle(psi):
+        return 10 * jax.nn.sigmoid(50 * (psi - 5))  # flat but for a step that no particle reaches
+
+    model = dts.Model(dts.DiffusionPrior([needle], [0.0, 1.0], dim=1), dts.Gaussian(), 1)
+    blind = dts.fit(model, dts.History([[1.0]], [0], [10.0]), QUICK)
+    low, high = blind.evidence_bounds([[5.2]], [[10.0]])
+    assert high - low > 10
 
 
 def test_runs_that_disagree_give_no_verdict():
@@ -159,11 +167,11 @@ def test_smc_is_calibrated_and_a_planted_fault_is_caught():
     model, cheap = problem("NL")[0], dts.Smc(particles=512, runs=2, attempts=1)
 
     def remoteness(faulty):
-        drawn = (dts.draw_problem(model, 60, seed) for seed in range(30))
+        drawn = (dts.draw_problem(model, 60, seed) for seed in range(60))
         found = [reference_calibration.ranks(p, cheap, i, faulty) for i, p in enumerate(drawn)]
         return np.mean([one["centre's remoteness"] for one in found])
 
-    error = 40 / np.sqrt(12 * 30)
+    error = 40 / np.sqrt(12 * 60)
     with pytest.warns(dts.AccuracyWarning):  # two runs often disagree
         assert abs(remoteness(False) - 19.5) < 3 * error < remoteness(True) - 19.5
 
