@@ -69,5 +69,7 @@ def doubts_about(posterior: Posterior | Reference) -> list[str]:
     """What `fit` warns of."""
     if isinstance(posterior, Posterior):
         return posterior.doubts
+    remedy = "Smc(effort=10)" if posterior.method == "smc" else "'smc', or Nuts with more draws"
     faults = "; ".join(posterior.faults)
-    return [f"{posterior.method.upper()} has not converged: {faults}."] if faults else []
+    doubt = f"{posterior.method.upper()} has not converged: {faults}. Try {remedy}."
+    return [doubt] if faults else []

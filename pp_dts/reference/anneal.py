@@ -135,17 +135,7 @@ def forwards(
     """Equally weighted particles of the posterior, again and again with moves in between."""
     prior, rest = problem.prior, problem.remainder
     noise, nothing = rng.standard_normal((prior.levels, count, prior.dim)), np.zeros((0, count))
-    centres = np.asarray(
-        evaluate(dataclasses.replace(problem, remainder=None), noise, nothing).centre
-    )
-    squares = np.atleast_2d(np.cov(problem.rows @ centres.T))
-    strengths, turn = np.linalg.eigh(squares)
-    problem = dataclasses.replace(
-        problem, rows=turn.T @ problem.rows, targets=problem.targets @ turn
-    )
-    strengths = (
-        np.maximum(strengths, 1e-16 * strengths.max()) + 1e-30
-    )  # each direction's precision, over the prior's
+    problem, strengths = _principal(problem, noise)
     handover = 1 - (rest is not None) * (1 - HANDOVER) * strengths / (strengths + SHARP)
 
     # All directions narrow at one pace. If the sharp ones led, the particles would first go where
@@ -170,6 +160,18 @@ def forwards(
     soft = 1.0 if steep <= 2 * gentle else max(SOFTENING * gentle / steep, 1e-8)
     swarm.follow(lambda t: np.r_[handover + (1 - handover) * t, _rise(t, soft), t], effort)
     return _harvest(swarm, whole, effort)
+
+
+def _principal(problem: Collapsed, noise: np.ndarray) -> tuple[Collapsed, np.ndarray]:
+    """The same model with stand-in rows that are uncorrelated over the prior draws `noise`.
+
+    Also returns each row's precision, over the prior's in that direction.
+    """
+    levels = dataclasses.replace(problem, remainder=None)
+    centres = np.asarray(evaluate(levels, noise, np.zeros((0, noise.shape[1]))).centre)
+    strengths, turn = np.linalg.eigh(np.atleast_2d(np.cov(problem.rows @ centres.T)))
+    turned = {"rows": turn.T @ problem.rows, "targets": problem.targets @ turn}
+    return dataclasses.replace(problem, **turned), strengths.clip(1e-16 * strengths.max()) + 1e-30
 
 
 def _harvest(swarm: Swarm, whole: Stage, effort: float) -> Iterator[Swarm]:

@@ -17,7 +17,7 @@ INTERVAL = 20.0  # seconds between lines, which go to the logger "pp_dts"
 
 def run_all(work: Callable[[int, Report], T], count: int, name: str) -> list[T]:
     """`work(index, report)` for each index. An interrupt or error stops all at a report."""
-    started = last = time.monotonic()
+    started, last = time.monotonic(), 0.0
     stopped = threading.Event()
 
     @float64
@@ -26,7 +26,9 @@ def run_all(work: Callable[[int, Report], T], count: int, name: str) -> list[T]:
             nonlocal last
             if stopped.is_set():
                 raise CancelledError
-            if (now := time.monotonic()) - last >= INTERVAL:
+            now = time.monotonic()
+            last = last or now  # compiling alone makes no run long
+            if now - last >= INTERVAL:
                 last = now
                 line = f"{name} {index + 1} of {count}, {state} ({now - started:.0f} s)"
                 logging.getLogger("pp_dts").warning(line)  # the least level shown by default
