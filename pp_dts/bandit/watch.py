@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from pp_dts.inference import ledger, strain
-from pp_dts.inference.batch import fit_fast
+from pp_dts.inference.batch import evidence_size, fit_fast
 from pp_dts.inference.doubts import MOST_UNEVEN
 from pp_dts.inference.method import Method
 from pp_dts.inference.online import Belief, Learner
-from pp_dts.model.draws import slots_of
 from pp_dts.model.history import Observations
+from pp_dts.model.inputs import memory_limit
 from pp_dts.model.model import Model
+from pp_dts.model.slots import slots_of
 from pp_dts.model.tracing import to_numpy
 
 KEPT = 2**16  # of the latest rows, under EP. They are not saved
@@ -62,7 +63,10 @@ class Watch:
         self.diagnostics.pop("looseness", None)
         if belief.cloud is not None and method.fallback and belief.cloud.retry:
             self.diagnostics["looseness"] = strain.looseness(self._learner.start, centre)
-        if not self._held or method.chain == "identity":
+        if self._held != rounds:
+            self.diagnostics.pop("drift", None)
+        affordable = evidence_size(model, int(belief.ledger.tried)) <= memory_limit()
+        if not (self._held and affordable) or method.chain == "identity":
             return
 
         tried, actions = ledger.conditionals(belief.ledger, model.prior.covariances[0])

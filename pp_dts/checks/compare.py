@@ -203,7 +203,7 @@ def _run(
         else:
             posterior = fit_quietly(model, history, method, seed)
             chains.append(
-                posterior.chains(labels)
+                posterior.chains(labels, draws)
                 if isinstance(posterior, Reference)
                 else posterior.sample(-(-draws // CHAINS), seed, labels).assign_coords(
                     chain=[index]

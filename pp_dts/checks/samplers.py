@@ -82,8 +82,10 @@ def call(
         parts.append(returned.isel(action=kept))
     if calls == 1:
         return parts[0]
-    joined = xr.concat(parts, "chain", data_vars="minimal")
-    return joined.assign_coords(chain=np.arange(joined.sizes["chain"]))
+    theta, centre = zip(*map(flatten, parts), strict=True)
+    arrays = {"theta": theta} | ({} if centre[0] is None else {"centre": centre})
+    joined = {name: (DIMS[name], np.concatenate(each)[None]) for name, each in arrays.items()}
+    return xr.Dataset(joined, {"action": parts[0]["action"].to_numpy()})
 
 
 def flatten(draws: xr.Dataset) -> Draws:

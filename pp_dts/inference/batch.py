@@ -44,10 +44,15 @@ def ep_sites(model: Model, data: Observations) -> tuple[np.ndarray, np.ndarray]:
     return np.where(found, weights, 0.0), np.where(found, targets, 0.0)
 
 
+def evidence_size(model: Model, tried: int) -> int:
+    """The numbers that a fit holds for its tried actions."""
+    return 4 * padded(tried) * model.prior.dim**2
+
+
 def _check_size(model: Model, data: Observations) -> None:
     tried = len(np.unique(data.actions))
     check_memory(
-        4 * padded(tried) * model.prior.dim**2,
+        evidence_size(model, tried),
         f"The evidence of {tried} tried actions in {model.prior.dim} dimensions",
         "Use fewer features or actions",
     )

@@ -17,10 +17,11 @@ from pp_dts.inference.method import Method
 from pp_dts.inference.particles import Particles, least_ess
 from pp_dts.inference.recursion import Conditional, Evidence, marginalise
 from pp_dts.inference.solve import Latents, Solution, draw_actions
-from pp_dts.model.draws import FEWER_ACTIONS, chosen, dataset, slots_of
+from pp_dts.model.draws import FEWER_ACTIONS, chosen, dataset
 from pp_dts.model.history import Observations
 from pp_dts.model.inputs import check_memory, whole_number
 from pp_dts.model.model import Model
+from pp_dts.model.slots import slots_of
 from pp_dts.model.tracing import float64, key_from, to_numpy
 
 OVERFLOW = (

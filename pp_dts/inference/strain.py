@@ -10,6 +10,7 @@ from pp_dts.inference.chain import Normal
 from pp_dts.model.history import Observations
 from pp_dts.model.inputs import LARGEST
 from pp_dts.model.rewards import RewardFamily
+from pp_dts.model.slots import times
 
 ROWS = 8192  # examined; a longer history is sampled
 CHUNK = 256  # rows in one compiled call, so that a growing history compiles nothing
@@ -42,9 +43,9 @@ def unevenness(
         taken = np.random.default_rng(0).choice(total, ROWS, replace=False)
         data = Observations(*(column[taken] for column in data))
     contexts, slots, rewards = data
-    gain, offset, covariance = (field[slots] for field in actions)
-    lean, own = (np.einsum("nd,nde->ne", contexts, matrix) for matrix in (gain, covariance))
-    mean = lean @ centre.mean + (contexts * offset).sum(1)
+    gain, offset, covariance = actions
+    lean, own = times(contexts, gain, slots), times(contexts, covariance, slots)
+    mean = lean @ centre.mean + (contexts * offset[slots]).sum(1)
     shared, rows = lean @ centre.root, np.arange(len(mean))
 
     def bends(moves: np.ndarray) -> np.ndarray:

@@ -3,13 +3,18 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pp_dts.files.logs import Log, read_log
 from pp_dts.learning.empirical_bayes import EmpiricalBayes
 from pp_dts.model.history import History
 from pp_dts.model.inputs import one_of
-from pp_dts.model.model import check_rewards
+from pp_dts.model.model import Model, check_rewards
 from pp_dts.model.rewards import FAMILIES, RewardFamily, is_gaussian
+
+# Unless rewards are Gaussian: the coordinates whose draws fit in memory, and hours' worth of rows.
+MOST_SEEN = 40_000
+MOST_ROWS = 250_000
 
 
 def family_named(name: str | None) -> RewardFamily:
@@ -45,3 +50,23 @@ def describe(learned: EmpiricalBayes, features: tuple[str, ...]) -> list[str]:
         ),
         *learned.notes,
     ]
+
+
+def within_reach(model: Model, history: History, seed: int) -> tuple[Model, History, list[str]]:
+    """The whole problem if the reference can hold it, and otherwise a stated random part of it."""
+    dim, rng = model.prior.dim, np.random.default_rng(seed)
+    most_actions, most_rows = MOST_SEEN // dim, MOST_ROWS
+    seen = pd.Series(history.actions).value_counts().clip(upper=dim).sum()
+    if is_gaussian(model.reward) or (seen <= MOST_SEEN and len(history) <= most_rows):
+        return model, history, []
+
+    actions = np.sort(rng.permutation(len(model.actions))[:most_actions])
+    rows = np.flatnonzero(pd.Index(history.actions).isin(model.actions.array()[actions]))
+    taken = np.sort(rng.permutation(rows)[:most_rows])
+    part = History(history.contexts[taken], history.actions[taken], history.rewards[taken])
+    note = (
+        f"The log is too large for the reference, so the comparison uses a random subset: "
+        f"{len(actions):,} of its {len(model.actions):,} actions, and {len(taken):,} of their "
+        f"{len(rows):,} rows. actions.csv lists them."
+    )
+    return Model(model.prior, model.reward, model.actions.array()[actions]), part, [note]

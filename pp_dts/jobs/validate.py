@@ -86,7 +86,7 @@ def validate(
             _check_features(prior, origin, log.features)
         folder = _output_folder(out, prior_file, source["source"])
         progress("Learning the prior", 0, 2)
-        problem, notes = _from_log(history, reward, log.features, prior)
+        problem, notes = _from_log(history, reward, log.features, prior, seed)
         problems = [problem]
 
     sections, done = [], itertools.count(0 if source is None else 1)
@@ -163,6 +163,7 @@ def _from_log(
     reward: Any,
     features: tuple[str, ...],
     prior: DiffusionPrior | None,
+    seed: int,
 ) -> tuple[Problem, list[str]]:
     if prior is None:
         learned = empirical_bayes(history, reward)
@@ -175,7 +176,8 @@ def _from_log(
             f"{', '.join(features)}. The rewards are {reward!r}"
             + (", with the noise fitted to the log." if is_gaussian(reward) else ".")
         ]
-    return Problem(model, history, features), notes
+    model, history, subset = logs.within_reach(model, history, seed)
+    return Problem(model, history, features), notes + subset
 
 
 def _judge(

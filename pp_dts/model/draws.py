@@ -36,9 +36,3 @@ def chosen(model: Model, actions: Any) -> np.ndarray:
         check_memory(len(model.actions) * model.prior.dim, "A row for every action", FEWER_ACTIONS)
         return np.arange(len(model.actions))
     return model.actions.positions(actions, "actions")
-
-
-def slots_of(tried: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    """The slot of each action, given the sorted tried ones: -1, the last, where it is untried."""
-    at = np.searchsorted(tried, actions)
-    return np.where(np.append(tried, -1)[at] == actions, at, -1)

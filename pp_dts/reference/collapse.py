@@ -27,6 +27,7 @@ from pp_dts.model.inputs import check_memory
 from pp_dts.model.model import Model
 from pp_dts.model.prior import DiffusionPrior
 from pp_dts.model.rewards import RewardFamily, as_outcomes, is_gaussian, noise_sd
+from pp_dts.model.slots import times
 from pp_dts.model.tracing import padded
 
 StandIns = tuple[np.ndarray, np.ndarray]  # a weight and a target for each row of the history
@@ -187,15 +188,12 @@ def _left_out(family: RewardFamily, rewards: Array) -> Array:
 def _remainder(
     family: RewardFamily, data: Observations, stand_ins: StandIns, slots: np.ndarray, to: Completion
 ) -> Remainder:
-    def times(matrices: np.ndarray) -> np.ndarray:
-        return np.stack([(data.contexts * m[slots]).sum(1) for m in matrices.T.swapaxes(1, 2)], 1)
-
     rows, places = np.nonzero(np.arange(data.contexts.shape[1]) < to.seen[slots, None])
     shift = (data.contexts * to.offset[slots]).sum(1)
     return Remainder.padded(
         family,
-        [times(to.gain), shift, *stand_ins, slots],
+        [times(data.contexts, to.gain, slots), shift, *stand_ins, slots],
         data.rewards,
         np.repeat(np.arange(len(to.seen)), to.seen),
-        [times(to.root)[rows, places], rows, to.starts[slots[rows]] + places],
+        [times(data.contexts, to.root, slots)[rows, places], rows, to.starts[slots[rows]] + places],
     )

@@ -45,7 +45,7 @@ class Framed(eqx.Module):
         return _energy(self.problem, self.frame, levels, offsets) + own @ own / 2
 
     def values(self, white: Array) -> Array:
-        """ψ_1 .. ψ_L, the centre and u, end to end."""
+        """ψ_1 .. ψ_L, the centre and u with its padding, end to end."""
         levels, own = self._split(white)
         _, psi, centre = leave(self.problem.prior, self.frame, levels)
         return jnp.concatenate([psi.ravel(), centre[0], own])

@@ -86,7 +86,7 @@ def _move_actions(
     angle = jax.random.uniform(turn, (len(state.centre),), maxval=jnp.pi / 2)
     own = jnp.cos(angle) * state.own + jnp.sin(angle) * jax.random.normal(propose, state.own.shape)
     new, old = (jnp.stack(rest.log_terms(state.centre, x), 2) for x in (rest.offsets(own), offsets))
-    gains = jax.ops.segment_sum(new - old, rest.actions, len(own))
+    gains = jax.ops.segment_sum(new - old, rest.actions, len(rest.actions))
     accept = jnp.log(jax.random.uniform(decide, gains.shape[:2])) < gains @ powers[-2:]
     return state._replace(
         own=jnp.where(accept[rest.owners], own, state.own),

@@ -105,7 +105,9 @@ def run_collapsed(
     """Sample what the data can see."""
     size = model.prior.levels * model.prior.dim + int(to.seen.sum())
     check_memory(_chains(model, settings) * settings.draws * size, "The draws", "Take fewer draws")
-    values, found = _converge(Framed.of(problem), model, settings, key_from(seed, 3))
+    values, found = _converge(
+        Framed.of(problem), model, settings, key_from(seed, 3), size + model.prior.dim
+    )
     why = f"NUTS on the {size:,} coordinates that the data can see"
     return NutsPosterior(model, data, values, to, found, why)
 
@@ -115,8 +117,9 @@ def _chains(model: Model, settings: Nuts) -> int:
 
 
 def _converge(
-    target: Target, model: Model, settings: Nuts, key: Array
+    target: Target, model: Model, settings: Nuts, key: Array, kept: int | None = None
 ) -> tuple[np.ndarray, Diagnostics]:
+    """The first `kept` of the target's values, since the rest are padding, with diagnostics."""
     chains = _chains(model, settings)
     acceptance, thin = (0.8 if model.prior.linear else 0.9), 1
 
@@ -130,6 +133,7 @@ def _converge(
         placed, starts = jax.device_put(target), target.starts(starting, chains)
         results = zip(*run_all(chain, chains, f"NUTS, attempt {attempt}: chain"), strict=True)
         whites, values, divergences = map(np.stack, results)
+        values = values[..., :kept]
         found = diagnose(values, int(divergences.sum()))
         short = max(
             settings.target_ess / max(found.ess_bulk, 1.0),

@@ -9,10 +9,11 @@ import numpy as np
 import xarray as xr
 
 from pp_dts.errors import InputError
-from pp_dts.model.draws import FEWER_ACTIONS, chosen, dataset, slots_of
+from pp_dts.model.draws import FEWER_ACTIONS, chosen, dataset
 from pp_dts.model.history import Observations
 from pp_dts.model.inputs import check_memory, whole_number
 from pp_dts.model.model import Model
+from pp_dts.model.slots import slots_of
 from pp_dts.reference.collapse import Completion
 from pp_dts.reference.diagnostics import Diagnostics
 
@@ -95,7 +96,7 @@ class Reference:
             )
         rng = np.random.default_rng(whole_number(seed, "seed", least=0))
         taken = np.sort(rng.choice(self.size, draws, replace=False))
-        return self._complete(taken[None], chosen(self.model, actions), rng)
+        return self._complete(taken[None], chosen(self.model, actions), seed)
 
     def chains(self, actions: Any = None, most: int | None = None) -> xr.Dataset:
         """The draws held, by chain or run, with θ for all actions or for those in `actions`.
@@ -106,27 +107,30 @@ class Reference:
         if most is not None:
             each = max(1, whole_number(most, "most") // len(taken))
             taken = taken[:, :: -(-taken.shape[1] // each)]
-        return self._complete(taken, chosen(self.model, actions), np.random.default_rng(0))
+        return self._complete(taken, chosen(self.model, actions), 0)
 
     @functools.cached_property
     def draws(self) -> xr.Dataset:
         """`chains()`, kept."""
         return self.chains()
 
-    def _complete(self, taken: np.ndarray, positions: np.ndarray, rng: Any) -> xr.Dataset:
+    def _complete(self, taken: np.ndarray, positions: np.ndarray, seed: int) -> xr.Dataset:
         size = taken.size * len(positions) * self.model.prior.dim
         check_memory(size, f"{taken.size} draws", f"{FEWER_ACTIONS}, take fewer draws")
         distinct, back = np.unique(positions, return_inverse=True)
         rows = slice(None) if taken.size == self.size else taken.ravel()
-        theta = self._theta(self._slots(distinct), self._centre[rows], self._own[rows], rng)
+        noise = np.empty((len(distinct), taken.size, self.model.prior.dim))
+        for position, own in zip(distinct, noise, strict=True):  # alike in any request
+            np.random.default_rng([seed, 11, position]).standard_normal(out=own)
+        theta = self._theta(self._slots(distinct), self._centre[rows], self._own[rows], noise)
         theta = theta[back].swapaxes(0, 1).reshape(*taken.shape, len(back), theta.shape[2])
         labels = self.model.actions.array()[positions]
         return dataset(theta, self._centre[taken], self._psi[taken], labels)
 
-    def _theta(self, slots: np.ndarray, centre: Any, own: Any, rng: Any = None) -> np.ndarray:
-        """(slots, draws, d). What the data do not see of u is drawn with `rng`, or else is zero."""
+    def _theta(self, slots: np.ndarray, centre: Any, own: Any, noise: Any = None) -> np.ndarray:
+        """(slots, draws, d). What the data do not see of u is zero, or from `noise`, used up."""
         to, shape = self._completion, (len(slots), *centre.shape)
-        noise = np.zeros(shape) if rng is None else rng.standard_normal(shape)
+        noise = np.zeros(shape) if noise is None else noise
         slot, _, place = np.nonzero(self._seen(slots))
         noise[slot, :, place] = own.T[to.starts[slots[slot]] + place]
         theta = noise @ to.root[slots].mT

@@ -95,7 +95,7 @@ def test_a_function_is_called_in_parts_when_only_some_actions_are_scored(referen
     monkeypatch.setattr(samplers, "LARGEST_CALL", 18 * 900)
     comparison = judge(reference, faults.correct, faults.own_centres, actions=[5, 0, 1, 4])
     assert comparison.table.verdict.tolist() == ["agrees", "differs"]
-    assert comparison.draws["correct"].theta.shape == (5, 800, 4, 3)
+    assert comparison.draws["correct"].theta.shape == (1, 4000, 4, 3)
 
 
 def test_calibration_passes_a_correct_sampler_whether_built_in_or_a_function():

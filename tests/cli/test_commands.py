@@ -10,7 +10,7 @@ import pytest
 import pp_dts as dts
 from pp_dts import cli
 from pp_dts.checks import compare
-from pp_dts.jobs import validate
+from pp_dts.jobs import logs, validate
 from tests import sleepstudy
 
 SLEEP = ["--action", "Subject", "--reward", "Reaction", "--context", "Days"]
@@ -153,6 +153,15 @@ def test_a_large_log_is_judged_whole(run, monkeypatch):
     page = Path("pp-dts-report/report.html").read_text(encoding="utf-8")
     assert "180 observations of 18 out of 18" in page
     assert "of the actions are scored" in page
+
+
+def test_only_a_log_beyond_the_reference_is_cut_to_a_stated_subset():
+    labels, prior = [f"a{i}" for i in range(30_000)], sleepstudy.model().prior
+    history = dts.History(np.ones((60_000, 2)), labels * 2, np.arange(60_000))
+    assert logs.within_reach(dts.Model(prior, dts.Gaussian(), labels), history, 0)[1] is history
+    small, part, notes = logs.within_reach(dts.Model(prior, dts.Poisson(), labels), history, 0)
+    assert set(part.actions) == set(small.actions)
+    assert "20,000 of its 30,000 actions, and 40,000 of their 40,000 rows" in notes[0]
 
 
 def test_size_picks_the_papers_problems():

@@ -68,3 +68,11 @@ def test_an_agent_warns_of_a_sorted_log_and_not_of_the_same_rows_shuffled():
         play(agent, ordered)
     with pytest.warns(dts.AccuracyWarning, match="single pass"):
         assert not agent.posterior.converged
+
+
+def test_an_agent_too_large_to_check_still_learns(monkeypatch):
+    model, history = problem("LN")
+    agent = dts.Agent(model)
+    monkeypatch.setenv("PP_DTS_MEMORY_GIB", "1e-9")
+    agent.update(history.contexts, history.actions, history.rewards)
+    assert agent.rounds == len(history)

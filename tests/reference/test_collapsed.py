@@ -13,7 +13,8 @@ from pp_dts.model.problems import uniform_history
 from pp_dts.reference import choose, progress
 from pp_dts.reference.collapse import collapse
 from pp_dts.reference.diagnostics import EXAMINED, agreement, diagnose
-from pp_dts.reference.moves import evaluate
+from pp_dts.reference.frame import prior_frame
+from pp_dts.reference.moves import evaluate, move
 from tests.examples import assert_close, problem, two_modes
 from validation import modes, reference_calibration
 
@@ -139,6 +140,9 @@ def test_a_million_actions_need_no_array_over_all_of_them():
     theta = truth.sample(4000, actions=asked).theta.values[0]
     sd = np.sqrt(np.diagonal(auto.covariance(asked), 0, 1, 2))
     assert np.array_equal(theta[:, 0], theta[:, 2])
+    apart = [truth.sample(4000, actions=[one]).theta.values[0, :, 0] for one in (999_999, 99)]
+    assert np.array_equal(apart[0], theta[:, 1])
+    assert np.var(apart[0] - apart[1]) == pytest.approx(2, rel=0.1)
     assert np.abs((truth.mean(asked) - auto.mean(asked)) / sd).max() < 0.1
     assert np.abs(theta.std(0) / sd - 1).max() < 0.1
     with pytest.raises(dts.InputError, match=r"actions=\[...\]"):
@@ -161,6 +165,21 @@ def test_rows_left_out_of_the_annealing_are_weighed_in_at_the_end():
     density = np.exp(-np.logaddexp(0, -contexts * grid).sum(0)) * stats.norm.pdf(grid, scale=100)
     assert len({id(stage) for stage, _ in truth._ways[0]}) == 3
     assert abs(truth.log_evidence - np.log(density.sum() * 0.1)) < 4 * truth.log_evidence_se < 0.2
+
+
+def test_each_action_is_judged_by_its_own_rows_when_most_have_nothing_to_move():
+    model = dts.Model(dts.DiffusionPrior([np.eye(2)], [[1, 0], 1]), dts.Bernoulli(), 101)
+    data = observe(model, dts.History([[0, 1]] * 100 + [[50, 0]], range(101), [1] * 101))
+    with jax.enable_x64(True):
+        whole = collapse(model, data, (np.zeros(101), np.zeros(101)))[0]
+        part = dataclasses.replace(
+            whole, remainder=whole.remainder.only(whole.remainder.present > 0)[0]
+        )
+        sign = np.sign(part.remainder.loads[0])
+        state = evaluate(part, np.zeros((1, 200, 2)), np.full((part.own_size, 200), sign))
+        for seed in range(10):
+            state = move(part, prior_frame(model.prior), state, np.ones(4), 0.0, 1, seed)[0]
+    assert -0.2 < (sign * np.asarray(state.own[0])).min() < 0.2  # the click is a wall at zero
 
 
 def test_smc_is_calibrated_and_a_planted_fault_is_caught():
