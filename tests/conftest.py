@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import pytest
+
 from pp_dts.cli.compiler import quick_flags
 
 CACHE = Path(__file__).parents[1] / ".jax_cache"
@@ -11,3 +13,13 @@ os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level=0 {quick_f
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(CACHE))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.3")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def room_to_compile():
+    """Compiled code takes memory maps, and XLA crashes at Linux's default limit of 65,530."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
+        import jax  # only once the settings above are made
+
+        jax.clear_caches()

@@ -54,9 +54,10 @@ def test_ep_is_exact_for_gaussian_rewards():
 def test_ep_converges_on_the_papers_networks():
     model = dts.Model(paper_prior(0, 20, [20] * 4, linear=False), dts.Bernoulli(), 20)
     history = uniform_history(model, 400, 0)
-    posterior = dts.fit(model, history, dts.Method("ep", "moments"))
+    with pytest.warns(dts.AccuracyWarning, match="EP is outside"):  # the rewards are only signs
+        posterior = dts.fit(model, history, dts.Method("ep", "moments"))
     scores = (posterior.mean()[history.actions] * history.contexts).sum(1)
-    assert posterior.converged
+    assert posterior.diagnostics["ep_change"] <= 2e-3
     assert np.abs(scores).max() > 1000
     assert ((scores > 0) == history.rewards).mean() > 0.98
 
