@@ -13,7 +13,7 @@ import pandas as pd
 
 from pp_dts.cli.console import progress_bar
 from pp_dts.errors import AccuracyWarning
-from pp_dts.jobs.sweep import sweep
+from pp_dts.jobs.sweep import source_of, sweep
 from pp_dts.report.tables import as_csv
 
 HERE = Path(__file__).parent
@@ -43,8 +43,8 @@ class Call:
         return {"rows": pd.DataFrame(rows).to_dict("records")}
 
     def sources(self) -> list[str]:
-        """The function's text."""
-        return [inspect.getsource(pkgutil.resolve_name(self.function))]
+        """Studies call each other, so the text of all."""
+        return source_of(HERE)
 
 
 def spread(function: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]) -> pd.DataFrame:

@@ -14,8 +14,8 @@ from jax import Array
 from scipy import special, stats
 
 import pp_dts as dts
-from pp_dts.inference import particles
-from pp_dts.inference.chain import match
+from pp_dts.inference.chain import particles
+from pp_dts.inference.chain.moments import match
 from pp_dts.model.problems import uniform_history, unit_gain_prior
 from pp_dts.model.tracing import float64, key_from
 from validation import record

@@ -10,7 +10,7 @@ import numpy as np
 
 import pp_dts as dts
 from pp_dts.inference.batch import ep_sites
-from pp_dts.inference.chain import match
+from pp_dts.inference.chain.moments import match
 from pp_dts.model.model import observe
 from pp_dts.model.problems import paper_model
 from pp_dts.model.tracing import float64

@@ -1,62 +1,75 @@
 """Algorithm 1 as an object that an application calls."""
 
-import dataclasses
+import functools
 import os
+import threading
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from pp_dts.bandit import checkpoint, policies
-from pp_dts.bandit.calls import Calls, compile_calls, pack, rides_along, seed_data
+from pp_dts.bandit import arguments, checkpoint, policies
+from pp_dts.bandit.calls import Calls, rides_along
 from pp_dts.bandit.checkpoint import Snapshot
-from pp_dts.bandit.watch import Watch
 from pp_dts.errors import AccuracyWarning, InputError
-from pp_dts.inference import online
 from pp_dts.inference.doubts import doubts
 from pp_dts.inference.method import Method
-from pp_dts.inference.posterior import OVERFLOW, Posterior
-from pp_dts.inference.solve import solve
-from pp_dts.model.actions import Actions, Label, label_array
-from pp_dts.model.history import History, Observations
+from pp_dts.inference.online.cache import Cache, advance
+from pp_dts.inference.online.reading import posterior_of
+from pp_dts.inference.online.record import Record, Settled
+from pp_dts.inference.online.settle import settle
+from pp_dts.inference.posterior import Posterior
+from pp_dts.model.actions import Label, label_array
+from pp_dts.model.history import History, check_history
 from pp_dts.model.inputs import real_array, whole_number
-from pp_dts.model.model import Model, check_rewards, observe
+from pp_dts.model.model import Model
 from pp_dts.model.rewards import RewardFamily, noise_sd
-from pp_dts.model.tracing import float64, key_from, padded, to_numpy
+from pp_dts.model.tracing import float64
 
-FIRST_ROOM = 8192  # rounds; the arrays double from here, and only then is anything recompiled
-SHARPEST = 1e14  # n·xᵀΣ_1x / σ², past which the ledger's variances are mostly rounding
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _call(method: Callable[Concatenate["Agent", P], T]) -> Callable[Concatenate["Agent", P], T]:
+    """A public call: one at a time, in float64, and followed by a warning of any new doubt."""
+
+    @functools.wraps(method)
+    def wrapped(agent: "Agent", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with agent._lock, jax.enable_x64(True):
+            result = method(agent, *args, **kwargs)
+            new = agent._new_doubts()
+        for doubt in new:
+            warnings.warn(doubt, AccuracyWarning, stacklevel=2)
+        return result
+
+    return wrapped
 
 
 class Agent:
-    """Diffusion Thompson sampling, one call at a time. An agent is not thread-safe.
+    """Diffusion Thompson sampling, one call at a time.
 
     Args:
         model: the `Model`.
         method: "auto", "paper", "exact" or a `Method`. It is resolved once, into `method`.
         seed: fixes every choice.
         history: a log to start from.
+        keep: under EP, the most observations to keep for refitting. Older ones stay as evidence
+            that is no longer refitted. By default all are kept.
 
     A context is (d,), or (K, d) with one row for each action in the model's order. A
-    DataFrame's rows are matched by its index instead, unless that is a RangeIndex. `eligible`
-    is a sequence of labels. `model` includes added actions, and `rounds` counts observations.
+    DataFrame's rows are matched by its index instead, unless that only counts them. `eligible`
+    is a sequence of labels. Threads may share an agent. A call that is refused or interrupted
+    has happened in whole or not at all.
     """
 
-    model: Model
-    method: Method
-    rounds: int
-    _actions: Actions
-    _belief: online.Belief
-    _calls: Calls
-    _arrays: list[jax.Array]  # of the policy
-    _key: jax.Array
-    _turns: int
-    _room: int
+    _record: Record  # all that has been learned; a call replaces it last, by one assignment
+    _cache: Cache | None  # the same, in the form that chooses; None while in use, or if lost
+    _seed: int  # of the choices
+    _turns: int  # choices made, which number their random keys
 
-    @float64
     def __init__(
         self,
         model: Model,
@@ -64,50 +77,61 @@ class Agent:
         seed: int = 0,
         *,
         history: History | None = None,
+        keep: int | None = None,
     ) -> None:
         if isinstance(method, History):
             raise InputError("Give an agent its history by name: Agent(model, history=history).")
-        data, learner = observe(model, history), policies.dts(model, method).learner
-        belief = online.start(learner, key_from(seed), len(model.actions), FIRST_ROOM)
-        self.__setstate__(Snapshot(model, learner, belief, int(seed), 0, FIRST_ROOM))
-        self._learn(data)
+        learner, seed = policies.dts(model, method).learner, whole_number(seed, "seed", least=0)
+        record = Record(model, learner, seed, None, Settled.none(model.prior.dim))
+        self.__setstate__(Snapshot(record.keeping(keep), seed, 0))
+        history = History([], [], []) if history is None else history
+        check_history(history, "history")
+        self.update(history.contexts, history.actions, history.rewards, history.weights)
 
     def __repr__(self) -> str:
         return f"Agent({self.model!r}, {self.method}, {self.rounds} rounds)"
 
-    @float64
+    @property
+    def model(self) -> Model:
+        """With the actions that it has now."""
+        return self._record.model
+
+    @property
+    def method(self) -> Method:
+        """As resolved. `posterior.method` says whether particles have given way to moments."""
+        return self._record.learner.method
+
+    @property
+    def rounds(self) -> int:
+        """How many observations it has been given."""
+        return self._record.rounds
+
+    @_call
     def select(self, context: Any, eligible: Any = None) -> Label:
         """Draw from the posterior, and return the label of the best action under that draw."""
-        context, mask = self._situation(context, eligible)
-        self._check()
-        if len(self._waiting) > rides_along(self.method):
-            self._settle()
+        record = self._record
+        context, mask = arguments.situation(record.model, context, eligible)
         self._turns += 1
-        packed = pack(self._turns, self._waiting, context)
-        self._belief, position = self._calls.select(
-            self._belief, self._arrays, self._key, *packed, mask
-        )
-        self._waiting.clear()
-        self._check_particles()
-        return self._actions[_finite(np.asarray(position).item())]
+        cache, self._cache = self._cache, None
+        cache, last = advance(cache, record, leave=self._lazy)
+        belief, position = self._calls.select(cache.belief, self._turns, last, context, mask)
+        self._cache = cache._replace(belief=belief)
+        return record.model.actions[position]
 
-    @float64
+    @_call
     def top_k(self, context: Any, k: int, eligible: Any = None) -> list[Label]:
         """The k best actions under one draw, best first."""
-        context, mask = self._situation(
-            context, self.model.actions.array() if eligible is None else eligible
-        )
+        actions = self.model.actions
+        eligible = actions.array() if eligible is None else eligible
+        context, mask = arguments.situation(self.model, context, eligible)
         assert mask is not None
         if whole_number(k, "k") > mask.sum():
             raise InputError(f"k is {k}, but only {mask.sum()} actions are eligible.")
-        self._check()
         self._turns += 1
-        arguments = self._arrays, self._key, self._turns % 2**32, context, mask
-        scores, ties = to_numpy(self._calls.rank(self._settle(), *arguments))
-        _finite(-np.isnan(scores).sum())
-        return [self.model.actions[i] for i in np.lexsort((ties, -scores))[:k]]
+        belief = self._cached(self._record).belief
+        return [actions[i] for i in self._calls.rank(belief, self._turns, context, mask)[:k]]
 
-    @float64
+    @_call
     def propensities(
         self, context: Any, eligible: Any = None, draws: int = 4000, errors: bool = False
     ) -> pd.Series | pd.DataFrame:
@@ -117,189 +141,134 @@ class Agent:
         `standard_error`. An estimate of 0 means below about 3 / draws. Later choices are as
         they would have been without this call.
         """
-        context, mask = self._situation(context, eligible)
-        count, rows = len(self._actions), self._settle().ledger
-        keys = jax.random.split(key_from(self._seed, 7), whole_number(draws, "draws"))
-        chosen = np.asarray(self._calls.repeat(self._belief, self._arrays, keys, context, mask))
-        _finite(chosen.min())
-
-        # Under one context the untried actions are alike, so they pool their draws.
-        allowed = np.ones(count, bool) if mask is None else mask[:count]
-        alike = allowed & (np.asarray(rows.slots)[:count] >= int(rows.tried)) & (context.ndim == 1)
-        share = np.bincount(chosen, minlength=count) / draws
-        share[alike], size = share[alike].sum(), np.where(alike, alike.sum(), 1)
-        error = np.sqrt(np.maximum(share * (1 - share), 0.0) / draws)
+        context, mask = arguments.situation(self.model, context, eligible)
+        belief = self._cached(self._record).belief
+        share, error = self._calls.shares(belief, whole_number(draws, "draws"), context, mask)
         index = pd.Index(self.model.actions.array(), name="action")
         if errors:
-            return pd.DataFrame({"propensity": share / size, "standard_error": error / size}, index)
-        return pd.Series(share / size, index, name=f"Monte Carlo propensity ({draws} draws)")
+            return pd.DataFrame({"propensity": share, "standard_error": error}, index)
+        return pd.Series(share, index, name=f"Monte Carlo propensity ({draws} draws)")
 
-    def update(self, context: Any, action: Any, reward: Any) -> None:
+    @_call
+    def update(self, context: Any, action: Any, reward: Any, weight: Any = None) -> None:
         """Learn from the chosen action's context (d,) and reward, or from (n, d), n and n.
 
-        Updates may come late and in any order. A refused one changes nothing.
+        A `weight`, by default 1, is the power of the likelihood: 3 counts as three copies. Updates
+        may come late and in any order.
         """
-        rewards, dim = real_array(reward, "reward"), self._dim
-        if rewards.ndim:
-            self._learn(observe(self.model, History(context, action, rewards)))
-            return
-        row = real_array(context, "context")
-        if row.shape != (dim,):
-            raise InputError(
-                f"context must be the chosen action's own row, of shape ({dim},), not {row.shape}."
-            )
-        position = self._actions.position(action, "action")
-        check_rewards(self._family, rewards[None], lambda _: "reward")
-        self._count(row)
-        # It waits for the next choice, so that a round is one compiled call and not two.
-        self._waiting.append(np.concatenate([(position, float(rewards)), row]))
-        if len(self._waiting) >= online.BATCH:
-            self._settle()
+        given = arguments.outcomes(self.model, context, action, reward, weight)
+        rows, batch = np.atleast_2d(given), given.ndim > 1
+        record = self._record.plus(rows)
 
-    @float64
+        # A lazy agent's rows wait for its next choice, so that a round is one compiled call.
+        if record.is_due(len(rows) * batch) or (not self._lazy and self._cached(record).stale):
+            record = settle(record)
+        if batch or record.recent is None:
+            self._cached(record)
+        self._record = record
+
+        reach = (np.abs(rows[:, 3:]) @ self._reach) ** 2 * rows[:, 2]
+        self._sharpness = max(self._sharpness, record.rounds * reach.max(initial=0.0))
+
+    @_call
+    def forget(self, factor: float) -> None:
+        """Multiply the weight of every past observation by `factor`, from 0 to 1."""
+        number = real_array(factor, "factor")
+        if number.ndim or not 0 <= number <= 1:
+            raise InputError(f"factor must be one number from 0 to 1, not {factor!r}.")
+        self._commit(settle(self._record.scaled(float(number))))
+
+    @_call
     def add_actions(self, labels: Any) -> None:
         """Add untried actions, after the present ones. They start from the learned centre."""
         both = [*self.model.actions, *label_array(labels, "labels").tolist()]
-        counted = both == list(range(len(both)))
-        self.model = Model(self.model.prior, self.model.reward, len(both) if counted else both)
-        self._actions = self.model.actions
-        self._resize(self._room)
+        self._commit(self._record._replace(model=_over(self.model, both)))
+
+    @_call
+    def remove_actions(self, labels: Any) -> None:
+        """Remove actions for good. What they taught the others stays.
+
+        Their labels are then unknown. One that is added again names a new, untried action.
+        """
+        record, actions = self._record, self.model.actions
+        left = np.delete(actions.array(), actions.positions(labels, "labels")).tolist()
+        if not left:
+            raise InputError("An agent needs one action at least; add the new ones first.")
+        record = settle(record) if record.recent else record
+        self._commit(record.renumbered(_over(record.model, left)))
 
     @property
     @float64
     def posterior(self) -> Posterior:
-        """The posterior given every update so far."""
-        evidence, tried = online.action_evidence(self._settle())
-        prior, matched = self._learner.prior, self._learner.matched
-        solution = solve(prior, matched, evidence, key_from(self._seed), self.method)
-        archive = self._belief.archive
-        diagnostics = {} if archive is None else {"mle_failures": archive.failures}
-        self._watch.check(self.model, self._belief, thorough=True)
-        if "drift" in self._watch.diagnostics:
-            diagnostics["drift"] = self._watch.diagnostics["drift"]
-        rows = self._watch.rows
-        found = Posterior(self.model, self.method, tried, solution, diagnostics, self._seed, rows)
+        """The posterior that its choices come from, given every update so far."""
+        with self._lock:
+            found = posterior_of(self._record, self._cached(self._record))
         for doubt in found.doubts:
             warnings.warn(doubt, AccuracyWarning, stacklevel=3)
         return found
 
-    @float64
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the agent to one file, atomically and without pickle."""
-        checkpoint.save(path, self.__getstate__())
+        with self._saving:  # so that an older state cannot overtake a newer one
+            checkpoint.save(path, self.__getstate__())
 
     @classmethod
-    @float64
     def load(
         cls,
         path: str | os.PathLike[str],
         links: Any = None,
         reward: RewardFamily | None = None,
+        *,
+        seed: int | None = None,
+        keep: int | None = None,
     ) -> "Agent":
         """Read a saved agent, which goes on to make the choices that the original would have.
+
+        With a `seed` it has the same belief, and another stream of draws: give each worker its
+        own. `keep` replaces the saved setting.
 
         Code is never saved. If the model has links or a reward family of your own, pass the
         same `links` list and `reward` again; different ones are refused.
         """
+        record, own, turns = checkpoint.load(path, links, reward)
+        seed = own if seed is None else whole_number(seed, "seed", least=0)
         agent = cls.__new__(cls)
-        agent.__setstate__(checkpoint.load(path, links, reward))
+        agent.__setstate__(Snapshot(record.keeping(keep), seed, turns))
         return agent
 
-    @float64
     def __getstate__(self) -> Snapshot:
-        belief = to_numpy(self._settle())
-        return Snapshot(self.model, self._learner, belief, self._seed, self._turns, self._room)
+        with self._lock:
+            record, turns = self._record, self._turns
+        return Snapshot(record.holding(record.settled, record.unsettled), self._seed, turns)
 
     @float64
     def __setstate__(self, state: Snapshot) -> None:
-        self.model, self._learner, belief, self._seed, self._turns, self._room = state
-        self.method = self._learner.method
-        if self.method.rewards == "ep":
-            self.method = dataclasses.replace(self.method, single_pass=True)
-        self.rounds = int(belief.rounds)
-        self._belief = jax.tree.map(jnp.array, belief)
-        self._key = seed_data(self._seed)
-        self._actions, self._family = self.model.actions, self.model.reward
-        self._dim = self.model.prior.dim
-        self._waiting: list[np.ndarray] = []
+        self._record, self._seed, self._turns = state
+        self._cache, self._lock, self._saving = None, threading.RLock(), threading.RLock()
+        self._calls, self._lazy = Calls(state.record.learner, state.seed), rides_along(self.method)
+        spreads = np.sqrt(np.diag(self.model.prior.covariances[0]))
+        self._reach, self._sharpness = spreads / noise_sd(self.model.reward), 0.0
         self._warned: set[str] = set()
-        self._watch = Watch(self._learner)
-        self._reach = np.sqrt(np.diag(self.model.prior.covariances[0])) / noise_sd(self._family)
-        arrays, structure = jax.tree.flatten(policies.Thompson(self._learner, None, 0, ""))
-        self._arrays, self._calls = list(map(jnp.asarray, arrays)), compile_calls(structure)
 
-    def _situation(self, context: Any, eligible: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        labels = context.index if isinstance(context, pd.DataFrame) else None
-        context, shape = real_array(context, "context"), (len(self._actions), self._dim)
-        if context.shape not in (shape[1:], shape):
-            raise InputError(
-                f"context must have shape {shape[1:]}, or {shape} for one row an action, "
-                f"not {context.shape}."
-            )
-        if labels is not None and not isinstance(labels, pd.RangeIndex):
-            context = context[self._actions.ordering(labels, "context's index")]
-        if eligible is None:
-            return context, None
-        mask = np.zeros(len(self._belief.ledger.order if context.ndim == 1 else context), bool)
-        mask[self.model.actions.positions(eligible, "eligible")] = True
-        if not mask.any():
-            raise InputError("eligible is empty, so there is no action to choose.")
-        return context, mask
+    def _cached(self, record: Record) -> Cache:
+        """The cache of `record`. If that is then not kept, the next call rebuilds the right one."""
+        cache, self._cache = self._cache, None
+        self._cache = advance(cache, record)[0]
+        return self._cache
 
-    @float64
-    def _settle(self) -> online.Belief:
-        if self._waiting:
-            rows = np.array(self._waiting)
-            data = Observations(rows[:, 2:], rows[:, 0].astype(int), rows[:, 1])
-            self._belief = online.replay(self._learner, self._belief, data)
-            self._waiting.clear()
-            self._watch.note(data)
-        return self._belief
+    def _commit(self, record: Record) -> None:
+        self._cached(record)  # which may fail
+        self._record = record
 
-    @float64
-    def _learn(self, data: Observations) -> None:
-        self._count(data.contexts)
-        self._belief = online.replay(self._learner, self._settle(), data)
-        self._watch.note(data)
-        self._check_particles()
-        self._check(thorough=True)
-
-    def _check(self, thorough: bool = False) -> None:
-        """Warn, once for each cause, if the posterior behind the choices is doubtful."""
-        if self._watch.applies and (thorough or self._watch.is_due(self.rounds)):
-            self._watch.check(self.model, self._settle(), thorough)
-            for cause, doubt in doubts(self.method, self._watch.diagnostics).items():
-                self._warn(doubt, cause)
-
-    def _check_particles(self) -> None:
-        particles = self._belief.cloud
-        if particles is not None and not self.method.fallback and particles.retry:
-            self._warn("The agent's particles are degenerate. Use more, or method='auto'.")
-
-    def _count(self, contexts: np.ndarray) -> None:
-        """Make room for one context, or for a batch of them."""
-        rounds = self.rounds + contexts.size // self._dim
-        if contexts.size and rounds * (np.abs(contexts) @ self._reach).max() ** 2 > SHARPEST:
-            self._warn(
-                "These contexts make Σ_1 so much wider than the reward noise that the agent's "
-                "choices lose their precision. Rescale the contexts, or narrow Σ_1."
-            )
-        if rounds > self._room:
-            self._resize(padded(rounds))
-        self.rounds = rounds
-
-    def _warn(self, message: str, cause: str | None = None) -> None:
-        if (cause or message) not in self._warned:
-            self._warned.add(cause or message)
-            warnings.warn(message, AccuracyWarning, stacklevel=4)
-
-    @float64
-    def _resize(self, room: int) -> None:
-        count = len(self._actions)
-        self._belief, self._room = online.enlarge(self._learner, self._belief, count, room), room
+    def _new_doubts(self) -> list[str]:
+        """Those whose cause has not been warned of."""
+        diagnostics = self._record.settled.diagnostics | {"sharpness": self._sharpness}
+        found = doubts(self.method, diagnostics | (self._cache.diagnostics if self._cache else {}))
+        new = [doubt for cause, doubt in found.items() if cause not in self._warned]
+        self._warned.update(found)
+        return new
 
 
-def _finite(position: int) -> int:
-    if position < 0:  # what the arg max gives for NaN
-        raise InputError(f"The scores are not finite: {OVERFLOW}")
-    return position
+def _over(model: Model, labels: list[Label]) -> Model:
+    counted = labels == list(range(len(labels)))
+    return Model(model.prior, model.reward, len(labels) if counted else labels)

@@ -1,66 +1,102 @@
-"""An agent as a file: its model, its method and every array of its belief."""
+"""An agent as a file. The names of its arrays are the format, whatever the code calls them."""
 
 import dataclasses
 import os
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import equinox as eqx
-import jax
 import numpy as np
 
+from pp_dts.bandit import format_1, stored_model
+from pp_dts.errors import InputError
 from pp_dts.files import checkpoints
+from pp_dts.inference.chain.linear import LinearChain
+from pp_dts.inference.evidence import Rows, Sites
 from pp_dts.inference.method import Method
-from pp_dts.inference.online import Belief, Learner
-from pp_dts.model import storage
-from pp_dts.model.model import Model
+from pp_dts.inference.normal import Normal
+from pp_dts.inference.online.learner import Learner
+from pp_dts.inference.online.record import Record, Settled
+from pp_dts.inference.online.settle import settle
+from pp_dts.model.history import Observations
 from pp_dts.model.rewards import RewardFamily
-from pp_dts.model.tracing import key_from
+from pp_dts.model.tracing import float64
+
+EVIDENCE = "evidence.actions", "evidence.rows", "evidence.targets", "evidence.fitted_at"
+KEPT = "kept.contexts", "kept.actions", "kept.rewards", "kept.weights"
+SITES = "kept.site_weights", "kept.site_targets", "kept.fitted_at"
+RECENT = "recent.contexts", "recent.actions", "recent.rewards", "recent.weights"
+# The matched chain comes from seeded draws, which another release may make differently.
+MATCHED = "matched.matrices", "matched.offsets", "matched.roots", "matched.residual"
+START = "start.mean", "start.root"
 
 
 class Snapshot(NamedTuple):
     """Everything that an agent is."""
 
-    model: Model
-    learner: Learner
-    belief: Belief
-    seed: int
-    turns: int  # choices made, which number the random keys
-    room: int  # observations that the belief's arrays can take
+    record: Record
+    seed: int  # of its choices
+    turns: int
 
 
+@float64
 def save(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
-    """Write the file. The names of the arrays are part of its format."""
-    model, learner, belief, seed, turns, room = snapshot
-    description, arrays = storage.describe_model(model)
+    """Write the file."""
+    record, seed, turns = snapshot
+    (actions, values), kept, sites, settled_rounds, diagnostics = record.settled
+    description, arrays = stored_model.describe(record.model)
     description |= {
-        "method": dataclasses.asdict(learner.method),
+        "method": dataclasses.asdict(record.learner.method),
+        "keep": record.keep,
         "seed": seed,
+        "particle_seed": record.seed,
         "turns": turns,
-        "room": room,
+        "rounds": record.rounds,
+        "settled_rounds": settled_rounds,
+        "diagnostics": diagnostics,
     }
-    learned = {"belief": belief, "matched": learner.matched, "start": learner.start}
-    arrays |= {
-        _name(place): np.asarray(array) for place, array in jax.tree.leaves_with_path(learned)
+    tables: dict[tuple[str, ...], Iterable[Any]] = {
+        EVIDENCE: (actions, values[:, :-2], values[:, -2], values[:, -1]),
+        KEPT: kept,
+        SITES: sites,
+        RECENT: record.unsettled,
+        MATCHED: record.learner.matched,
+        START: record.learner.start,
     }
+    for names, columns in tables.items():
+        arrays.update(zip(names, columns, strict=True))
     checkpoints.write(path, "agent", description, arrays)
 
 
+@float64
 def load(path: str | os.PathLike[str], links: Any, reward: RewardFamily | None) -> Snapshot:
     """Read the file, with the user's own links and reward family if it names any."""
-    description, arrays = checkpoints.read(path, "agent")
-    model = storage.restore_model(description, arrays, links, reward)
-    learner = Learner(model.prior, model.reward, Method(**description["method"]))
-    blank = jax.eval_shape(lambda key: learner.init(key, 1, 1), key_from(0))
-    learned = {"belief": blank, "matched": learner.matched, "start": learner.start}
-    learned = jax.tree.map_with_path(lambda place, _: arrays[_name(place)], learned)
-    # The matched chain comes from seeded draws, which another release may make differently.
-    learner = eqx.tree_at(
-        lambda x: (x.matched, x.start), learner, (learned["matched"], learned["start"])
-    )
-    return Snapshot(
-        model, learner, learned["belief"], *(description[k] for k in ("seed", "turns", "room"))
-    )
+    description, arrays, version = checkpoints.read(path, "agent")
+    if version == 1:
+        format_1.upgrade(description, arrays)
+    model = stored_model.restore(description, arrays, links, reward)
 
+    def table(names: tuple[str, ...]) -> list[np.ndarray]:
+        return [arrays[name] for name in names]
 
-def _name(place: Any) -> str:
-    return jax.tree_util.keystr(place, simple=True, separator=".")
+    for names in (EVIDENCE, KEPT + SITES, RECENT):
+        rows = arrays[names[0]].shape[:1]
+        for name, array in zip(names, table(names), strict=True):
+            shape = (*rows, model.prior.dim) if name.endswith(("rows", "contexts")) else rows
+            if array.shape != shape:
+                raise InputError(f"{path} is damaged: {name} is {array.shape}, not {shape}.")
+
+    matched = LinearChain(*table(MATCHED)), Normal(*table(START))
+    learner = Learner(model.prior, model.reward, Method(**description["method"]), matched)
+    actions, *values = table(EVIDENCE)
+    settled = Settled(
+        Rows(actions, np.column_stack(values)),
+        Observations(*table(KEPT)),
+        Sites(*table(SITES)),
+        description["settled_rounds"],
+        dict(description["diagnostics"]),
+    )
+    seed, keep, rounds = (description[name] for name in ("particle_seed", "keep", "rounds"))
+    record = Record(model, learner, seed, keep, settled, None, rounds)
+    record = record.holding(settled, Observations(*table(RECENT)))
+    record = settle(record) if record.is_due() else record
+    return Snapshot(record, description["seed"], description["turns"])

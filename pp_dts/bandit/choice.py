@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import ndtri
 
-from pp_dts.inference.ledger import STRIDE, UNCHECKED, Ledger, corrections, inner
+from pp_dts.inference.online.ledger import STRIDE, UNCHECKED, Ledger, corrections, inner
 from pp_dts.model.prior import DiffusionPrior
 
 

@@ -14,9 +14,9 @@ from jax import Array
 
 from pp_dts.bandit.choice import best, score_moments
 from pp_dts.bandit.thompson import Thompson
-from pp_dts.inference import refit
-from pp_dts.inference.online import Belief, Learner
-from pp_dts.inference.tilted import find_mode
+from pp_dts.inference.online import archive
+from pp_dts.inference.online.learner import Belief, Learner
+from pp_dts.inference.rewards.tilted import find_mode
 from pp_dts.model.rewards import RewardFamily, curvature, noise_sd
 
 RISK = 0.05  # δ, the chance that a confidence set fails
@@ -76,19 +76,19 @@ class UcbGlm(eqx.Module):
         """
         dim, kappa = self.design.prior.dim, curvature(self.family, jnp.zeros(()), jnp.ones(()))
         alpha = jnp.sqrt((dim / 2 * jnp.log(1 + 2 * rounds / dim) - jnp.log(RISK)) / kappa)
-        archive = refit.empty(self.actions, dim, rounds)
-        return self.design.init(key, self.actions, rounds), archive, alpha
+        kept = archive.empty(self.actions, dim, rounds)
+        return self.design.init(key, self.actions, rounds), kept, alpha
 
     def select(self, state: Any, key: Array, context: Array) -> Array:
         """The highest bound."""
-        belief, archive, alpha = state
+        belief, kept, alpha = state
         sd = score_moments(self.design.prior, belief.ledger, belief.centre.mean, context)[1]
-        return best(key, (archive.estimates * context).sum(1) + alpha * sd[: self.actions])
+        return best(key, (kept.estimates * context).sum(1) + alpha * sd[: self.actions])
 
     def update(self, state: Any, context: Array, action: Array, reward: Array) -> Any:
         """Refit the chosen action to all its observations."""
-        belief, archive, alpha = state
-        archive = refit.record(archive, jnp.int32(belief.rounds), action, context, reward)
+        belief, kept, alpha = state
+        kept = archive.record(kept, action, context, reward, 1.0)
         belief = self.design.update(belief, context, action, reward)
         count = belief.ledger.counts[belief.ledger.slots[action]]
-        return belief, refit.refit(archive, self.family, 1.0, action, count)[0], alpha
+        return belief, archive.refit(kept, self.family, 1.0, action, count)[0], alpha

@@ -10,7 +10,7 @@ from jax import Array
 
 from pp_dts.bandit.choice import Pooled
 from pp_dts.errors import InputError
-from pp_dts.inference.ledger import UNCHECKED
+from pp_dts.inference.online.ledger import UNCHECKED
 from pp_dts.model.inputs import instance, one_of, real_array, whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.prior import draw_latents, draw_parameters

@@ -16,9 +16,9 @@ from jax import Array
 from pp_dts.bandit import cited
 from pp_dts.bandit.thompson import Thompson
 from pp_dts.errors import InputError
-from pp_dts.inference.chain import match
+from pp_dts.inference.chain.moments import match
 from pp_dts.inference.method import Method, resolve, setting
-from pp_dts.inference.online import Belief, Learner
+from pp_dts.inference.online.learner import Belief, Learner
 from pp_dts.model.inputs import instance, positive_number
 from pp_dts.model.links import Affine
 from pp_dts.model.model import Model

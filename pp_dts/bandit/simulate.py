@@ -12,9 +12,11 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.bandit import policies as library
+from pp_dts.bandit.agent import Agent
 from pp_dts.bandit.environment import Environment
 from pp_dts.bandit.play import Player, play
 from pp_dts.bandit.refitting import Refitted, schedule
+from pp_dts.bandit.resumed import resume
 from pp_dts.checks.samplers import check_method, name_of
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.inference.method import RULES, Method
@@ -74,7 +76,8 @@ def simulate(
         policies: a list, or a mapping from names. Each is a policy, a method of dTS such as
             "auto" or "paper", or the name of a baseline in `policies`, such as "lints". Or it is
             any other sampler that `compare` takes: a function, or a reference such as
-            "reference". All but policies believe the environment's model.
+            "reference". Those believe the environment's model. Or it is an `Agent`, which starts
+            each run from what it has learned, and is itself left unchanged.
         rounds: n.
         runs: how many problems to draw.
         seed: fixes the problems and all the policies' draws.
@@ -84,7 +87,7 @@ def simulate(
     """
     instance(environment, "environment", Environment)
     rounds, runs = whole_number(rounds, "rounds"), whole_number(runs, "runs")
-    named = _named(environment, policies)
+    named = _named(environment, policies, rounds)
     actions, dim = len(environment.model.actions), environment.model.prior.dim
     scored = environment.pool_size or 0 if environment.contexts == "per-action" else 0
     check_memory(actions * max(dim, scored), "One problem", "Use fewer actions or a smaller pool")
@@ -126,10 +129,12 @@ def simulate(
     return Simulation({name: regret[name].cumsum(axis=1) for name in named}, converged)
 
 
-def _named(environment: Environment, policies: Any) -> dict[str, Any]:
+def _named(environment: Environment, policies: Any, rounds: int) -> dict[str, Any]:
     model = environment.model
 
     def build(policy: Any) -> Any:
+        if isinstance(policy, Agent):
+            policy = resume(policy._record, model.actions, rounds)
         if is_reference(policy):
             return Refitted(policy, name_of(policy))
         if isinstance(policy, str) and policy not in RULES:

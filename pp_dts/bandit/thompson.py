@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pp_dts.bandit.choice import best, choose_shared, score_moments
-from pp_dts.inference.online import Belief, Learner
+from pp_dts.inference.online.learner import Belief, Learner
 
 
 class Thompson(eqx.Module):

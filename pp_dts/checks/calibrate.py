@@ -161,15 +161,16 @@ def _design(model: Model, design: int | History, seed: int) -> Observations:
     if isinstance(design, History):
         if not len(design):
             raise InputError("design must have at least one round.")
+        if (design.weights != 1).any():
+            raise InputError("design must have no weights: the model cannot simulate them.")
         data = observe(model, design)
     else:
         observe(model, None)
         rng = np.random.default_rng(whole_number(seed, "seed", 0))
         rounds = whole_number(design, "design")
         contexts = rng.uniform(-1, 1, (rounds, model.prior.dim))
-        data = Observations(
-            contexts, rng.integers(len(model.actions), size=rounds), np.zeros(rounds)
-        )
+        actions = rng.integers(len(model.actions), size=rounds)
+        data = Observations(contexts, actions, np.zeros(rounds), np.ones(rounds))
     return data
 
 

@@ -87,7 +87,7 @@ def train(
     decimal: options.Decimal = None,
     skip_rows: options.SkipRows = None,
     encoding: options.Encoding = None,
-    seed: options.Seed = 0,
+    seed: Annotated[int | None, typer.Option(help="Of training; by default 0.")] = None,
 ) -> None:
     """Learn a prior, from a log by empirical Bayes or from estimates as a diffusion."""
     dialect = {"sep": sep, "decimal": decimal, "skip_rows": skip_rows, "encoding": encoding}
@@ -103,6 +103,8 @@ def train(
         raise InputError(
             "--features, --catalogue, --spread, --levels and --steps go with --estimates."
         )
+    if log is not None and seed is not None:
+        print("Note: --seed changes nothing with --log, which draws no random numbers.")
     from pp_dts.jobs import train as job
 
     with progress_bar() as progress:
@@ -112,7 +114,7 @@ def train(
         else:
             columns = options.columns(features)
             summary = job.from_estimates(
-                out, estimates, columns, catalogue, dialect, progress, seed=seed, **settings
+                out, estimates, columns, catalogue, dialect, progress, seed=seed or 0, **settings
             )
     print(f"{summary}\nThe prior is {out}")
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,16 +19,27 @@ def as_path(path: object) -> Path:
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Give a temporary path beside `path`, and move it into place once it is written."""
-    target = as_path(path)
-    temporary = target.parent / f".{target.name}.{uuid.uuid4().hex}.tmp"
+    """Give a temporary path beside `path`, and move it into place once it is written.
+
+    A symbolic link stays, and its file is replaced. That keeps its permissions, and its owner and
+    group where this process may set them.
+    """
+    target = Path(os.path.realpath(as_path(path)))
+    temporary = target.parent / f".{uuid.uuid4().hex}.tmp"
     try:
+        old = target.stat() if target.is_file() else None
+        temporary.touch(0o600 if old else 0o666)
         yield temporary
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
+        if old:
+            for owner in ((-1, old.st_gid), (old.st_uid, -1)) if hasattr(os, "chown") else ():
+                with contextlib.suppress(OSError):
+                    os.chown(temporary, *owner)
+            shutil.copymode(target, temporary)
         temporary.replace(target)
     except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()

@@ -1,5 +1,6 @@
 """Saved objects: one safetensors file, with a JSON description in its header. No pickle."""
 
+import functools
 import hashlib
 import json
 import os
@@ -12,7 +13,18 @@ import safetensors.numpy
 from pp_dts.errors import InputError
 from pp_dts.files.atomic import as_path, replacing
 
-VERSION = 1
+VERSION = 2
+
+
+class Entries(dict[str, Any]):
+    """A file's arrays, or a part of its description."""
+
+    def __init__(self, path: str | os.PathLike[str], entries: dict[str, Any]) -> None:
+        super().__init__(entries)
+        self._path = path
+
+    def __missing__(self, name: str) -> None:
+        raise InputError(f"{self._path} is incomplete: it lacks {name!r}.")
 
 
 def write(
@@ -31,8 +43,8 @@ def write(
         )
 
 
-def read(path: str | os.PathLike[str], kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Read a `kind` of object, or say why the file is not one."""
+def read(path: str | os.PathLike[str], kind: str) -> tuple[Entries, Entries, int]:
+    """The description, arrays and version of a `kind` of object, or why the file is not one."""
     if not as_path(path).is_file():
         raise InputError(f"There is no file {path}.")
     try:
@@ -48,7 +60,9 @@ def read(path: str | os.PathLike[str], kind: str) -> tuple[dict[str, Any], dict[
         ) from None
     if _digest(header.get("description", ""), arrays) != header.get("sha256"):
         raise InputError(f"{path} is damaged: its contents do not match their checksum.")
-    return json.loads(header["description"]), arrays
+    text = Entries(path, header)["description"]
+    description = json.loads(text, object_hook=functools.partial(Entries, path))
+    return description, Entries(path, arrays), int(header["version"])
 
 
 def _check_header(path: str | os.PathLike[str], header: dict[str, str], kind: str) -> None:

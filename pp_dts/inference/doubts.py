@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from pp_dts.inference import ep
+from pp_dts.inference.chain.fallback import degenerate, falls_back
 from pp_dts.inference.method import Method
-from pp_dts.inference.particles import least_ess
+from pp_dts.inference.rewards import ep
 
 LOOSEST = 0.1  # of `strain.looseness`; at 0.3 the mean was off by 0.1 standard deviations
 MOST_UNEVEN = 6.0  # of `strain.unevenness`, where EP's spreads are about 5% too small
-MOST_DRIFT = 0.25  # of `strain.drift`
+MOST_DRIFT = 6.0  # of `strain.drift`, which chance all but never reaches
+SHARPEST = 1e14  # n·xᵀΣ_1x / σ², past which the ledger's variances are mostly rounding
 REMEDY = "Its intervals may be too narrow or misplaced; use fit(model, history, 'reference')."
 
 
@@ -26,7 +27,7 @@ def doubts(method: Method, diagnostics: dict[str, Any]) -> dict[str, str]:
             f"{change:.2g} standard deviations. Raise Method(sweeps=...)."
         )
     ess = diagnostics.get("particle_ess", method.particles)
-    if method.chain == "particles" and not ess >= least_ess(method.particles):
+    if method.chain == "particles" and degenerate(method, ess) and not falls_back(method, ess):
         found["particle_ess"] = (
             f"The particles are degenerate: {method.particles} of them are worth {ess:.0f} draws. "
             "Use more, or chain='moments'."
@@ -45,8 +46,14 @@ def doubts(method: Method, diagnostics: dict[str, Any]) -> dict[str, str]:
         )
     if (drift := diagnostics.get("drift", 0.0)) > MOST_DRIFT:
         found["drift"] = (
-            f"The agent's single pass of EP is {drift:.2g} standard deviations from full EP, as "
-            "happens when rows are sorted or rewards are rare. Shuffle the rows, or use "
-            "fit(model, history)."
+            f"The posterior has moved {drift:.3g} standard deviations from where some evidence "
+            "was fitted, as happens when rows are sorted or the world changes. That evidence "
+            "cannot be refitted: it comes from single_pass, keep or a file of format 1. Start "
+            "another agent from the whole log, or call forget."
+        )
+    if diagnostics.get("sharpness", 0.0) > SHARPEST:
+        found["sharpness"] = (
+            "These contexts make Σ_1 so much wider than the reward noise that the agent's "
+            "choices lose their precision. Rescale the contexts, or narrow Σ_1."
         )
     return found

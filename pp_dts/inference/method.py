@@ -23,7 +23,7 @@ class Method:
         ridge: for "mle", the penalty ridge · ‖θ‖² / 2 that makes the maximum exist. It is not
             added to the evidence.
         sweeps: for "ep", the most sweeps over the history.
-        single_pass: for "ep", visit each row once, in order. An agent always does.
+        single_pass: for "ep", visit each row once, in order, and never refit its site.
         particles: for "particles", how many.
         fallback: for "particles", use "moments" when they degenerate, instead of warning. The
             chain "auto" always does.

@@ -1,22 +1,23 @@
 """The posterior that a fast method returns."""
 
-import dataclasses
 import functools
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 from jax import Array
 
 from pp_dts.errors import InputError
 from pp_dts.inference import strain
-from pp_dts.inference.chain import GaussianLatents, Normal, match
+from pp_dts.inference.chain.linear import GaussianLatents
+from pp_dts.inference.chain.moments import match
 from pp_dts.inference.doubts import doubts
-from pp_dts.inference.method import Method
-from pp_dts.inference.particles import Particles, least_ess
+from pp_dts.inference.evidence import Scores
+from pp_dts.inference.normal import Normal
 from pp_dts.inference.recursion import Conditional, Evidence, marginalise
-from pp_dts.inference.solve import Latents, Solution, draw_actions
+from pp_dts.inference.solve import Latents, Solution
 from pp_dts.model.draws import FEWER_ACTIONS, chosen, dataset
 from pp_dts.model.history import Observations
 from pp_dts.model.inputs import check_memory, whole_number
@@ -45,37 +46,30 @@ class Posterior:
     def __init__(
         self,
         model: Model,
-        method: Method,
-        tried: np.ndarray,
         solution: Solution,
         diagnostics: dict[str, Any],
         seed: int,
         data: Observations,
     ) -> None:
         """`data` holds the history, or its latest rows, to check EP against."""
-        solution = to_numpy(solution)
-        self.diagnostics = {name: np.asarray(value).item() for name, value in diagnostics.items()}
-        self._latents = solution.latents
-        if isinstance(solution.latents, Particles):
-            self.diagnostics["particle_ess"] = ess = float(solution.latents.ess)
-            if solution.fallback is not None and not ess >= least_ess(method.particles):
-                method = dataclasses.replace(method, chain="moments")
-                self._latents = solution.fallback
-        self.model = model
-        self.method = dataclasses.replace(method, fallback=False)
+        self.model, self.method, self.diagnostics = model, solution.method, dict(diagnostics)
+        self._solution, self._tried, self._latents = solution, solution.tried, solution.latents
         self.monte_carlo = not isinstance(self._latents, GaussianLatents) or not model.prior.linear
-        self._tried, self._solution, self._seed = tried, solution, seed
+        self._seed = seed
 
         _refuse_overflow((solution.conditionals, self._latents))
-        if self._latents is solution.fallback:
-            self.diagnostics["looseness"] = strain.looseness(match(model.prior)[1], self._centre)
-        if method.rewards == "ep" and len(data.rewards):
-            rows = data._replace(actions=slots_of(tried, data.actions))
-            actions = *solution.conditionals[:2], solution.conditionals.covariance
-            self.diagnostics["ep_unevenness"] = strain.unevenness(
-                model.reward, rows, actions, self._centre
-            )
-        self.doubts = list(doubts(method, self.diagnostics).values())
+        if solution.particle_ess is not None:
+            self.diagnostics["particle_ess"] = solution.particle_ess
+            if self.method.chain != "particles":
+                centres = match(model.prior)[1], self._centre
+                self.diagnostics["looseness"] = strain.looseness(*centres)
+        if self.method.rewards == "ep" and (total := len(data.rewards)):
+            data = strain.examined(data)
+            slots = slots_of(self._tried, data.actions)
+            scores = Scores.of(data.contexts, solution.conditionals, slots)
+            uneven = strain.unevenness(model.reward, data, scores, self._centre, total)
+            self.diagnostics["ep_unevenness"] = uneven
+        self.doubts = list(doubts(self.method, self.diagnostics).values())
         self.converged = not self.doubts
 
     def __repr__(self) -> str:
@@ -107,12 +101,13 @@ class Posterior:
         draws, positions = whole_number(draws, "draws"), chosen(self.model, actions)
         size = draws * (len(positions) + self.model.prior.levels) * self.model.prior.dim
         check_memory(size, f"{draws} draws", f"{FEWER_ACTIONS}, take fewer draws")
-        slots = slots_of(self._tried, positions)
+        distinct, back = np.unique(positions, return_inverse=True)
+        slots = slots_of(self._tried, distinct)
         arrays = _draw(self._latents, self._solution.conditionals, slots, key_from(seed, 1), draws)
         theta, centre, psi = to_numpy(arrays)
         _refuse_overflow(centre)
         labels = self.model.actions.array()[positions]
-        return dataset(theta.swapaxes(0, 1)[None], centre[None], psi[None], labels)
+        return dataset(theta[back].swapaxes(0, 1)[None], centre[None], psi[None], labels)
 
     def evidence(self, level: int) -> Evidence:
         """The evidence on ψ_level, with Ḡ and B̄ of (8) and (9). Level 0 is the centre."""
@@ -189,7 +184,14 @@ def _draw(
 ) -> tuple[Array, Array, Array]:
     above, below = jax.random.split(key)
     psi, centres = latents.draw(above, draws)
-    return draw_actions(conditionals, slots, below, centres), centres, psi
+
+    def one(action: tuple[Array, Array]) -> Array:
+        """θ (draws, d), given one centre for each draw: the last loop of Algorithm 1."""
+        slot, key = action
+        conditional = jax.tree.map(lambda field: jnp.asarray(field)[slot], conditionals)
+        return conditional.draw(centres, jax.random.normal(key, centres.shape))
+
+    return jax.lax.map(one, (slots, jax.random.split(below, len(slots)))), centres, psi
 
 
 @jax.jit

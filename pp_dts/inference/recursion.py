@@ -21,6 +21,11 @@ class Evidence(NamedTuple):
     rows: Any  # R, (d, d)
     targets: Any  # z, (d,)
 
+    @classmethod
+    def of(cls, table: Any) -> "Evidence":
+        """Split off the last column as the targets."""
+        return cls(table[..., :-1], table[..., -1])
+
     @property
     def precision(self) -> Any:
         """G, (d, d)."""

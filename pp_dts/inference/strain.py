@@ -1,19 +1,20 @@
-"""Signs that a Gaussian is standing in for something that it cannot be. Neither needs MCMC."""
+"""Signs that a Gaussian is standing in for something that it cannot be. None needs MCMC."""
 
+import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pp_dts.inference.chain import Normal
-from pp_dts.model.history import Observations
+from pp_dts.inference.evidence import Rows, Scores
+from pp_dts.inference.normal import Normal
+from pp_dts.model.history import Observations, take
 from pp_dts.model.inputs import LARGEST
 from pp_dts.model.rewards import RewardFamily
-from pp_dts.model.slots import times
+from pp_dts.model.tracing import by_rows
 
 ROWS = 8192  # examined; a longer history is sampled
-CHUNK = 256  # rows in one compiled call, so that a growing history compiles nothing
 LINES = 8  # of each kind
 POINTS = np.arange(-4.0, 5.0)  # standard deviations along a line
 
@@ -26,8 +27,15 @@ def looseness(prior: Normal, posterior: Normal) -> float:
     return float(np.linalg.norm(ratio, 2))
 
 
+def examined(data: Observations) -> Observations:
+    """At most `ROWS` rows that stand for all."""
+    if (total := len(data.rewards)) <= ROWS:
+        return data
+    return take(data, np.random.default_rng(0).choice(total, ROWS, replace=False))
+
+
 def unevenness(
-    family: RewardFamily, data: Observations, actions: tuple[Any, Any, Any], centre: Normal
+    family: RewardFamily, data: Observations, scores: Scores, centre: Normal, total: int
 ) -> float:
     """The most that the log-likelihood's curvature varies along a line through the mean.
 
@@ -37,41 +45,36 @@ def unevenness(
     since EP gets the moments of one row exactly. What it gets wrong is many rows that cut off the
     same side, as rare or separable rewards do.
 
-    `actions` holds the gains, offsets and covariances of (5), and `data` names rows of those.
+    `data` is what was `examined` of `total` rows.
     """
-    if (total := len(data.rewards)) > ROWS:
-        taken = np.random.default_rng(0).choice(total, ROWS, replace=False)
-        data = Observations(*(column[taken] for column in data))
-    contexts, slots, rewards = data
-    gain, offset, covariance = actions
-    lean, own = times(contexts, gain, slots), times(contexts, covariance, slots)
-    mean = lean @ centre.mean + (contexts * offset[slots]).sum(1)
-    shared, rows = lean @ centre.root, np.arange(len(mean))
+    if not total:
+        return 0.0
+    _, actions, rewards, weights = data
+    mean, shared, own = scores.moments(centre)[0], scores.lean @ centre.root, scores.own
 
     def bends(moves: np.ndarray) -> np.ndarray:
-        chunks = np.resize(rows, (-(-len(rows) // CHUNK), CHUNK))
-        found = [_bends(family, mean[at], moves[at], rewards[at]) for at in chunks]
-        return np.concatenate(found)[: len(rows)]
+        return by_rows(functools.partial(_bends, family), mean, moves, rewards)
 
-    sds = np.sqrt(np.column_stack([(shared**2).sum(1), (own * contexts).sum(1).clip(0)]).cumsum(1))
-    picks = np.resize(np.argsort(-np.ptp(bends(sds), axis=2), axis=0), (LINES, 2))
+    sds = np.sqrt(np.column_stack([(shared**2).sum(1), (own**2).sum(1)]).cumsum(1))
+    each = np.ptp(bends(sds), axis=2) * weights.clip(max=1)[:, None]
+    picks = np.resize(np.argsort(-each, axis=0), (LINES, 2))
     moves = shared @ shared[picks.T.ravel()].T
-    moves[:, LINES:] += own @ contexts[picks[:, 1]].T * (slots[:, None] == slots[picks[:, 1]])
+    moves[:, LINES:] += own @ own[picks[:, 1]].T * (actions[:, None] == actions[picks[:, 1]])
     sizes = np.take_along_axis(sds, picks, axis=0).T.ravel()
-    moves[picks.T.ravel(), np.arange(2 * LINES)] = 0.0
-    ranges = np.ptp(bends(moves / np.where(sizes > 0, sizes, 1.0)).sum(0), axis=1)
-    return float(ranges.max() * total / len(rows))
+    counted = (weights[:, None] - (np.arange(len(mean))[:, None] == picks.T.ravel())).clip(0)
+    along = (counted[:, :, None] * bends(moves / np.where(sizes > 0, sizes, 1.0))).sum(0)
+    return float(np.ptp(along, axis=1).max() * total / len(mean))
 
 
-def drift(ours: tuple[Any, Any], theirs: tuple[Any, Any]) -> float:
-    """Between (means, variances): the typical gap in standard deviations, or in their logarithm."""
-    varies = theirs[1] > 0
-    mean, variance, other_mean, other_variance = (x[varies] for x in (*ours, *theirs))
-    gaps = (
-        (mean - other_mean) / other_variance**0.5,
-        np.log(variance.clip(1e-300) / other_variance) / 2,
-    )
-    return float(np.abs(gaps).mean(1).max()) if varies.any() else 0.0
+def drift(rows: Rows, now: np.ndarray) -> float:
+    """How far r·θ now lies from where these rows were fitted, in their own standard deviations.
+
+    Chance moves each by 1 at most. So this is the worst row, or all of them together in
+    standard errors above that, if it is more.
+    """
+    if not len(moves := now - rows.values[:, -1]):
+        return 0.0
+    return float(max(np.abs(moves).max(), (np.linalg.norm(moves) - len(moves) ** 0.5) * 2**0.5))
 
 
 @jax.jit

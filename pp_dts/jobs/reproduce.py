@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.bandit.environment import CONTEXTS
+from pp_dts.errors import InputError
 from pp_dts.files.atomic import make_folder, replacing
 from pp_dts.jobs import Progress
 from pp_dts.jobs.experiments import FIGURES, Panel, panels
@@ -33,6 +34,9 @@ def reproduce(
     runs = whole_number((4 if quick else 50) if runs is None else runs, "runs", least=2)
     whole_number(seed, "seed", least=0)
     whole_number(1 if workers is None else workers, "workers")
+    for name, chosen, known in (("figures", figures, FIGURES), ("contexts", contexts, CONTEXTS)):
+        if not len(chosen):
+            raise InputError(f"--{name} is empty; name one or more of {', '.join(known)}.")
     plan = [
         (figure, varied, panel)
         for figure in dict.fromkeys(figures)

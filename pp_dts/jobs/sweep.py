@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import importlib.metadata
 import json
@@ -17,6 +18,7 @@ from pp_dts.files.atomic import make_folder, replacing
 from pp_dts.jobs import Progress
 
 Run = dict[str, Any]
+LIBRARIES = ("jax", "numpy", "numpyro", "scipy")
 TRIM = "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_"
 
 
@@ -65,7 +67,7 @@ def sweep(
                 panel, run = futures[future]
                 result = future.result()
                 if result.pop("versions") != settings[panel]["versions"]:
-                    raise InputError("The workers have other versions of pp-dts or JAX than this.")
+                    raise InputError("The workers run other code than this: pp-dts or a library.")
                 with replacing(files[panel, run]) as file:
                     file.write_text(json.dumps({"settings": settings[panel], **result}))
                 progress("Playing runs", done, len(files))
@@ -80,8 +82,16 @@ def _timed(panel: Job, seed: int, run: int) -> Run:
     }
 
 
+@functools.cache
 def _versions() -> dict[str, str]:
-    return {name: importlib.metadata.version(name) for name in ("pp-dts", "jax")}
+    """The package's own text stands for its version, which edits do not change."""
+    libraries = {name: importlib.metadata.version(name) for name in LIBRARIES}
+    return libraries | {"pp-dts": _digest(source_of(Path(__file__).parents[1]))}
+
+
+def source_of(folder: Path) -> list[str]:
+    """The text of all the Python in a folder."""
+    return [file.read_text(encoding="utf-8") for file in sorted(folder.rglob("*.py"))]
 
 
 def _settings(panel: Any, seed: int) -> dict[str, Any]:

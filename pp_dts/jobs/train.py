@@ -9,7 +9,7 @@ from pp_dts.files.logs import read_estimates
 from pp_dts.jobs import Progress, logs
 from pp_dts.learning.empirical_bayes import empirical_bayes
 from pp_dts.learning.training import train_diffusion
-from pp_dts.model.storage import save_prior
+from pp_dts.model.prior import save_prior
 
 
 def from_log(out: Path, source: dict[str, Any], family: str | None, progress: Progress) -> str:

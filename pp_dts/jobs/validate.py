@@ -23,10 +23,9 @@ from pp_dts.learning.empirical_bayes import empirical_bayes
 from pp_dts.model.history import History
 from pp_dts.model.inputs import one_of, positive_number, whole_number
 from pp_dts.model.model import Model, observe
-from pp_dts.model.prior import DiffusionPrior
+from pp_dts.model.prior import DiffusionPrior, load_prior
 from pp_dts.model.problems import SETTINGS, SIZES, paper_problem, uniform_history, unit_gain_prior
 from pp_dts.model.rewards import Bernoulli, Gaussian, is_gaussian
-from pp_dts.model.storage import load_prior
 from pp_dts.report.page import Section, render
 from pp_dts.report.tables import as_csv
 

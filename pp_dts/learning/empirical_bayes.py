@@ -7,14 +7,14 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
 from pp_dts.errors import AccuracyWarning, InputError
-from pp_dts.inference import ep
-from pp_dts.inference.chain import Normal
-from pp_dts.inference.grouping import Sites, group, summarise
+from pp_dts.inference.evidence import Rows
+from pp_dts.inference.normal import Normal
+from pp_dts.inference.rewards import ep
+from pp_dts.inference.rewards.seam import gaussian_sites
 from pp_dts.learning.marginal import maximise
 from pp_dts.model.history import History, Observations, check_history
 from pp_dts.model.inputs import check_memory
@@ -58,29 +58,30 @@ def empirical_bayes(
     """Learn how much actions differ, Σ_1, and the noise σ, from a log.
 
     Args:
-        history: the log.
+        history: the log. A row of weight 3 counts as three.
         reward: its family, by default Gaussian. A Gaussian's own sigma is not used.
         actions: the model's actions, by default those of the log in order of appearance.
     """
     check_history(history, "history")
-    rounds, dim = history.contexts.shape
+    rounds, dim = history.weights.clip(max=1).sum(), history.contexts.shape[1]
     if rounds <= dim or not dim:
         raise InputError(
-            f"Learning a prior needs more rows than features; there are {rounds} and {dim}."
+            f"Learning a prior needs more rows than features; there are {rounds:g} and {dim}."
         )
     labels = pd.unique(history.actions) if actions is None else actions
     blank = Model(DiffusionPrior([np.eye(dim)], [1.0, 1.0]), reward or Gaussian(), labels)
     data = observe(blank, history)
-    counts = np.unique(data.actions, return_counts=True)[1]
+    counts = np.bincount(np.unique_inverse(data.actions).inverse_indices, data.weights)
     check_memory(4 * padded(len(counts)) * dim**2, "The evidence", "Use fewer features or actions")
 
     # Whitened contexts make the search, and "wide", free of the columns' units.
-    basis, rank = _whitening(data.contexts)
+    basis, rank = _whitening(data.contexts * np.sqrt(data.weights / data.weights.mean())[:, None])
     data = data._replace(contexts=data.contexts @ basis * (np.arange(dim) < rank))
     family = blank.reward
     if is_gaussian(family):
         root, sigma, converged = _gaussian(data, rank)
-        family, wide = Gaussian(sigma), WIDE * np.sqrt(np.mean(data.rewards**2))
+        typical = np.sqrt(np.average(data.rewards**2, weights=data.weights))
+        family, wide = Gaussian(sigma), WIDE * typical
     else:
         (root, converged), sigma, wide = _by_ep(family, data), 1.0, WIDE_SCORE
 
@@ -97,7 +98,7 @@ def empirical_bayes(
         f"The contexts span only {rank} of {dim} dimensions, so the prior in the others is not "
         "learned.": rank < dim,
         "With one action, or one row for each, the log says little or nothing about Σ_1.": (
-            len(counts) == 1 or counts.max() == 1
+            len(counts) == 1 or counts.max() <= 1
         ),
         "The search for Σ_1 did not converge, so do not trust this prior. One cause is a log "
         "that can be fitted perfectly.": not converged,
@@ -120,16 +121,15 @@ def _whitening(contexts: np.ndarray) -> tuple[np.ndarray, int]:
 
 def _gaussian(data: Observations, rank: int) -> tuple[np.ndarray, float, bool]:
     """The root of Σ_1 / σ², and σ."""
-    rounds, dim = data.contexts.shape
+    rounds, dim = data.weights.sum(), data.contexts.shape[1]
     # REML does not see what all actions share, so take that out and keep the digits.
-    left = data.rewards - data.contexts @ (data.rewards @ data.contexts / rounds)
-    unit = np.sqrt(np.mean(left**2))
+    left = data.rewards - data.contexts @ (data.weights * data.rewards @ data.contexts / rounds)
+    unit = np.sqrt(data.weights @ left**2 / rounds)
     if unit <= 1e-12 * np.abs(data.rewards).max():
         raise InputError(
             "The rewards are constant or exactly linear in the context: there is no noise to learn."
         )
-    groups = group(data._replace(rewards=left / unit))[0]
-    evidence = _summarise(groups, Sites(np.ones(len(groups.rewards)), groups.rewards))
+    evidence = Rows.of(data, gaussian_sites(left / unit, data.weights, 1.0)).by_slot()[1]
     within = max(rounds - float((evidence.targets**2).sum()), 0.0)
     found = maximise(evidence, np.eye(dim) / 2, 1e6, (rounds - rank, within))
     return found.root, unit * np.sqrt(found.misfit / (rounds - rank)), found.converged
@@ -137,20 +137,16 @@ def _gaussian(data: Observations, rank: int) -> tuple[np.ndarray, float, bool]:
 
 def _by_ep(family: RewardFamily, data: Observations) -> tuple[np.ndarray, bool]:
     """The root of Σ_1. At EP's fixed point its evidence has the slope that fixed sites give."""
-    dim, groups = data.contexts.shape[1], group(data)[0]
+    dim = data.contexts.shape[1]
     root, centre = np.eye(dim) / 2, Normal(np.zeros(dim), WIDE_SCORE * np.eye(dim))
     for _ in range(ROUNDS):
-        last = _propagate(family, groups, root, centre, 200)
-        if not last.change <= ep.TOLERANCE:
+        sites, ended = ep.propagate(family, data, Rows.none(dim), root, centre, 200)
+        if not ended["ep_change"] <= ep.TOLERANCE:
             break  # unsettled sites say nothing about Σ_1
         # Zero is a stationary point of the search, so each one starts a little way from it.
         start = np.linalg.cholesky(root @ root.T + 1e-3 * np.eye(dim))
-        found = maximise(_summarise(groups, last.sites), start, WIDE_SCORE)
+        found = maximise(Rows.of(data, sites).by_slot()[1], start, WIDE_SCORE)
         old, new, root = root @ root.T, found.root @ found.root.T, found.root
         if np.abs(new - old).max() < 1e-3 * np.abs(new).max() + 1e-6:
             return root, found.converged
     return root, False
-
-
-_summarise = jax.jit(summarise)
-_propagate = jax.jit(ep.propagate)

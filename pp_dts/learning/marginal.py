@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 from scipy import optimize
 
-from pp_dts.inference.chain import Normal
 from pp_dts.inference.linalg import triangle
+from pp_dts.inference.normal import Normal
 from pp_dts.inference.recursion import Evidence, combine, cross
 
 LARGEST_ROOT = 1e4
@@ -61,7 +61,7 @@ def terms(evidence: Evidence, root: Array, wide: float) -> Terms:
 
 
 def maximise(
-    evidence: Evidence, start: np.ndarray, wide: float, profile: tuple[int, float] | None = None
+    evidence: Evidence, start: np.ndarray, wide: float, profile: tuple[float, float] | None = None
 ) -> Maximum:
     """Maximise over Σ_1.
 

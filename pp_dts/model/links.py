@@ -71,6 +71,10 @@ class Links(eqx.Module):
         self.kinds = tuple(skeleton for skeleton, _ in stacks)
         self.places = tuple(places)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is built anew, since the structure of a pytree does not survive copying."""
+        return Links, (list(self),)
+
     def __len__(self) -> int:
         return len(self.places)
 

@@ -1,6 +1,5 @@
 """The whole of (1): a prior, a reward family and the actions."""
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +12,7 @@ from pp_dts.model.actions import Actions
 from pp_dts.model.history import History, Observations, check_history
 from pp_dts.model.inputs import instance
 from pp_dts.model.prior import DiffusionPrior
-from pp_dts.model.rewards import FAMILIES, RewardFamily
+from pp_dts.model.rewards import FAMILIES, RewardFamily, fixed_copy
 from pp_dts.model.tracing import float64
 
 
@@ -32,8 +31,12 @@ class Model(eqx.Module):
         if isinstance(actions, set | frozenset):
             raise InputError("actions must have an order; pass sorted(actions), not a set.")
         self.prior = prior
-        self.reward = copy.deepcopy(reward)
+        self.reward = fixed_copy(reward)
         self.actions = Actions(actions)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is built anew, since its family must be fixed and its labels hashed here."""
+        return Model, (self.prior, self.reward, self.actions)
 
     def __repr__(self) -> str:
         return f"Model({self.prior!r}, {self.reward!r}, actions={len(self.actions)})"
@@ -52,7 +55,12 @@ def _check_family(family: RewardFamily) -> None:
 
 
 def observe(model: Model, history: History | Observations | None) -> Observations:
-    """Check a history against a model. None is the empty history."""
+    """The rows of a history that count, checked against a model. None is the empty history."""
+    return every_row(model, history).weighty()
+
+
+def every_row(model: Model, history: History | Observations | None) -> Observations:
+    """`observe`, but with the rows of weight zero. `Observations` have been checked already."""
     instance(model, "model", Model)
     if isinstance(history, Observations):
         return history
@@ -66,7 +74,7 @@ def observe(model: Model, history: History | Observations | None) -> Observation
         )
     actions = model.actions.positions(history.actions, "actions")
     check_rewards(model.reward, history.rewards)
-    return Observations(history.contexts, actions, history.rewards)
+    return Observations(history.contexts, actions, history.rewards, history.weights)
 
 
 @float64

@@ -11,10 +11,12 @@ import numpy as np
 from jax import Array
 
 from pp_dts.errors import InputError
+from pp_dts.files import checkpoints
 from pp_dts.model.covariances import full_matrix, square_root
 from pp_dts.model.inputs import frozen, real_array, whole_number
 from pp_dts.model.links import Affine, Links, as_link, probe
-from pp_dts.model.tracing import float64
+from pp_dts.model.storage import PROBES, Arrays, Description, describe_links, restore_links
+from pp_dts.model.tracing import float64, key_from
 
 
 class DiffusionPrior(eqx.Module):
@@ -82,15 +84,11 @@ class DiffusionPrior(eqx.Module):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the prior to one file, atomically and without pickle."""
-        from pp_dts.model.storage import save_prior
-
         save_prior(path, self)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], links: Any = None) -> "DiffusionPrior":
         """Read a saved prior. If it has functions of your own, pass the same `links` again."""
-        from pp_dts.model.storage import load_prior
-
         return load_prior(path, links)[0]
 
     def __repr__(self) -> str:
@@ -114,6 +112,35 @@ def draw_parameters(prior: DiffusionPrior, key: Array, centre: Array, actions: i
     """Draw θ (..., actions, d) around `centre` (..., d)."""
     noise = jax.random.normal(key, (*centre.shape[:-1], actions, prior.dim))
     return centre[..., None, :] + noise @ prior.roots[0].T
+
+
+@float64
+def save_prior(path: str | os.PathLike[str], prior: DiffusionPrior, **origin: Any) -> None:
+    """Write a prior, with what is known of its `origin`: `features`, `family` and `sigma`."""
+    description, arrays = describe_prior(prior)
+    checkpoints.write(path, "prior", description | origin, arrays)
+
+
+@float64
+def load_prior(
+    path: str | os.PathLike[str], links: Any = None
+) -> tuple[DiffusionPrior, Description]:
+    """Read a prior, and a description that holds its origin."""
+    description, arrays, _ = checkpoints.read(path, "prior")
+    return restore_prior(description, arrays, links), description
+
+
+def describe_prior(prior: DiffusionPrior) -> tuple[Description, Arrays]:
+    """Its part of a file."""
+    description, arrays = describe_links(
+        prior.links, lambda: np.asarray(draw_latents(prior, key_from(0), PROBES)[0]).swapaxes(0, 1)
+    )
+    return description, arrays | {"covariances": prior.covariances}
+
+
+def restore_prior(description: Description, arrays: Arrays, links: Any) -> DiffusionPrior:
+    """The inverse."""
+    return DiffusionPrior(restore_links(description, arrays, links), list(arrays["covariances"]))
 
 
 def _listed(values: Any, name: str) -> list[Any]:

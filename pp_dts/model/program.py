@@ -8,9 +8,11 @@ import numpyro.distributions as dist
 from jax import Array
 
 from pp_dts.model.history import History, Observations
-from pp_dts.model.model import Model, observe
+from pp_dts.model.model import Model, every_row
 from pp_dts.model.prior import DiffusionPrior
 from pp_dts.model.rewards import as_outcomes
+
+NO_WEIGHT = 1e-37  # stands for zero, which NumPyro refuses as a scale
 
 
 def program(
@@ -20,8 +22,9 @@ def program(
 
     The sites are `psi_L` .. `psi_1` (d,), `centre` (d,), `theta` (K, d) and `reward` (n,).
     With `observed=False` the history's rewards are drawn afresh, as a predictive check needs.
+    Each reward's likelihood is raised to its weight.
     """
-    contexts, actions, rewards = observe(model, history)
+    contexts, actions, rewards, weights = every_row(model, history)
 
     centre = latents(model.prior)
 
@@ -30,7 +33,8 @@ def program(
 
     scores = jnp.sum(contexts * theta[actions], axis=-1)
     reward = model.reward.distribution(scores)
-    with numpyro.plate("round", len(scores)) if len(scores) else nullcontext():
+    rounds = numpyro.plate("round", len(scores)) if len(scores) else nullcontext()
+    with rounds, numpyro.handlers.scale(scale=weights.clip(NO_WEIGHT)):
         numpyro.sample("reward", reward, obs=as_outcomes(reward, rewards) if observed else None)
 
 

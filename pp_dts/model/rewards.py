@@ -1,6 +1,7 @@
 """Reward families: the last line of (1), as a distribution given the score x·θ."""
 
 import abc
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +11,10 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 
-from pp_dts.model.inputs import positive_number
+from pp_dts.model.inputs import frozen, positive_number
 from pp_dts.model.tracing import Skeleton, split_arrays
+
+BOOKKEEPING = ("_parts", "_fixed")
 
 
 class RewardFamily(abc.ABC):
@@ -21,22 +24,30 @@ class RewardFamily(abc.ABC):
     work elementwise on arrays of any shape. For a bandit, the mean must rise with the score.
     """
 
-    __slots__ = ("_parts",)
+    __slots__ = BOOKKEEPING
 
     def __init_subclass__(cls) -> None:
         """Make it a pytree whose leaves are its arrays, so new values need no new compiling."""
 
         def flatten(family: RewardFamily) -> Any:
             # JAX may put anything in a leaf's place, so a rebuilt family remembers its split.
-            return getattr(family, "_parts", None) or split_arrays(vars(family))
+            return getattr(family, "_parts", None) or split_arrays(settings(family))
 
         def unflatten(skeleton: Skeleton, arrays: Sequence[Any]) -> RewardFamily:
-            family: Any = object.__new__(cls)
-            vars(family).update(skeleton.fill(arrays))
-            family._parts = list(arrays), skeleton
-            return family
+            return _revive(cls, skeleton.fill(arrays) | {"_parts": (list(arrays), skeleton)})
 
         jax.tree_util.register_pytree_node(cls, flatten, unflatten)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if hasattr(self, "_fixed") and hasattr(self, name):
+            raise AttributeError(
+                f"{name} cannot be changed in a model, since fits and agents rest on it. "
+                "Make another Model, with another reward family."
+            )
+        super().__setattr__(name, value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _revive, (type(self), settings(self))
 
     @abc.abstractmethod
     def distribution(self, score: Array) -> dist.Distribution:
@@ -56,8 +67,31 @@ class RewardFamily(abc.ABC):
         return np.asarray(self.distribution(jnp.zeros(())).support(rewards))
 
     def __repr__(self) -> str:
-        arguments = ", ".join(f"{name}={value}" for name, value in vars(self).items())
+        arguments = ", ".join(f"{name}={value}" for name, value in settings(self).items())
         return f"{type(self).__name__}({arguments})"
+
+
+def settings(family: RewardFamily) -> dict[str, Any]:
+    """Its attributes, whether its class keeps them in a dictionary or in slots."""
+    state: Any = object.__getstate__(family)
+    parts = state if isinstance(state, tuple) else (state,)
+    return {k: v for part in parts for k, v in (part or {}).items() if k not in BOOKKEEPING}
+
+
+def fixed_copy(family: RewardFamily) -> RewardFamily:
+    """One that nothing can change."""
+    own = copy.deepcopy(settings(family))
+    for array in jax.tree.leaves(own):
+        if isinstance(array, np.ndarray):
+            frozen(array)
+    return _revive(type(family), own | {"_fixed": True})
+
+
+def _revive(cls: type[RewardFamily], attributes: dict[str, Any]) -> RewardFamily:
+    family = object.__new__(cls)
+    for name, value in attributes.items():
+        object.__setattr__(family, name, value)  # which a frozen dataclass allows too
+    return family
 
 
 class Gaussian(RewardFamily):

@@ -11,5 +11,8 @@ def slots_of(tried: np.ndarray, actions: np.ndarray) -> np.ndarray:
 
 def times(contexts: np.ndarray, matrices: np.ndarray, slots: np.ndarray) -> np.ndarray:
     """Each context (n, d) times its slot's matrix, without an array (n, d, d)."""
-    columns = np.moveaxis(matrices, 2, 0)
-    return np.stack([(contexts * column[slots]).sum(1) for column in columns], axis=1)
+    product, step = np.empty(contexts.shape), max(1, 2**18 // matrices[0].size)
+    for start in range(0, len(slots), step):
+        at = slice(start, start + step)
+        product[at] = (contexts[at, None] @ matrices[slots[at]])[:, 0]
+    return product

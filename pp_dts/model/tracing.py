@@ -44,6 +44,18 @@ def padded(size: int, least: int = 1) -> int:
     return max(least, 1 << (size - 1).bit_length())
 
 
+def by_rows(function: Callable[..., T], *columns: np.ndarray) -> T:
+    """A compiled function of rows, on any number of them, in calls of one of two shapes."""
+    count = len(columns[0])
+    size = 128 if count <= 8192 else 2048
+    # Padding repeats real rows, which every reward family allows.
+    parts = [
+        function(*(np.resize(c[at : at + size], (size, *c.shape[1:])) for c in columns))
+        for at in range(0, max(count, 1), size)
+    ]
+    return jax.tree.map(lambda *each: np.concatenate(each)[:count], *parts)
+
+
 class Skeleton(NamedTuple):
     """A pytree without its arrays. Equal skeletons share one compiled function."""
 

@@ -148,7 +148,7 @@ def forwards(
 
     whole = part = Stage(problem, np.arange(problem.own_size))
     own = rng.standard_normal((problem.own_size, count))
-    telling = ~(np.asarray(_ranges(rest, swarm.state.centre, own)) < FLAT) & (rest.present > 0)
+    telling = ~(np.asarray(_ranges(rest, swarm.state.centre, own)) < FLAT) & (rest.powers > 0)
     if 0 < telling.sum() < len(telling) / 2:
         rows, columns = rest.only(telling)
         part = Stage(dataclasses.replace(problem, remainder=rows), columns)

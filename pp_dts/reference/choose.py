@@ -31,7 +31,7 @@ def run_reference(
     if isinstance(settings, Nuts) and not settings.collapsed:
         return run_plain(model, data, settings, seed)
 
-    weights = np.full(len(data.rewards), 1 / noise_sd(model.reward))
+    weights = np.sqrt(data.weights) / noise_sd(model.reward)
     exact = is_gaussian(model.reward) or not len(weights)
     stand_ins = (weights, weights * data.rewards) if exact else guess()
     problem = model, data, *collapse(model, data, stand_ins)

@@ -14,6 +14,7 @@ The stand-ins cancel, so any will do: good ones only make u nearly independent o
 rewards they are the likelihood itself, the last factor is one, and only the L·d latents are left.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -28,7 +29,7 @@ from pp_dts.model.model import Model
 from pp_dts.model.prior import DiffusionPrior
 from pp_dts.model.rewards import RewardFamily, as_outcomes, is_gaussian, noise_sd
 from pp_dts.model.slots import times
-from pp_dts.model.tracing import padded
+from pp_dts.model.tracing import by_rows, padded
 
 StandIns = tuple[np.ndarray, np.ndarray]  # a weight and a target for each row of the history
 
@@ -42,8 +43,8 @@ class Remainder(eqx.Module):
     weights: Any
     targets: Any
     actions: Any  # each row's place among the tried actions
+    powers: Any  # the history's weights, and zero for the rows that only pad the shapes
     rewards: Any
-    present: Any  # zero for the rows that only pad the shapes
     owners: Any  # the action of each coordinate of u
     loads: Any
     load_rows: Any
@@ -56,18 +57,19 @@ class Remainder(eqx.Module):
 
     def log_terms(self, centre: Array, offsets: Array) -> tuple[Array, Array]:
         """Each row's log likelihood and minus its log stand-in, (n, N), for centres (N, d)."""
-        scores, present = self.lean @ centre.T + offsets, self.present[:, None]
+        scores, powers = self.lean @ centre.T + offsets, self.powers[:, None]
         misfit = self.weights[:, None] * scores - self.targets[:, None]
-        return present * self.family.log_likelihood(scores, self.rewards[:, None]), misfit**2 / 2
+        return powers * self.family.log_likelihood(scores, self.rewards[:, None]), misfit**2 / 2
 
     def only(self, kept: np.ndarray) -> tuple["Remainder", np.ndarray]:
         """The rows in the mask `kept` alone, and the coordinates of u that they see."""
         rows, entries = np.flatnonzero(kept), kept[self.load_rows] & (self.loads != 0)
         columns, places = np.unique(self.load_columns[entries], return_inverse=True)
         tried, actions = np.unique(self.actions[rows], return_inverse=True)
+        by_row = [column[rows] for column in (self.lean, self.shift, self.weights, self.targets)]
         part = Remainder.padded(
             self.family,
-            [self.lean[rows], self.shift[rows], self.weights[rows], self.targets[rows], actions],
+            [*by_row, actions, self.powers[rows]],
             self.rewards[rows],
             np.searchsorted(tried, self.owners[columns]),
             [self.loads[entries], np.searchsorted(rows, self.load_rows[entries]), places],
@@ -86,9 +88,8 @@ class Remainder(eqx.Module):
             more = max(1, -(-len(array) // unit)) * unit - len(array)
             return np.pad(array, [(0, more)] + [(0, 0)] * (array.ndim - 1))
 
-        present = pad(np.ones(len(rewards)))
-        rewards = np.resize(rewards, len(present))  # real ones, which the family allows
-        fields = [*map(pad, rows), rewards, present, pad(owners), *map(pad, loads)]
+        rewards = np.resize(rewards, len(pad(rewards)))  # real ones, which the family allows
+        fields = [*map(pad, rows), rewards, pad(owners), *map(pad, loads)]
         return cls(family, *fields)
 
 
@@ -162,7 +163,7 @@ def collapse(model: Model, data: Observations, stand_ins: StandIns) -> tuple[Col
     ranks = np.append(np.minimum(counts, 0 if exact else spread.shape[1]), 0)
     completion = Completion(tried, np.eye(dim) - pull[..., :dim], pull[..., dim], root, ranks)
     pooled: Any = np.linalg.qr(np.vstack([misfit, np.zeros((dim + 1, dim + 1))]), mode="r")
-    constant = log_volume - pooled[dim, dim] ** 2 / 2 + _normaliser(model.reward, data.rewards)
+    constant = log_volume - pooled[dim, dim] ** 2 / 2 + _normaliser(model.reward, data)
     remainder = None
     if len(slots) and not exact:
         remainder = _remainder(model.reward, data, stand_ins, slots, completion)
@@ -170,12 +171,11 @@ def collapse(model: Model, data: Observations, stand_ins: StandIns) -> tuple[Col
     return Collapsed(prior, rows, targets, remainder, np.float64(constant)), completion
 
 
-def _normaliser(family: RewardFamily, rewards: np.ndarray) -> float:
+def _normaliser(family: RewardFamily, data: Observations) -> float:
     """What the factors leave out of the rewards' log probability, since it is free of the score."""
     if is_gaussian(family):
-        return -len(rewards) * np.log(2 * np.pi * noise_sd(family) ** 2) / 2
-    each = _left_out(family, np.resize(rewards, padded(len(rewards))))
-    return np.asarray(each)[: len(rewards)].sum()
+        return -data.weights.sum() * np.log(2 * np.pi * noise_sd(family) ** 2) / 2
+    return data.weights @ by_rows(functools.partial(_left_out, family), data.rewards)
 
 
 @jax.jit
@@ -192,7 +192,7 @@ def _remainder(
     shift = (data.contexts * to.offset[slots]).sum(1)
     return Remainder.padded(
         family,
-        [times(data.contexts, to.gain, slots), shift, *stand_ins, slots],
+        [times(data.contexts, to.gain, slots), shift, *stand_ins, slots, data.weights],
         data.rewards,
         np.repeat(np.arange(len(to.seen)), to.seen),
         [times(data.contexts, to.root, slots)[rows, places], rows, to.starts[slots[rows]] + places],

@@ -123,7 +123,7 @@ class Whitened(eqx.Module):
 def centring(model: Model, data: Observations) -> np.ndarray:
     """For each level and then each action, the data's rough share of its precision."""
     variances = np.trace(model.prior.covariances, axis1=1, axis2=2) / model.prior.dim
-    bends = np.asarray(_curvature_at_zero(model.reward, data.rewards))
+    bends = data.weights * np.asarray(_curvature_at_zero(model.reward, data.rewards))
     each = np.bincount(data.actions, bends * (data.contexts**2).mean(1), len(model.actions))
     precision = (each / (1 + each * variances[0])).sum()
     levels = []

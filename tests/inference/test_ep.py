@@ -6,7 +6,7 @@ import pytest
 from scipy import integrate, special
 
 import pp_dts as dts
-from pp_dts.inference.tilted import site
+from pp_dts.inference.rewards.tilted import site
 from pp_dts.model.problems import paper_prior, uniform_history
 from tests.examples import Binomial, clicks, problem
 from tests.oracles import sd

@@ -3,10 +3,10 @@ import re
 import jax
 import jax.numpy as jnp
 import numpy as np
+from pp_dts.inference.grouping import group
 
 import pp_dts as dts
-from pp_dts.inference.chain import match
-from pp_dts.inference.grouping import group
+from pp_dts.inference.chain.moments import match
 from pp_dts.inference.solve import gather, solve
 from pp_dts.learning.marginal import terms
 from pp_dts.model.model import observe

@@ -6,12 +6,14 @@ cut into panels that grow geometrically from the mode, with more around a score 
 link functions bend, and each panel gets a Gauss-Legendre rule.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pp_dts.inference.grouping import Sites
+from pp_dts.inference.evidence import Sites
 from pp_dts.model.rewards import RewardFamily, curvature, slope
 
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(6)
@@ -19,15 +21,26 @@ LADDER = np.linspace(0.0, 1.0, 8)
 BENDS = np.array([-24.0, -9.0, -3.0, 0.0, 3.0, 9.0, 24.0])
 REACH = 8.0  # belief standard deviations either side of the mode
 WEAKEST = 1e-9  # a site's precision, relative to the belief's: rows cannot hold a negative one
+FAINTEST = 1e-3  # the least change to a belief that is integrated, relative to its size
 
 
-def site(family: RewardFamily, rewards: Array, mean: Array, variance: Array) -> Sites:
-    """The Gaussian sites that move beliefs N(mean, variance) to the tilted moments. All (n,)."""
+def site(
+    family: RewardFamily, rewards: Array, mean: Array, variance: Array, power: Any = 1.0
+) -> Sites:
+    """The Gaussian sites that move beliefs N(mean, variance) to the tilted moments. All (n,).
+
+    Each likelihood is raised to its `power`.
+    """
     known = variance <= 0
     variance = jnp.where(known, 1.0, variance)
-    mode = find_mode(family, rewards, mean, jnp.sqrt(variance))
-    bend = curvature(family, mode, rewards)
-    shift, tilted_variance = _moments(family, rewards, mean, variance, mode, bend)
+
+    # A faint power would be lost in the integral's error. Its site is a share of a stronger one's.
+    effect = variance * (1 + curvature(family, mean, rewards) + slope(family, mean, rewards) ** 2)
+    raised = jnp.fmax(power, FAINTEST / effect.clip(FAINTEST))
+
+    mode = find_mode(family, rewards, mean, jnp.sqrt(variance), raised)
+    bend = raised * curvature(family, mode, rewards)
+    shift, tilted_variance = _moments(family, rewards, raised, mean, variance, mode, bend)
 
     precision = jnp.maximum(1 / tilted_variance - 1 / variance, WEAKEST / variance)
     pull = shift * (precision + 1 / variance)  # the site's slope at the belief's mean
@@ -35,22 +48,24 @@ def site(family: RewardFamily, rewards: Array, mean: Array, variance: Array) -> 
     # Under a very narrow belief that difference is rounding, and the likelihood is a parabola.
     narrow = variance * (1 + bend) < 1e-4
     precision = jnp.where(narrow, jnp.maximum(bend, WEAKEST), precision)
-    pull = jnp.where(narrow, slope(family, mode, rewards) + precision * (mode - mean), pull)
+    rise = raised * slope(family, mode, rewards)
+    pull = jnp.where(narrow, rise + precision * (mode - mean), pull)
 
-    weights = jnp.sqrt(precision)
-    return Sites(
-        jnp.where(known, 0.0, weights), jnp.where(known, 0.0, weights * mean + pull / weights)
-    )
+    weights, share = jnp.sqrt(precision), jnp.sqrt(power / raised)
+    parts = share * weights, share * (weights * mean + pull / weights), mean + shift
+    return Sites(*(jnp.where(known, 0.0, part) for part in parts))
 
 
-def find_mode(family: RewardFamily, rewards: Array, mean: Array, sd: Array) -> Array:
+def find_mode(
+    family: RewardFamily, rewards: Array, mean: Array, sd: Array, power: Any = 1.0
+) -> Array:
     """The tilted mode, by bisection. Only the slope's sign is used, so overflow does no harm."""
 
     def halve(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         at, step = carry
         distance = at * (1 + jnp.abs(at)) ** 3  # fine near the mean, yet reaching far
         score = mean + sd * distance
-        rise = sd * slope(family, score, rewards) - distance
+        rise = sd * power * slope(family, score, rewards) - distance
         uphill = jnp.where(jnp.isnan(rise), -score, rise)
         return at + jnp.where(uphill > 0, step, -step), step / 2
 
@@ -59,7 +74,13 @@ def find_mode(family: RewardFamily, rewards: Array, mean: Array, sd: Array) -> A
 
 
 def _moments(
-    family: RewardFamily, rewards: Array, mean: Array, variance: Array, mode: Array, bend: Array
+    family: RewardFamily,
+    rewards: Array,
+    power: Array,
+    mean: Array,
+    variance: Array,
+    mode: Array,
+    bend: Array,
 ) -> tuple[Array, Array]:
     """How far the tilted mean lies from the belief's, and the tilted variance."""
     local = jax.lax.rsqrt(1 / variance + bend)[:, None]
@@ -73,13 +94,13 @@ def _moments(
     widths = (half * WEIGHTS).reshape(offsets.shape)
 
     gap = (mode - mean)[:, None]
-    log_density = family.log_likelihood(mode[:, None] + offsets, rewards[:, None])
+    log_density = power[:, None] * family.log_likelihood(mode[:, None] + offsets, rewards[:, None])
     log_density -= offsets * (offsets + 2 * gap) / (2 * variance[:, None])
     # A family's own arithmetic overflows only where its likelihood has vanished.
     log_density = jnp.where(jnp.isnan(log_density), -jnp.inf, log_density)
     mass = widths * jnp.exp(log_density - log_density.max(axis=1, keepdims=True))
 
-    total, first, second = ((mass * offsets**power).sum(axis=1) for power in range(3))
+    total, first, second = ((mass * offsets**order).sum(axis=1) for order in range(3))
     return gap[:, 0] + first / total, second / total - (first / total) ** 2
 
 

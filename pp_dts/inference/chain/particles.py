@@ -14,7 +14,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from pp_dts.inference.chain import LinearChain, Normal, condition
+from pp_dts.inference.chain.linear import LinearChain, condition
+from pp_dts.inference.normal import Normal
 from pp_dts.inference.recursion import Conditional, Evidence, cross
 from pp_dts.model.prior import DiffusionPrior
 
@@ -53,11 +54,6 @@ class Swarm(NamedTuple):
     linked: Array  # f(ψ)
     gain: Array  # this level's log weight
     log_weights: Array
-
-
-def least_ess(count: int) -> float:
-    """The effective sample size below which a set of `count` particles is degenerate."""
-    return min(100.0, count / 8)
 
 
 def effective_size(log_weights: Array) -> Array:

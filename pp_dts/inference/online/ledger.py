@@ -1,4 +1,4 @@
-"""The agent's record of each action's evidence, at most d rows an action, in one shared pool.
+"""The fast form of each action's evidence, at most d rows an action, in one shared pool.
 
 Crossing Σ_1 turns an action's evidence into rows (w, e) about the centre c, and those rows are
 all that a choice needs. Given c, the score x·θ is normal with
@@ -20,8 +20,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from pp_dts.inference.evidence import Rows
 from pp_dts.inference.linalg import solve_transposed, triangle
-from pp_dts.inference.recursion import Evidence, combine
+from pp_dts.inference.recursion import combine
 from pp_dts.model.inputs import check_memory
 from pp_dts.model.tracing import padded
 
@@ -52,27 +53,38 @@ class Entry(NamedTuple):
     seen: Array  # observations
 
 
-def empty(actions: int, dim: int, rounds: int) -> Ledger:
-    """A ledger with room for `rounds` observations."""
+def empty(actions: int, dim: int, rounds: int, xp: Any = jnp) -> Ledger:
+    """A ledger with room for `rounds` observations, in the array library `xp`."""
 
     def room(size: int) -> int:
         return padded(size) if size < STRIDE else -(-size // STRIDE) * STRIDE
 
     width = padded(actions)
     slots, rows = room(min(width, rounds)), room(min(width * dim, rounds) + 1)
-    check_memory(max(width, rows * dim), "An agent's record", "Use fewer actions or features")
+    check_memory(max(width, rows * dim), "An agent's ledger", "Use fewer actions or features")
     return Ledger(
-        raw=jnp.zeros((rows, dim + 1)),
-        lifted=jnp.zeros((dim + 1, rows)),
-        owners=jnp.zeros(rows, jnp.int32),
-        places=jnp.zeros((slots, dim), jnp.int32),
-        counts=jnp.zeros(slots, jnp.int32),
-        order=jnp.arange(width, dtype=jnp.int32),
-        slots=jnp.arange(width, dtype=jnp.int32),
-        actions=jnp.int32(actions),
-        tried=jnp.int32(0),
-        used=jnp.int32(1),
+        raw=xp.zeros((rows, dim + 1)),
+        lifted=xp.zeros((dim + 1, rows)),
+        owners=xp.zeros(rows, xp.int32),
+        places=xp.zeros((slots, dim), xp.int32),
+        counts=xp.zeros(slots, xp.int32),
+        order=xp.arange(width, dtype=xp.int32),
+        slots=xp.arange(width, dtype=xp.int32),
+        actions=xp.int32(actions),
+        tried=xp.int32(0),
+        used=xp.int32(1),
     )
+
+
+def fill(blank: Any, tried: np.ndarray, counts: np.ndarray, raw: Any, lifted: Any) -> Ledger:
+    """Write into an empty NumPy ledger min(count, d) rows for each tried action, in order."""
+    used, count = len(raw) + 1, len(tried)
+    owners, places = np.nonzero(np.arange(blank.places.shape[1]) < counts[:, None])
+    blank.raw[1:used], blank.lifted[:, 1:used], blank.owners[1:used] = raw, lifted.T, owners
+    blank.places[owners, places], blank.counts[:count] = np.arange(1, used), counts
+    blank.order[:] = np.append(tried, np.delete(blank.order, tried))
+    blank.slots[blank.order] = np.arange(len(blank.order))
+    return blank._replace(tried=np.int32(count), used=np.int32(used))
 
 
 def enrol(ledger: Ledger, action: Array) -> tuple[Ledger, Array]:
@@ -183,16 +195,8 @@ def inner(first: Any, second: Any) -> Array:
     return functools.reduce(operator.add, (first[j] * second[j] for j in range(len(first))))
 
 
-def conditionals(ledger: Ledger, covariance: Any) -> tuple[np.ndarray, tuple[Any, Any, Any]]:
-    """The tried actions in order, with the gains, offsets and covariances of (5), in NumPy."""
-    tried = np.asarray(ledger.order)[: int(ledger.tried)]
-    order = np.argsort(tried)
-    rows, targets = as_evidence(np.asarray(ledger.lifted).T[np.asarray(ledger.places)[order]])
-    pull = covariance @ rows.mT
-    gain = np.eye(len(covariance)) - pull @ rows
-    return tried[order], (gain, (pull * targets[:, None]).sum(2), gain @ covariance)
-
-
-def as_evidence(rows: Any) -> Evidence:
-    """Split off the last column as the targets."""
-    return Evidence(rows[..., :-1], rows[..., -1])
+def held(ledger: Ledger) -> Rows:
+    """The evidence on θ, in NumPy."""
+    used = int(ledger.used)
+    raw, owners = np.array(ledger.raw)[1:used], np.array(ledger.owners)[1:used]
+    return Rows(np.array(ledger.order, int)[owners], np.pad(raw, [(0, 0), (0, 1)]))

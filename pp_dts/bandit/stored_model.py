@@ -1,0 +1,62 @@
+"""A model within an agent's file: its prior, its reward family and its labels.
+
+Code is never stored. Of a user's own family, its values at a few points are, so that a different
+one is noticed when it is passed again.
+"""
+
+import json
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from pp_dts.errors import InputError
+from pp_dts.model.inputs import instance
+from pp_dts.model.model import Model
+from pp_dts.model.prior import describe_prior, restore_prior
+from pp_dts.model.rewards import FAMILIES, RewardFamily, sample_reward
+from pp_dts.model.storage import PROBES, Arrays, Description, same_values
+from pp_dts.model.tracing import key_from
+
+
+def describe(model: Model) -> tuple[Description, Arrays]:
+    """The labels are an array of JSON text, since a header may not pass 100 MB."""
+    description, arrays = describe_prior(model.prior)
+    family = next((name for name, cls in FAMILIES.items() if type(model.reward) is cls), None)
+    if family is None:
+        scores = jnp.linspace(-3.0, 3.0, PROBES)
+        rewards = sample_reward(model.reward, key_from(0), scores)
+        table = scores, rewards, model.reward.log_likelihood(scores, rewards)
+        arrays["probe.rewards"] = np.array(table)
+    settings = {name: float(value) for name, value in vars(model.reward).items()} if family else {}
+    counted = model.actions.labels == range(len(model.actions))
+    labels = json.dumps(len(model.actions) if counted else list(model.actions.labels))
+    arrays["labels"] = np.frombuffer(labels.encode(), np.uint8)
+    return description | {"family": family, "settings": settings}, arrays
+
+
+def restore(
+    description: Description, arrays: Arrays, links: Any, reward: RewardFamily | None
+) -> Model:
+    """Rebuild a model. `reward` is needed only where the saved family was a user's own."""
+    if description["family"]:
+        built = FAMILIES[description["family"]](**description["settings"])
+        if reward is not None and (type(reward) is not type(built) or vars(reward) != vars(built)):
+            raise InputError(f"{reward!r} is a different reward family from the saved {built!r}.")
+        reward = built
+    elif reward is None:
+        raise InputError(
+            "The reward family is your own, and code is never saved. Pass reward=... again."
+        )
+    else:
+        instance(reward, "reward", RewardFamily)
+        scores, rewards, saved = map(jnp.asarray, arrays["probe.rewards"])
+        if not (
+            reward.allows(np.asarray(rewards)).all()
+            and same_values(reward.log_likelihood(scores, rewards), saved)
+        ):
+            raise InputError(
+                f"{reward!r} is a different reward family from the one that was saved."
+            )
+    labels = json.loads(arrays["labels"].tobytes())
+    return Model(restore_prior(description, arrays, links), reward, labels)

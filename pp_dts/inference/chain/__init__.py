@@ -1,0 +1,1 @@
+"""The chain seam: how evidence crosses a link."""

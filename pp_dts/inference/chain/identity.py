@@ -1,0 +1,36 @@
+"""`chain="identity"`: the paper's approximation, section 3.2.1."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from pp_dts.inference.normal import MOMENT_DRAWS, Normal
+from pp_dts.inference.recursion import Conditional, Evidence, ascend, descend
+from pp_dts.model.links import Links
+from pp_dts.model.prior import DiffusionPrior
+
+
+class IdentityLatents(NamedTuple):
+    """Evidence goes up as if each link were the identity; draws use the real one."""
+
+    links: Links
+    evidence: Evidence
+    conditionals: Conditional
+
+    def draw(self, key: Array, draws: int) -> tuple[Array, Array]:
+        """ψ (draws, L, d) and the centre (draws, d)."""
+        levels, dim = self.conditionals.offset.shape
+        return descend(self.conditionals, self.links, jax.random.normal(key, (levels, draws, dim)))
+
+    def centre(self, key: Array) -> Normal:
+        """A Monte Carlo estimate of the centre's moments."""
+        return Normal.of(self.draw(key, MOMENT_DRAWS)[1])
+
+
+def condition_as_identity(prior: DiffusionPrior, evidence: Evidence) -> IdentityLatents:
+    """Run the recursion with every W removed, those of linear links included, as the paper does."""
+    roots = prior.roots[1:]
+    identities = jnp.broadcast_to(jnp.eye(prior.dim), roots.shape)
+    return IdentityLatents(prior.links, *ascend(evidence, identities, 0 * roots[:, 0], roots))

@@ -1,0 +1,58 @@
+"""`chain="exact"`: the recursion on linear links. The other chains stand such links in."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from pp_dts.inference.normal import Normal, square
+from pp_dts.inference.recursion import Conditional, Evidence, ascend, cross, descend, marginalise
+
+
+class LinearChain(NamedTuple):
+    """Links W ψ + b, with the noise of ψ_1 .. ψ_L, and `residual` noise on the centre."""
+
+    matrices: Array  # (L, d, d)
+    offsets: Array  # (L, d)
+    roots: Array  # (L, d, d)
+    residual: Array  # (d, d)
+
+    def link(self, index: Array, psi: Array) -> Array:
+        """Apply one link to psi (n, d)."""
+        return psi @ self.matrices[index].T + self.offsets[index]
+
+    def centre(self) -> Normal:
+        """The prior of the centre."""
+        gains = jnp.broadcast_to(jnp.eye(len(self.residual)), self.roots.shape)
+        unseen = Conditional(gains, 0 * self.offsets, self.roots)
+        mean, shares = marginalise(unseen, self.matrices, self.offsets)
+        return Normal(mean, square(jnp.hstack([*shares, self.residual])))
+
+
+class GaussianLatents(NamedTuple):
+    """The exact posterior of a linear chain."""
+
+    chain: LinearChain
+    evidence: Evidence  # on each ψ_ℓ
+    conditionals: Conditional
+    last: Conditional  # of the centre, given W_1 ψ_1 + b_1
+
+    def draw(self, key: Array, draws: int) -> tuple[Array, Array]:
+        """ψ (draws, L, d) and the centre (draws, d)."""
+        levels, dim = self.chain.offsets.shape
+        noise = jax.random.normal(key, (levels + 1, draws, dim))
+        psi, centre = descend(self.conditionals, self.chain.link, noise[1:])
+        return psi, self.last.draw(centre, noise[0])
+
+    def centre(self, key: Array) -> Normal:
+        """The centre's posterior moments."""
+        mean, shares = marginalise(self.conditionals, self.chain.matrices, self.chain.offsets)
+        roots = jnp.hstack([*(self.last.gain @ shares), self.last.root])
+        return Normal(self.last.mean(mean), square(roots))
+
+
+def condition(chain: LinearChain, evidence: Evidence) -> GaussianLatents:
+    """Run the recursion up a linear chain, from evidence on the centre."""
+    evidence, last = cross(evidence, chain.residual)
+    return GaussianLatents(chain, *ascend(evidence, *chain[:3]), last)

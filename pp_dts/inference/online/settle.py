@@ -1,0 +1,71 @@
+"""Turn a record's recent rows into evidence, and refit the sites of those that it has kept."""
+
+from typing import Any
+
+import numpy as np
+
+from pp_dts.errors import InputError
+from pp_dts.inference import strain
+from pp_dts.inference.evidence import Rows, Sites, posterior_scores
+from pp_dts.inference.online.cache import single_pass
+from pp_dts.inference.online.record import Record, Settled
+from pp_dts.inference.posterior import OVERFLOW
+from pp_dts.inference.rewards import ep
+from pp_dts.inference.rewards.seam import gather
+from pp_dts.model.history import Observations, join, take
+
+
+WARM_SWEEPS = 12  # from the old sites, which may lead astray; then EP starts from nothing
+
+
+def settle(record: Record) -> Record:
+    """The same knowledge with no recent rows. Its evidence is what `fit` finds for those kept."""
+    method, (fixed, kept, sites, *_) = record.learner.method, record.settled
+    fixed, sites = take(fixed, fixed.values.any(axis=1)), take(sites, kept.weights > 0)
+    data = join(kept.weighty(), record.unsettled)
+    sites, diagnostics = _refit(record, data, fixed, sites)
+    if not np.isfinite(sites).all():
+        raise InputError(f"The evidence is not finite, so nothing was learned: {OVERFLOW}")
+    if method.rewards == "ep":
+        rows = join(fixed, Rows.of(data, sites))
+        diagnostics |= _strain(record, rows, data, rows.folded() if method.single_pass else fixed)
+
+    # Gaussian evidence is exact, so the observations behind it are of no further use.
+    keep = 0 if method.rewards == "exact" else record.keep
+    cut = 0 if keep is None else max(len(data.rewards) - keep, 0)
+    old, new = slice(cut), np.arange(cut, len(data.rewards))  # a copy, which frees the rest
+    fixed = join(fixed, Rows.of(take(data, old), take(sites, old))).folded()
+    settled = Settled(fixed, take(data, new), take(sites, new), record.rounds, diagnostics)
+    return record._replace(settled=settled, recent=None)
+
+
+def _refit(
+    record: Record, data: Observations, fixed: Rows, old: Sites
+) -> tuple[Sites, dict[str, Any]]:
+    """A site for each row of `data`, of which the first have `old` ones."""
+    model, learner, method = record.model, record.learner, record.learner.method
+    if method.rewards == "ep" and method.single_pass:
+        recent = take(data, slice(len(old.weights), None))
+        return join(old, single_pass(learner, len(model.actions), record.settled.rows, recent)), {}
+    if method.rewards == "ep" and len(old.weights):
+        start = join(old, Sites.none(len(data.weights) - len(old.weights)))
+        priors, sweeps = (model.prior.roots[0], learner.start), min(WARM_SWEEPS, method.sweeps)
+        sites, ended = ep.propagate(model.reward, data, fixed, *priors, sweeps, start)
+        if ended["ep_change"] <= ep.TOLERANCE:
+            return sites, ended
+    return gather(model, method, data, fixed, learner.start)
+
+
+def _strain(record: Record, rows: Rows, data: Observations, stale: Rows) -> dict[str, float]:
+    """EP's checks on itself, and on the `stale` evidence, which it did not refit."""
+    learner, total, data = record.learner, len(data.rewards), strain.examined(data)
+    count = len(data.rewards)
+    contexts = np.vstack([data.contexts, stale.values[:, :-2]])
+    actions = np.append(data.actions, stale.actions)
+    root = learner.prior.roots[0]
+    scores, centre = posterior_scores(rows, root, learner.start, contexts, actions)
+    own, others = take(scores, slice(count)), take(scores, slice(count, None))
+    return {
+        "ep_unevenness": strain.unevenness(learner.family, data, own, centre, total),
+        "drift": strain.drift(stale, others.moments(centre)[0]),
+    }

@@ -1,0 +1,1 @@
+"""The rewards seam: how an observation becomes Gaussian evidence about its action."""

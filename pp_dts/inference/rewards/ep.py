@@ -1,0 +1,93 @@
+"""`rewards="ep"`: expectation propagation, with one scalar Gaussian site for each observation.
+
+Each sweep runs the recursion on the current sites, takes every site out of its own score's
+marginal, and refits it against what is left. Sweeps are parallel, and damped if they oscillate.
+
+A site is good only where the belief that it was fitted against has its mass. Under a wide prior,
+many sites taken at once would leave a narrow belief far from the data, from which EP diverges as
+Newton's method does. So a sweep's step is cut until no marginal narrows too fast.
+
+A row of weight w > 1 is w copies that share one site, so it gives what those copies would.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from pp_dts.inference.evidence import Rows, Sites, posterior_scores
+from pp_dts.inference.normal import Normal
+from pp_dts.inference.rewards.tilted import site
+from pp_dts.model.history import Observations, join
+from pp_dts.model.rewards import RewardFamily
+from pp_dts.model.tracing import by_rows
+
+TOLERANCE = 2e-3  # on the change of any score's marginal in a sweep, in standard deviations
+NARROWING = 8.0  # the most that a sweep may divide a score's variance by
+CUT = 4.0  # divides a step that does more, and multiplies it again at each later sweep
+SHORTEST = 1e-12  # step, which is taken whatever it does
+
+
+class Sweep(NamedTuple):
+    """The sites, and the marginals of the scores under them."""
+
+    sites: Sites
+    mean: np.ndarray
+    variance: np.ndarray
+
+
+@np.errstate(all="ignore")  # the caller refuses what is not finite
+def propagate(
+    family: RewardFamily,
+    data: Observations,
+    fixed: Rows,
+    spread: Any,
+    centre: Normal,
+    sweeps: int,
+    start: Sites | None = None,
+) -> tuple[Sites, dict[str, Any]]:
+    """The sites of a fixed point, beside the evidence `fixed`, and how the search ended.
+
+    `spread` is the root of Σ_1 and `centre` the centre's prior. By default the sites `start` at
+    nothing.
+    """
+    copies = np.maximum(data.weights, 1.0)
+    tilt = functools.partial(_site, family)
+
+    def marginals(sites: Sites) -> Sweep:
+        rows = join(fixed, Rows.of(data, sites))
+        scores, posterior = posterior_scores(rows, spread, centre, data.contexts, data.actions)
+        return Sweep(sites, *scores.moments(posterior))
+
+    def refitted(last: Sweep) -> Sites:
+        weights, targets, _ = last.sites.raised(1 / copies)
+        variance = last.variance / np.maximum(1 - weights**2 * last.variance, 1e-14)
+        mean = last.mean + variance * weights * (weights * last.mean - targets)
+        return by_rows(tilt, data.rewards, mean, variance, data.weights / copies).raised(copies)
+
+    now = marginals(start or Sites.none(len(copies)))
+    change, damping, step, number = np.inf if len(copies) else 0.0, 1.0, 1.0, 0
+    while change > TOLERANCE and number < sweeps:
+        last, new, step = now, refitted(now), min(damping, CUT * step)
+        now = marginals(_blend(last.sites, new, step))
+        while not (NARROWING * now.variance >= last.variance).all() and step > SHORTEST:
+            step /= CUT
+            now = marginals(_blend(last.sites, new, step))
+
+        moved = np.abs(now.mean - last.mean) * np.sqrt(now.variance)
+        moved += np.abs(now.variance - last.variance) / 2
+        before, change = change, (moved / np.where(now.variance > 0, now.variance, 1)).max() / step
+        damping = np.clip(damping * (0.6 if change > before else 1.1), 0.1, 1.0)
+        number += 1
+    return now.sites._replace(scores=now.mean), {"ep_sweeps": number, "ep_change": float(change)}
+
+
+def _blend(old: Sites, new: Sites, step: float) -> Sites:
+    """Move part of the way, in natural parameters."""
+    weights = np.sqrt((1 - step) * old.weights**2 + step * new.weights**2)
+    information = (1 - step) * old.weights * old.targets + step * new.weights * new.targets
+    return Sites(weights, information / np.where(weights > 0, weights, 1.0), new.scores)
+
+
+_site = jax.jit(site)
