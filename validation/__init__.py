@@ -53,7 +53,7 @@ def spread(function: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]) -
     parser.add_argument("--workers", type=int, help="local ones; by default one a core")
     parser.add_argument("--scheduler", help="the address of a dask scheduler")
     options = parser.parse_args()
-    name = f"validation.{Path(inspect.getfile(function)).stem}:{function.__name__}"
+    name = f"validation.{Path(inspect.getfile(inspect.unwrap(function))).stem}:{function.__name__}"
     calls, kept = [Call(name, one) for one in arguments], HERE.parent / "pp-dts-studies"
     with progress_bar() as progress:
         done = sweep(calls, 1, 0, kept, options.scheduler, options.workers, progress)

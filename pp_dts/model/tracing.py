@@ -44,6 +44,12 @@ def padded(size: int, least: int = 1) -> int:
     return max(least, 1 << (size - 1).bit_length())
 
 
+def rounded_up(size: int, unit: int) -> int:
+    """Like `padded`, for arrays whose padding costs: a multiple of `unit`, or a quarter more."""
+    unit = max(unit, padded(size) // 8)
+    return max(1, -(-size // unit)) * unit
+
+
 def by_rows(function: Callable[..., T], *columns: np.ndarray) -> T:
     """A compiled function of rows, on any number of them, in calls of one of two shapes."""
     count = len(columns[0])

@@ -7,11 +7,11 @@ import numpy as np
 from jax import Array
 
 from pp_dts.errors import InputError
-from pp_dts.model.history import Observations
+from pp_dts.model.history import Observations, join, take
 from pp_dts.model.inputs import check_memory, whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.prior import draw_parameters
-from pp_dts.model.tracing import key_from
+from pp_dts.model.tracing import key_from, rounded_up
 from pp_dts.reference.chains import Target, run_chain
 from pp_dts.reference.collapse import Collapsed, Completion
 from pp_dts.reference.diagnostics import LEAST_ESS, Diagnostics, diagnose
@@ -83,8 +83,14 @@ def run_plain(model: Model, data: Observations, settings: Nuts, seed: int) -> Nu
 
     sampled = np.arange(count)
     if count * dim > SMALL:
-        sampled = np.unique(data.actions) if len(data.actions) else sampled[:1]
-    rows = data._replace(actions=np.searchsorted(sampled, data.actions))
+        tried = np.unique(data.actions)
+        spare = np.setdiff1d(sampled, tried)[: rounded_up(len(tried), 4) - len(tried)]
+        sampled = np.union1d(tried, spare)
+    # Each new shape is compiled and kept, so rows of no weight make similar histories share one.
+    rows, size = data._replace(actions=np.searchsorted(sampled, data.actions)), len(data.actions)
+    if size:
+        blank = take(rows, np.zeros(rounded_up(size, 64) - size, int))
+        rows = join(rows, blank._replace(contexts=0 * blank.contexts, weights=0 * blank.weights))
     target = Whitened.of(Model(prior, model.reward, len(sampled)), rows)
 
     values, found = _converge(target, model, settings, sampling)

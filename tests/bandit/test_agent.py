@@ -31,6 +31,13 @@ def choices(agent):
         (lambda a: a.select(X, eligible=[True] * 6), "not a mask"),
         (lambda a: a.top_k(X, 3, eligible=[0, 1]), "only 2 actions are eligible"),
         (lambda a: a.add_actions(["new", 3]), "label 3 2 times"),
+        (lambda a: a.update(X, 0, 1.0, weight=-1), "weight holds -1; a weight cannot"),
+        (lambda a: a.update([X, X], [0, 1], [1, 1], [1, 2, 3]), r"shape \(2,\), not \(3,\)"),
+        (lambda a: a.forget(1.5), "factor must be one number from 0 to 1"),
+        (lambda a: a.remove_actions([0, 9]), "labels at row 1 is 9"),
+        (lambda a: a.remove_actions(range(6)), "one action at least"),
+        (lambda a: a.remove_actions(3), "must be a sequence of labels"),
+        (lambda a: dts.Agent(problem("LN")[0], "paper", keep=9), "keep cannot bound"),
         (lambda a: dts.Agent(MODEL, "nuts"), "not 'nuts'"),
     ],
 )
@@ -89,7 +96,7 @@ def test_a_growing_history_does_not_recompile_or_grow_the_state():
         for n in rounds:
             agent.update(X, agent.select(X), 1.0)
             dts.fit(MODEL, dts.History(np.ones((n, 3)), np.arange(n) % 4, np.ones(n)))
-        return sum(array.nbytes for array in jax.tree.leaves(agent._belief))
+        return sum(array.nbytes for array in jax.tree.leaves(agent._cache.belief))
 
     size = play([33])
     jax.monitoring.register_event_duration_secs_listener(listen)
@@ -97,6 +104,7 @@ def test_a_growing_history_does_not_recompile_or_grow_the_state():
     compiled.clear()
     assert play(range(34, 65)) == size
     assert not any(compiled)
+    assert agent._record.settled.size <= 6 * 3
     jax.jit(lambda x: x + 1)(1)
     assert any(compiled)
     jax.monitoring.unregister_event_duration_listener(listen)
@@ -122,6 +130,35 @@ def test_a_frame_of_contexts_is_matched_to_the_actions_by_its_index():
     rows = [[0, 0], [0, 0], [9, 0]]
     assert agent.select(pd.DataFrame(rows)) == "blue"
     assert agent.select(pd.DataFrame(rows, ["green", "blue", "red"])) == "red"
+    assert agent.select(pd.DataFrame(rows, pd.RangeIndex(5, 8))) == "blue"
+    counted = dts.Agent(dts.Model(prior, dts.Gaussian(), 3))
+    assert counted.select(pd.DataFrame(rows).iloc[::-1]) == 2
     for index, message in ((["red"] * 3, "two actions alike"), ([5, 9, 2], "index at row 0 is 5")):
         with pytest.raises(dts.InputError, match=message):
             agent.select(pd.DataFrame(rows, index))
+
+
+@pytest.mark.parametrize("setting", ["LL", "LN", "NL"])
+def test_removed_actions_are_never_chosen_and_what_they_taught_stays(setting):
+    model, history = problem(setting)
+    agent = dts.Agent(model, history=history)
+    before, gone = agent.posterior.mean(), np.unique(history.actions)[:3].tolist()
+    left = [label for label in range(6) if label not in gone]
+    agent.remove_actions(gone)
+    assert list(agent.model.actions) == left
+    assert_allclose(agent.posterior.mean(), before[left], atol=1e-9)
+    assert set(choices(agent)) <= set(left)
+    with pytest.raises(dts.InputError, match="unknown action"):
+        agent.update(X, gone[0], 1)
+    agent.add_actions(gone[:1])
+    assert_allclose(agent.posterior.mean(gone[:1]), before[[5]], atol=1e-9)
+
+
+def test_a_change_to_the_reward_family_cannot_reach_an_agent():
+    family = dts.Gaussian(2.0)
+    model = dts.Model(MODEL.prior, family, 6)
+    family.sigma = 9.0
+    for held in (model, dts.Agent(model).model, copy.deepcopy(model)):
+        with pytest.raises(AttributeError, match="Make another Model"):
+            held.reward.sigma = 5.0
+        assert held.reward.sigma == 2

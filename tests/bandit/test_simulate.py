@@ -1,3 +1,4 @@
+import copy
 import itertools
 
 import jax.numpy as jnp
@@ -108,3 +109,23 @@ def test_linucb_takes_the_highest_bound():
 def test_a_bad_policy_is_named(policies, message):
     with pytest.raises(dts.InputError, match=message):
         dts.simulate(dts.Environment(MODEL), policies, 2, 1)
+
+
+def test_an_agent_plays_on_from_what_it_learned_and_is_left_unchanged():
+    prior = dts.DiffusionPrior([np.eye(3)] * 2, [1.0] * 3)
+    model = dts.Model(prior, dts.Gaussian(), list("abcdef"))
+    problem = dts.draw_problem(model, 600, seed=0)
+    agent = dts.Agent(model, history=problem.history)
+    agent.update(np.ones(3), "a", problem.theta[0].sum())
+    twin = copy.copy(agent)
+
+    # The world lists the same actions backwards.
+    backwards = dts.Model(prior, dts.Gaussian(), list("fedcba"))
+    world = dts.Environment(backwards, parameters=problem.theta[::-1])
+    result = dts.simulate(world, {"taught": agent, "new": dts.Agent(model), "auto": "auto"}, 50, 8)
+    assert (result.table.regret[0] < result.table.regret[1:] / 5).all()
+    np.testing.assert_allclose(result.regret["new"][:, 0], result.regret["auto"][:, 0])
+    assert agent.rounds == 601
+    assert [agent.select(x) for x in problem.theta] == [twin.select(x) for x in problem.theta]
+    with pytest.raises(dts.InputError, match="The agent has the actions"):
+        dts.simulate(dts.Environment(dts.Model(prior, dts.Gaussian(), list("uvwxyz"))), [agent])

@@ -59,7 +59,9 @@ def test_validate_on_the_unscaled_sleepstudy_log(run, tmp_path):
 
 
 def test_a_prior_from_train_is_used_by_validate(run):
-    assert run("train", "--log", "log.csv", *SLEEP, "--out", "prior")[0] == 0
+    code, out, _ = run("train", "--log", "log.csv", *SLEEP, "--out", "prior", "--seed", "3")
+    assert code == 0
+    assert "--seed changes nothing" in out
     assert dts.DiffusionPrior.load("prior").covariances[0, 1, 1] == pytest.approx(35.07, abs=0.01)
     assert (
         "the one in the file" in run("validate", "--log", "log.csv", *SLEEP, "--prior", "prior")[1]
@@ -134,6 +136,8 @@ def test_validate_on_an_example_gives_verdicts_and_regrets(run, tmp_path, monkey
         (["train", "--log", "log.csv", "--steps", "5"], "--steps go with --estimates"),
         (["train", "--log", "log.csv", *SLEEP, "--out", "log.csv"], "is a folder or the input"),
         (["reproduce", "--figures", "9"], "a figure must be one of"),
+        (["reproduce", "--figures", ""], "--figures is empty"),
+        (["reproduce", "--contexts", ""], "--contexts is empty"),
         (["reproduce", "--policy", "absent:policy"], "Cannot import the policy"),
     ],
 )

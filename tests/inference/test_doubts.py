@@ -53,26 +53,15 @@ def test_the_fallback_warns_until_the_data_pin_the_centre_down():
     dts.Agent(many.model, history=many.history).select(np.ones(20))
 
 
-def test_an_agent_warns_of_a_sorted_log_and_not_of_the_same_rows_shuffled():
+@pytest.mark.parametrize("settings", [{"keep": 50}, {"method": dts.Method(single_pass=True)}])
+def test_evidence_that_cannot_be_refitted_warns_of_a_sorted_log_and_not_of_a_shuffled(settings):
     model, rng = problem("LN")[0], np.random.default_rng(0)
     contexts = np.column_stack([np.ones(1000), rng.uniform(-1, 1, (1000, 2))])
     actions, clicks = rng.integers(4, size=1000), rng.random(1000) < 0.3
-    dts.Agent(model, history=dts.History(contexts, actions, clicks))
-    ordered = dts.History(*(x[np.argsort(clicks)] for x in (contexts, actions, clicks)))
-    with pytest.warns(dts.AccuracyWarning, match="single pass"):
-        dts.Agent(model, history=ordered)
-
-    agent = dts.Agent(model)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", dts.AccuracyWarning)
-        play(agent, ordered)
-    with pytest.warns(dts.AccuracyWarning, match="single pass"):
-        assert not agent.posterior.converged
-
-
-def test_an_agent_too_large_to_check_still_learns(monkeypatch):
-    model, history = problem("LN")
-    agent = dts.Agent(model)
-    monkeypatch.setenv("PP_DTS_MEMORY_GIB", "1e-9")
-    agent.update(history.contexts, history.actions, history.rewards)
-    assert agent.rounds == len(history)
+    for order, sound in ((np.arange(1000), True), (np.argsort(clicks), False)):
+        agent = dts.Agent(model, **settings)
+        with warnings.catch_warnings(record=True) as said:
+            warnings.simplefilter("always")
+            play(agent, dts.History(contexts[order], actions[order], clicks[order]))
+            assert agent.posterior.converged == sound
+        assert sum("cannot be refitted" in str(one.message) for one in said) == 2 * (not sound)

@@ -25,7 +25,7 @@ def test_sites_give_the_tilted_moments_at_scores_in_the_thousands(name):
     cases = np.array([(y, *belief) for y, belief in itertools.product(rewards, beliefs)], float)
     with jax.enable_x64(True):
         sites = jax.jit(site)(family, cases[:, 0], cases[:, 1], cases[:, 2] ** 2)
-        weights, targets = np.array(sites)
+        weights, targets, _ = np.array(sites)
 
     for (y, m, s), weight, target in zip(cases, weights, targets, strict=True):
         grid = np.unique([m + s * np.linspace(-50, 50, 200_001), np.linspace(-60, 60, 200_001)])

@@ -1,9 +1,14 @@
+import itertools
+
 import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import pp_dts as dts
+from pp_dts.inference.online.cache import replay, start
+from pp_dts.inference.online.record import as_table
+from pp_dts.model.model import observe
 from pp_dts.model.problems import paper_prior, uniform_history
 from pp_dts.model.tracing import key_from
 from tests.examples import problem, two_modes
@@ -13,7 +18,9 @@ from tests.oracles import sd
 def centres(agent, draws=4000):
     """What the agent's choices really start from."""
     with jax.enable_x64(True):
-        return np.asarray(agent._learner.draw_centres(agent._settle(), key_from(0), draws))
+        record = agent._record
+        belief = agent._cached(record).belief
+        return np.asarray(record.learner.draw_centres(belief, key_from(0), draws))
 
 
 @pytest.mark.parametrize(
@@ -41,7 +48,11 @@ def test_the_agent_holds_the_posterior_of_fit(setting, method):
 def test_rank_one_updates_keep_the_centre_of_the_recursion_over_a_long_run(variances):
     model = dts.Model(dts.DiffusionPrior([np.eye(3)] * 2, variances), dts.Gaussian(), 6)
     history = uniform_history(model, 20_000, 0, tried=4)
-    mean, root = map(np.asarray, dts.Agent(model, history=history)._belief.centre)
+    with jax.enable_x64(True):
+        record = dts.Agent(model)._record
+        cache = start(record, more=len(history))
+        cache = replay(cache, record.learner, as_table(observe(model, history)))[0]
+    mean, root = map(np.asarray, cache.belief.centre)
     exact = dts.fit(model, history)._centre
     scale = np.linalg.norm(exact.root, axis=1)
     assert np.abs((mean - exact.mean) / scale).max() < 1e-5
@@ -51,7 +62,7 @@ def test_rank_one_updates_keep_the_centre_of_the_recursion_over_a_long_run(varia
 @pytest.mark.parametrize("setting", ["LN", "LP"])
 def test_one_pass_of_ep_is_close_to_its_fixed_point(setting):
     model, history = problem(setting)
-    once, full = dts.Agent(model, history=history).posterior, dts.fit(model, history)
+    once, full = (dts.fit(model, history, dts.Method(single_pass=s)) for s in (True, False))
     assert once.method == dts.Method("ep", "exact", single_pass=True)
     assert 0 < np.abs((once.mean() - full.mean()) / sd(full)).mean() < 0.1
 
@@ -68,3 +79,19 @@ def test_an_agent_warns_of_degenerate_particles():
     method = dts.Method(chain="particles", particles=64)
     with pytest.warns(dts.AccuracyWarning, match="degenerate"):
         dts.Agent(model, method, history=uniform_history(model, 30, 0))
+
+
+@pytest.mark.filterwarnings("ignore::pp_dts.AccuracyWarning")
+def test_the_posterior_is_the_one_that_the_choices_come_from():
+    """Near the edge of degeneracy, a fresh set of particles often decides otherwise."""
+    method, met = dts.Method(particles=64), set()
+    for dim, seed in itertools.product((3, 5), range(12)):
+        model = dts.Model(paper_prior(seed, dim, [dim] * 2, linear=False), dts.Gaussian(), 6)
+        agent, history = dts.Agent(model, method, seed), uniform_history(model, 30, seed)
+        for row in zip(history.contexts, history.actions, history.rewards, strict=True):
+            agent.update(*row)
+        # 64 particles give 64 centres at most, and a Gaussian gives a new one every time.
+        chain = "particles" if len(np.unique(centres(agent, 200), axis=0)) <= 64 else "moments"
+        assert agent.posterior.method.chain == chain
+        met.add((chain, dts.fit(model, history, method, seed).method.chain))
+    assert {("moments", "particles"), ("particles", "moments")} <= met

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -97,3 +98,13 @@ def test_the_panels_have_the_papers_settings():
     )
     assert [panel.actions for _, panel in panels("3", "shared", False)][::4] == [10, 50_000]
     assert len(panels("5", "shared", False)) == 12
+
+
+def test_a_sweep_does_not_resume_from_what_other_code_made(tmp_path):
+    shutil.copytree(ROOT / "pp_dts", tmp_path / "pp_dts")
+    command = [sys.executable, "-c", "from pp_dts.jobs.sweep import _versions; print(_versions())"]
+    before = subprocess.check_output(command, cwd=tmp_path)
+    assert before == subprocess.check_output(command, cwd=ROOT)
+    with (tmp_path / "pp_dts" / "bandit" / "choice.py").open("a") as file:
+        file.write("STRIDE = 1\n")
+    assert before != subprocess.check_output(command, cwd=tmp_path)

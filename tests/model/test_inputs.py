@@ -1,3 +1,4 @@
+import copy
 import dataclasses
 
 import jax.numpy as jnp
@@ -171,3 +172,25 @@ def test_links_of_every_kind_mix():
     assert_allclose(
         draws.theta.values[:, :, 0], 2 * (np.sin(3 * top) + np.array([1, -1])), atol=1e-12
     )
+
+
+@pytest.mark.parametrize("options", [{"frozen": True}, {"frozen": True, "slots": True}, {}])
+def test_a_family_may_be_any_kind_of_dataclass(options):
+    @dataclasses.dataclass(**options)
+    class Counts(dts.RewardFamily):
+        trials: np.ndarray
+
+        def distribution(self, score):
+            return dist.Binomial(self.trials, logits=score)
+
+    model = dts.Model(dts.DiffusionPrior([np.eye(3)] * 2, [1, 1, 1]), Counts(np.array(10)), 6)
+    assert dts.fit(copy.deepcopy(model), dts.History([[1, 0, 0]], [0], [9])).mean()[0, 0] > 1
+    with pytest.raises(ValueError, match="read-only"):
+        model.reward.trials[()] = 3
+
+
+def test_an_action_asked_for_twice_is_one_action():
+    model = dts.Model(dts.DiffusionPrior([np.eye(3)] * 2, [1, 1, 1]), dts.Gaussian(), 6)
+    theta = dts.fit(model).sample(5, actions=[4, 1, 4]).theta.values
+    assert (theta[:, :, 0] == theta[:, :, 2]).all()
+    assert (theta[:, :, 0] != theta[:, :, 1]).all()

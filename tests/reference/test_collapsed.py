@@ -173,7 +173,7 @@ def test_each_action_is_judged_by_its_own_rows_when_most_have_nothing_to_move():
     with jax.enable_x64(True):
         whole = collapse(model, data, (np.zeros(101), np.zeros(101)))[0]
         part = dataclasses.replace(
-            whole, remainder=whole.remainder.only(whole.remainder.present > 0)[0]
+            whole, remainder=whole.remainder.only(whole.remainder.powers > 0)[0]
         )
         sign = np.sign(part.remainder.loads[0])
         state = evaluate(part, np.zeros((1, 200, 2)), np.full((part.own_size, 200), sign))

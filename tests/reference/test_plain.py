@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -79,3 +80,19 @@ def test_a_problem_too_large_is_refused_with_the_way_round():
         dts.compare(model, history, reference="nuts")
     with pytest.raises(dts.InputError, match="GiB"):
         dts.fit(dts.Model(model.prior, model.reward, 10**6), None, "nuts")
+
+
+def test_refits_of_a_growing_history_compile_nothing_and_so_take_no_more_memory():
+    compiled = []
+
+    def listen(event, *_, **__):
+        compiled.append("backend_compile" in event or "cache_retrieval" in event)
+
+    model, history = problem("LL")
+    columns = history.contexts, history.actions, history.rewards
+    dts.fit(model, history, "nuts")
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    for rounds in (41, 50, 59):
+        dts.fit(model, dts.History(*(column[:rounds] for column in columns)), "nuts")
+    jax.monitoring.unregister_event_duration_listener(listen)
+    assert not any(compiled)

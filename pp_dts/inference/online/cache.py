@@ -41,11 +41,11 @@ class Cache(NamedTuple):
     """A belief, and the part of a record that it stands for."""
 
     belief: Belief
-    anchors: Anchors | None  # where sites are refitted
+    anchors: Anchors | None  # under EP
     feed: Callable[..., Any]
     particles: Particles | None = None  # the cloud's whole paths, as they were drawn
     diagnostics: dict[str, Any] = {}  # noqa: RUF012
-    stale: bool = False  # whether the sites are due to be refitted
+    stale: bool = False  # whether the sites are due to be refitted, or at least checked
     settled: Settled | None = None
     seen: Recent | None = None
     actions: int = 0
@@ -75,7 +75,7 @@ def start(record: Record, more: int = 0) -> Cache:
     learner, settled, actions = record.learner, record.settled, len(record.model.actions)
     belief, pooled = rebuild(learner, actions, settled.rows, settled.kept, settled.room + more)
     belief, anchors = belief._replace(rounds=np.int64(settled.rounds)), None
-    if learner.method.rewards == "ep" and not learner.method.single_pass:
+    if learner.method.rewards == "ep":
         anchors = Anchors.of(belief, pooled, learner.prior.covariances[0])
     cache = Cache(*_placed((belief, anchors)), _feeder(learner), settled=settled, actions=actions)
     if learner.method.chain != "particles":

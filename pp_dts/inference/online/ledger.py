@@ -61,7 +61,7 @@ def empty(actions: int, dim: int, rounds: int, xp: Any = jnp) -> Ledger:
 
     width = padded(actions)
     slots, rows = room(min(width, rounds)), room(min(width * dim, rounds) + 1)
-    check_memory(max(width, rows * dim), "An agent's ledger", "Use fewer actions or features")
+    check_memory(max(width, rows * dim), "An agent's record", "Use fewer actions or features")
     return Ledger(
         raw=xp.zeros((rows, dim + 1)),
         lifted=xp.zeros((dim + 1, rows)),

@@ -14,7 +14,6 @@ from pp_dts.inference.rewards import ep
 from pp_dts.inference.rewards.seam import gather
 from pp_dts.model.history import Observations, join, take
 
-
 WARM_SWEEPS = 12  # from the old sites, which may lead astray; then EP starts from nothing
 
 

@@ -17,8 +17,8 @@ from pp_dts.inference.online.learner import Belief
 from pp_dts.inference.recursion import Evidence
 
 MOST = 0.1  # of that estimate
-SHARE = 0.03  # of all rows; an action with fewer is allowed more
-LEAST_WEIGHT = 0.2  # but at most five times as much
+SHARE = 0.25  # of all rows; an action with fewer is allowed more
+LEAST_WEIGHT = 0.25  # but at most four times as much
 
 
 class Anchors(NamedTuple):

@@ -1,0 +1,55 @@
+"""Files that earlier releases wrote, against what those releases said of them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import pp_dts as dts
+from pp_dts.files import checkpoints
+from tests.formats.make import AGENTS, LABELS, rows
+
+KEPT = Path(__file__).parents[1] / "formats"
+
+
+def gap(posterior, expected):
+    """The worst difference in a mean or a covariance, in standard deviations."""
+    sd = np.sqrt(np.diagonal(expected["covariance"], 0, 1, 2))
+    covariances = (posterior.covariance() - expected["covariance"]) / sd[:, None] / sd[..., None]
+    return max(np.abs((posterior.mean() - expected["mean"]) / sd).max(), np.abs(covariances).max())
+
+
+@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("version", range(1, checkpoints.VERSION + 1))
+def test_an_agent_of_each_method_opens_whole_and_learns_on(version, name, tmp_path):
+    folder = KEPT / f"agents-{version}"
+    expected = json.loads((folder / "expected.json").read_text())[name]
+    dts.Agent.load(folder / f"{name}.safetensors").save(tmp_path / "again")
+    agent = dts.Agent.load(tmp_path / "again")
+    assert (agent.rounds, list(agent.model.actions)) == (60, LABELS)
+    assert expected["method"].startswith(str(agent.posterior.method))
+    assert gap(agent.posterior, expected["saved"]) < 1e-7
+
+    for row in rows()[60:]:
+        assert agent.select(row[0]) in LABELS
+        agent.update(*row)
+    # Format 1 never refitted a site, and now the later rows' are.
+    refitted = version == 1 and name in ("ep", "ep-particles")
+    assert gap(agent.posterior, expected["later"]) < (0.2 if refitted else 1e-7)
+    assert gap(agent.posterior, expected["saved"]) > 0.4  # so those rows mattered
+
+
+def test_a_full_ledger_of_format_1_under_the_mle_and_particles():
+    agent = dts.Agent.load(KEPT / "agent-1.safetensors")
+    expected = json.loads((KEPT / "agent-1.json").read_text())  # from `fit` on its history
+    assert agent.rounds == 60
+    assert_allclose(agent.posterior.evidence(0).information, expected["information"])
+
+
+def test_a_prior_of_format_1():
+    prior = dts.DiffusionPrior.load(KEPT / "prior-1.safetensors")
+    values = json.loads((KEPT / "prior-1.json").read_text())
+    assert_allclose([link(np.ones(2)) for link in prior.links], values["links_at_one"], rtol=1e-5)
+    assert_allclose(prior.covariances, values["covariances"])

@@ -1,0 +1,55 @@
+"""An agent with binary rewards, in orders that one pass of EP gets wrong."""
+
+import jax
+import numpy as np
+import pytest
+
+import pp_dts as dts
+from tests.oracles import sd
+from validation.order import LOGS, ORDERS, error, log_of
+
+pytestmark = pytest.mark.filterwarnings("ignore:EP is outside")
+
+
+@pytest.mark.parametrize("name", ["30% clicks", "0.1% clicks", "separable"])
+def test_a_log_gives_the_posterior_of_fit_in_any_order(name):
+    model, history = log_of(name, "shuffled")
+    fit = dts.fit(model, history)
+    for order in ORDERS:
+        log = log_of(name, order)[1]
+        agent = dts.Agent(model)
+        for part in np.split(np.arange(len(log)), [2000, 2900]):
+            agent.update(log.contexts[part], log.actions[part], log.rewards[part])
+        assert error(agent.posterior, fit) < 0.05
+    assert error(dts.Agent(model, history=log).posterior, fit) < 1e-6
+
+
+@pytest.mark.parametrize("name", ["30% clicks", "0.1% clicks", "separable"])
+def test_single_rows_in_the_worst_order_stay_close_where_one_pass_does_not(name):
+    model, history = log_of(name, "clicks last")
+    agent, fit = dts.Agent(model), dts.fit(model, history)
+    for row in zip(history.contexts, history.actions, history.rewards, strict=True):
+        agent.update(*row)
+    assert error(agent.posterior, fit) < 0.2
+    assert np.abs(sd(agent.posterior) / sd(fit) - 1).max() < 0.2
+    assert error(dts.fit(model, history, dts.Method(single_pass=True)), fit) > 0.4
+
+
+def test_keep_bounds_the_memory_and_refits_compile_nothing():
+    model, history = log_of("30% clicks", "shuffled")
+    agent, held, compiled = dts.Agent(model, keep=200), [], []
+
+    def listen(event, *_, **__):
+        compiled.append("backend_compile" in event)
+
+    for number, row in enumerate(
+        zip(history.contexts, history.actions, history.rewards, strict=True)
+    ):
+        agent.update(*row)
+        held.append(agent._record.settled.size + len(agent._record.unsettled.rewards))
+        if number == 20:
+            jax.monitoring.register_event_duration_secs_listener(listen)
+    jax.monitoring.unregister_event_duration_listener(listen)
+    assert not any(compiled)
+    assert 200 < max(held) <= 2 * (200 + LOGS["30% clicks"].actions * 3)
+    assert error(agent.posterior, dts.fit(model, history)) < 0.2
