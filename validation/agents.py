@@ -10,7 +10,7 @@ from pp_dts.model.problems import SETTINGS
 from validation import record, spread
 from validation.truth import rows_of
 
-PROBLEMS = {"small": 2, "large": 1}
+PROBLEMS = {"small": 3, "large": 1}
 ROUNDS, POOL = 1000, 100
 
 
@@ -40,11 +40,15 @@ def judge(size: str, setting: str, seed: int) -> list[dict[str, Any]]:
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always", dts.AccuracyWarning)
         agent, history = own_history(problem, ROUNDS, seed)
-    cloud = agent.__getstate__().belief.cloud
-    chain = "moments" if cloud is not None and cloud.retry else "auto"
-    methods = {"agent": dts.Method(chain=chain, single_pass=True), "fit": "auto"}
+        posterior = agent.posterior
+    methods: dict[str, Any] = {
+        "agent": lambda model, history, draws, seed: posterior.sample(draws, seed),
+        "single pass": dts.Method(single_pass=True),
+        "fit": "auto",
+    }
     rows = rows_of(dts.compare(problem.model, history, methods, seed))
-    rows[0]["warned"] = any(one.category is dts.AccuracyWarning for one in said)
+    warned = any(one.category is dts.AccuracyWarning for one in said)
+    rows[0] |= {"ran": str(posterior.method), "warned": warned}
     return [{"size": size, "setting": setting, "seed": seed} | row for row in rows]
 
 

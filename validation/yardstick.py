@@ -11,11 +11,11 @@ import xarray as xr
 import pp_dts as dts
 from validation import record, spread
 
-ROUNDS, RUNS = 1000, 6
+ROUNDS, RUNS = 1000, 8
 REFITS = [4, 8, 16, 32, 64, 128, 256, 512]
-# The cheapest settings that mostly converge. In LL both fast posteriors are the truth.
-TRUTH = {
-    "LN": dts.Nuts(collapsed=True, draws=400, warmup=150, attempts=1),
+# In LL both fast posteriors are the truth.
+TRUTH: dict[str, Any] = {
+    "LN": "reference",
     "NL": dts.Smc(particles=512),
     "NN": dts.Smc(particles=512, attempts=1),
 }

@@ -11,11 +11,12 @@ import jax
 import numpy as np
 import pandas as pd
 
-from pp_dts.bandit import arguments, checkpoint, policies
+from pp_dts.bandit import checkpoint, policies
+from pp_dts.bandit.arguments import Arguments
 from pp_dts.bandit.calls import Calls, rides_along
 from pp_dts.bandit.checkpoint import Snapshot
 from pp_dts.errors import AccuracyWarning, InputError
-from pp_dts.inference.doubts import doubts
+from pp_dts.inference.doubts import SHARPEST, doubts
 from pp_dts.inference.method import Method
 from pp_dts.inference.online.cache import Cache, advance
 from pp_dts.inference.online.reading import posterior_of
@@ -26,7 +27,7 @@ from pp_dts.model.actions import Label, label_array
 from pp_dts.model.history import History, check_history
 from pp_dts.model.inputs import real_array, whole_number
 from pp_dts.model.model import Model
-from pp_dts.model.rewards import RewardFamily, noise_sd
+from pp_dts.model.rewards import RewardFamily
 from pp_dts.model.tracing import float64
 
 P = ParamSpec("P")
@@ -109,21 +110,21 @@ class Agent:
     @_call
     def select(self, context: Any, eligible: Any = None) -> Label:
         """Draw from the posterior, and return the label of the best action under that draw."""
-        record = self._record
-        context, mask = arguments.situation(record.model, context, eligible)
+        arguments = self._arguments()
+        context, mask = arguments.situation(context, eligible)
         self._turns += 1
         cache, self._cache = self._cache, None
-        cache, last = advance(cache, record, leave=self._lazy)
+        cache, last = advance(cache, self._record, leave=self._lazy)
         belief, position = self._calls.select(cache.belief, self._turns, last, context, mask)
-        self._cache = cache._replace(belief=belief)
-        return record.model.actions[position]
+        self._cache = Cache(belief, *cache[1:])
+        return arguments.actions[position]
 
     @_call
     def top_k(self, context: Any, k: int, eligible: Any = None) -> list[Label]:
         """The k best actions under one draw, best first."""
         actions = self.model.actions
         eligible = actions.array() if eligible is None else eligible
-        context, mask = arguments.situation(self.model, context, eligible)
+        context, mask = self._arguments().situation(context, eligible)
         assert mask is not None
         if whole_number(k, "k") > mask.sum():
             raise InputError(f"k is {k}, but only {mask.sum()} actions are eligible.")
@@ -141,7 +142,7 @@ class Agent:
         `standard_error`. An estimate of 0 means below about 3 / draws. Later choices are as
         they would have been without this call.
         """
-        context, mask = arguments.situation(self.model, context, eligible)
+        context, mask = self._arguments().situation(context, eligible)
         belief = self._cached(self._record).belief
         share, error = self._calls.shares(belief, whole_number(draws, "draws"), context, mask)
         index = pd.Index(self.model.actions.array(), name="action")
@@ -156,19 +157,17 @@ class Agent:
         A `weight`, by default 1, is the power of the likelihood: 3 counts as three copies. Updates
         may come late and in any order.
         """
-        given = arguments.outcomes(self.model, context, action, reward, weight)
-        rows, batch = np.atleast_2d(given), given.ndim > 1
-        record = self._record.plus(rows)
+        arguments = self._arguments()
+        rows = arguments.outcomes(context, action, reward, weight)
+        record, batch = self._record.plus(rows), len(rows) if rows.ndim > 1 else 0
 
         # A lazy agent's rows wait for its next choice, so that a round is one compiled call.
-        if record.is_due(len(rows) * batch) or (not self._lazy and self._cached(record).stale):
+        if record.is_due(batch) or (not self._lazy and self._cached(record).stale):
             record = settle(record)
         if batch or record.recent is None:
             self._cached(record)
         self._record = record
-
-        reach = (np.abs(rows[:, 3:]) @ self._reach) ** 2 * rows[:, 2]
-        self._sharpness = max(self._sharpness, record.rounds * reach.max(initial=0.0))
+        self._blurred |= bool(record.rounds * arguments.sharpness(rows) > SHARPEST)
 
     @_call
     def forget(self, factor: float) -> None:
@@ -246,9 +245,14 @@ class Agent:
         self._record, self._seed, self._turns = state
         self._cache, self._lock, self._saving = None, threading.RLock(), threading.RLock()
         self._calls, self._lazy = Calls(state.record.learner, state.seed), rides_along(self.method)
-        spreads = np.sqrt(np.diag(self.model.prior.covariances[0]))
-        self._reach, self._sharpness = spreads / noise_sd(self.model.reward), 0.0
+        self._checks, self._blurred = Arguments(self.model), False
         self._warned: set[str] = set()
+        self._looked_at: Any = None
+
+    def _arguments(self) -> Arguments:
+        if self._checks.model is not self._record.model:
+            self._checks = Arguments(self._record.model)
+        return self._checks
 
     def _cached(self, record: Record) -> Cache:
         """The cache of `record`. If that is then not kept, the next call rebuilds the right one."""
@@ -262,8 +266,12 @@ class Agent:
 
     def _new_doubts(self) -> list[str]:
         """Those whose cause has not been warned of."""
-        diagnostics = self._record.settled.diagnostics | {"sharpness": self._sharpness}
-        found = doubts(self.method, diagnostics | (self._cache.diagnostics if self._cache else {}))
+        online = self._cache.diagnostics if self._cache else {}
+        signs = self._record.settled.diagnostics, online, self._blurred
+        if signs == self._looked_at:
+            return []
+        self._looked_at = signs
+        found = doubts(self.method, signs[0] | online | {"blurred": self._blurred})
         new = [doubt for cause, doubt in found.items() if cause not in self._warned]
         self._warned.update(found)
         return new

@@ -51,8 +51,8 @@ def doubts(method: Method, diagnostics: dict[str, Any]) -> dict[str, str]:
             "cannot be refitted: it comes from single_pass, keep or a file of format 1. Start "
             "another agent from the whole log, or call forget."
         )
-    if diagnostics.get("sharpness", 0.0) > SHARPEST:
-        found["sharpness"] = (
+    if diagnostics.get("blurred"):
+        found["blurred"] = (
             "These contexts make Σ_1 so much wider than the reward noise that the agent's "
             "choices lose their precision. Rescale the contexts, or narrow Σ_1."
         )

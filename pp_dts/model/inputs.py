@@ -15,6 +15,8 @@ FLOATS_PER_GIB = 2**27
 
 def real_array(value: Any, name: str) -> np.ndarray:
     """Return a finite float64 copy of `value`, or say which entry is at fault."""
+    if isinstance(value, float) and abs(value) <= LARGEST:
+        return np.array(value)
     try:
         given = np.asarray(value)
         if given.dtype.kind in "cmMSU":

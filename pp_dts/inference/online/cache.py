@@ -32,6 +32,7 @@ from pp_dts.inference.online.record import (
 from pp_dts.inference.online.staleness import Anchors
 from pp_dts.inference.solve import draw_particles
 from pp_dts.model.history import Observations
+from pp_dts.model.model import Model
 from pp_dts.model.tracing import key_from, padded, to_numpy
 
 BATCH = 32  # rows taken in by one compiled call
@@ -46,9 +47,9 @@ class Cache(NamedTuple):
     particles: Particles | None = None  # the cloud's whole paths, as they were drawn
     diagnostics: dict[str, Any] = {}  # noqa: RUF012
     stale: bool = False  # whether the sites are due to be refitted, or at least checked
+    model: Model | None = None
     settled: Settled | None = None
     seen: Recent | None = None
-    actions: int = 0
 
 
 def advance(cache: Cache | None, record: Record, leave: int = 0) -> tuple[Cache, np.ndarray]:
@@ -56,18 +57,24 @@ def advance(cache: Cache | None, record: Record, leave: int = 0) -> tuple[Cache,
 
     Those are left for the caller to take in.
     """
-    actions, rows = len(record.model.actions), None
-    if cache and cache.settled is record.settled and padded(cache.actions) == padded(actions):
-        rows = record.since(cache.seen)
+    if cache and cache.model is not record.model:
+        cache = _widened(cache, record.model)
+    rows = record.since(cache.seen) if cache and cache.settled is record.settled else None
     if cache is None or rows is None:
         cache, rows = start(record), record.since(None)
     assert rows is not None
-    if cache.actions != actions:
-        book = cache.belief.ledger._replace(actions=jax.device_put(np.int32(actions)))
-        cache = cache._replace(belief=cache.belief._replace(ledger=book))
     if len(rows) > leave:
         cache, rows = replay(cache, record.learner, rows)[0], rows[:0]
-    return cache._replace(seen=record.recent, actions=actions), rows
+    return Cache(*cache[:-1], record.recent), rows
+
+
+def _widened(cache: Cache, model: Model) -> Cache | None:
+    """With added actions, if they fit: what `start` would give, but sooner."""
+    book, count = cache.belief.ledger, len(model.actions)
+    if padded(count) != len(book.order):
+        return None
+    belief = cache.belief._replace(ledger=book._replace(actions=_placed(np.int32(count))))
+    return cache._replace(belief=belief, model=model)
 
 
 def start(record: Record, more: int = 0) -> Cache:
@@ -77,7 +84,9 @@ def start(record: Record, more: int = 0) -> Cache:
     belief, anchors = belief._replace(rounds=np.int64(settled.rounds)), None
     if learner.method.rewards == "ep":
         anchors = Anchors.of(belief, pooled, learner.prior.covariances[0])
-    cache = Cache(*_placed((belief, anchors)), _feeder(learner), settled=settled, actions=actions)
+    cache = Cache(
+        *_placed((belief, anchors)), _feeder(learner), model=record.model, settled=settled
+    )
     if learner.method.chain != "particles":
         return cache
     key = key_from(record.seed)  # that of `fit`, so that both draw the same particles from a log

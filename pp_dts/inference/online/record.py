@@ -19,6 +19,7 @@ from pp_dts.model.model import Model
 from pp_dts.model.tracing import padded
 
 FIRST_ROOM = 8192  # rows; the ledger doubles from here, and only then is anything recompiled
+LEAST_WAIT = 16  # rows, before a refit that nothing else calls for
 LOG = 64  # a batch gets full EP if it adds one part in this many
 
 
@@ -80,12 +81,15 @@ class Record(NamedTuple):
             )
         return self if keep is None else self._replace(keep=whole_number(keep, "keep", least=0))
 
-    def plus(self, table: np.ndarray) -> "Record":
-        """With more recent rows. Those of weight zero are only counted."""
-        rounds, table = self.rounds + len(table), table[table[:, 2] > 0]
+    def plus(self, rows: np.ndarray) -> "Record":
+        """With one more row, or a table of them. Those of weight zero are only counted."""
+        if rows.ndim == 1:
+            count, table = 1, rows[None] if rows[2] else rows[:0]
+        else:
+            count, table = len(rows), rows[rows[:, 2] > 0]
         total = len(table) + (self.recent.total if self.recent else 0)
         recent = Recent(self.recent, table, total) if len(table) else self.recent
-        return self._replace(recent=recent, rounds=rounds)
+        return Record(*self[:5], recent, self.rounds + count)
 
     def since(self, seen: Recent | None) -> np.ndarray | None:
         """The recent rows after `seen`, or None if that is not one of this record's updates."""
@@ -114,7 +118,7 @@ class Record(NamedTuple):
         if batch * (LOG if rewards == "ep" else 1) > size:
             longest = 1
         elif rewards == "ep":
-            longest = min(longest, max(16, size))
+            longest = min(longest, max(LEAST_WAIT, size))
         elif rewards == "mle":  # loading replays the recent rows, which is slow here
             longest = min(longest, max(2048, size // 8))
         return self.recent is not None and self.recent.total >= longest
@@ -156,4 +160,6 @@ def as_table(data: Observations) -> np.ndarray:
 
 def from_table(table: Any) -> Observations:
     """The inverse, also of one row and in compiled code."""
-    return Observations(table[..., 3:], table[..., 0].astype(int), table[..., 1], table[..., 2])
+    return Observations(
+        table[..., 3:], table[..., 0].astype(np.int32), table[..., 1], table[..., 2]
+    )
