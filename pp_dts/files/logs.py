@@ -14,6 +14,7 @@ import pandas as pd
 from pp_dts.errors import InputError
 from pp_dts.files.cells import Column, read_labels, read_numbers
 from pp_dts.files.tables import Places, Table, check_size, open_table, plain
+from pp_dts.files.totals import refuse_totals
 
 
 @dataclass(frozen=True)
@@ -78,12 +79,7 @@ def read_log(
     with _opened(source, wanted, sep, decimal, skip_rows, encoding) as (table, (first, *numeric)):
         actions = read_labels(Column.of(table, first))
         rewards, *columns = read_numbers(table, numeric, decimal)
-    totals = plain(str(actions[-1])) in ("total", "totals", "grandtotal", "sum")
-    if totals and table.rows > 1 and actions[-1] not in actions[:-1]:
-        raise InputError(
-            f"{table.where(table.rows - 1)}: {actions[-1]!r} looks like a row of totals. "
-            "Remove the row, or rename the action if it is one."
-        )
+    refuse_totals(table, actions, [rewards, *columns])
     ones = [np.ones(table.rows)] if intercept else []
     return Log(np.column_stack(ones + columns), actions, rewards, features, table.where)
 

@@ -53,10 +53,10 @@ def solve(
 
     latents: Latents
     if method.chain == "particles":
-        latents = fresh = to_numpy(draw_particles(key, prior, matched, pooled, method.particles))
-        if standing and (degenerate(method, standing.ess) or degenerate(method, fresh.ess)):
-            latents = standing._replace(evidence=fresh.evidence, conditionals=fresh.conditionals)
-        ess = float(latents.ess)
+        drawn = to_numpy(draw_particles(key, prior, matched, pooled, method.particles))
+        if standing and (degenerate(method, standing.ess) or degenerate(method, drawn.ess)):
+            drawn = standing._replace(evidence=drawn.evidence, conditionals=drawn.conditionals)
+        latents, ess = drawn, float(drawn.ess)
     method = in_use(method, ess)
     if method.chain == "identity":
         latents = _as_identity(prior, pooled)

@@ -125,17 +125,18 @@ class Record(NamedTuple):
 
     def scaled(self, factor: float) -> "Record":
         """With every weight multiplied."""
-        fixed, kept, sites, *rest = self.settled
-        fixed = fixed._replace(values=fixed.values * factor**0.5)
-        kept = kept._replace(weights=kept.weights * factor)
-        recent = self.unsettled
-        recent = recent._replace(weights=recent.weights * factor)
-        return self.holding(Settled(fixed, kept, sites.raised(factor), *rest), recent)
+        old, recent = self.settled, self.unsettled
+        settled = old._replace(
+            fixed=old.fixed._replace(values=old.fixed.values * factor**0.5),
+            kept=old.kept._replace(weights=old.kept.weights * factor),
+            sites=old.sites.raised(factor),
+        )
+        return self.holding(settled, recent._replace(weights=recent.weights * factor))
 
     def renumbered(self, model: Model) -> "Record":
         """Over the actions of `model`, by label. One that it lacks may have no recent rows."""
         places = dict(zip(model.actions, range(len(model.actions)), strict=True))
-        fixed, kept, *rest = self.settled
+        fixed, kept = self.settled.fixed, self.settled.kept
         gone = min(fixed.actions.min(initial=0), kept.actions.min(initial=0)) - 1
         moves = np.array([places.get(label, -1) for label in self.model.actions])
         moves[moves < 0] = gone - np.arange((moves < 0).sum())
@@ -144,7 +145,7 @@ class Record(NamedTuple):
             old = table.actions
             return table._replace(actions=np.where(old < 0, old, moves[old.clip(0)]))
 
-        settled = Settled(move(fixed), move(kept), *rest)
+        settled = self.settled._replace(fixed=move(fixed), kept=move(kept))
         return self._replace(model=model).holding(settled, move(self.unsettled))
 
     def holding(self, settled: Settled, recent: Observations) -> "Record":

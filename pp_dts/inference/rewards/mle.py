@@ -58,7 +58,7 @@ def maximise(family: RewardFamily, rows: Span, ridge: float, start: Array) -> tu
     """θ̂ of (10) for one action, by damped Newton steps, and whether they converged."""
 
     def evaluate(theta: Array) -> Point:
-        def add(sums: tuple[Array, ...], x: Array, y: Array, weights: Array) -> tuple[Array, ...]:
+        def add(sums: tuple[Array, ...], x: Array, y: Array, weights: Array) -> Any:
             scores = x @ theta
             return (
                 sums[0] + (weights * family.log_likelihood(scores, y)).sum(),
@@ -102,8 +102,8 @@ def at_maxima(
     _, slots, counts = np.unique(data.actions[order], return_inverse=True, return_counts=True)
     counts = np.pad(counts, (0, padded(len(counts)) - len(counts)))
     rows = data.contexts[order], slots, data.rewards[order], data.weights[order]
-    rows = (np.resize(c, (padded(len(order), least=CHUNK), *c.shape[1:])) for c in rows)
-    sites, failures = to_numpy(_at_maxima(family, Observations(*rows), counts, ridge))
+    filled = (np.resize(c, (padded(len(order), least=CHUNK), *c.shape[1:])) for c in rows)
+    sites, failures = to_numpy(_at_maxima(family, Observations(*filled), counts, ridge))
     return Sites(*np.array(sites)[:, np.argsort(order)]), {"mle_failures": int(failures)}
 
 
