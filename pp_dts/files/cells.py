@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from pp_dts.errors import InputError
 from pp_dts.files.tables import Table
@@ -42,27 +43,34 @@ class Column:
             raise self.error(int(np.argmax(bad)), fault)
 
 
+def read_codes(column: Column) -> tuple[np.ndarray, list[str | int]]:
+    """Each row's position among the distinct labels, and those in order of first appearance."""
+    values, empty = column.values, "is an empty label. Fill it in or remove the row."
+    mixed = "cannot be a label: labels are all text or all integers. Convert the column."
+    try:
+        codes, found = pd.factorize(values)
+    except TypeError:  # lists and the like have no hash
+        raise column.error(int(np.argmin(values.map(pd.api.types.is_scalar))), mixed) from None
+    column.refuse(codes < 0, empty)
+    distinct = found.tolist()
+    if infer_dtype(distinct) == "string":
+        column.refuse(np.isin(codes, [i for i, s in enumerate(distinct) if not s.strip()]), empty)
+        # Two stray quotes would otherwise swallow the rows between them.
+        broken = np.isin(codes, [i for i, s in enumerate(distinct) if "\n" in s])
+        column.refuse(broken, "is a label with a line break. Remove the break or the stray quote.")
+        return codes, list(map(str, distinct))
+    # Among objects, True and 1.0 hide behind an earlier 1.
+    if infer_dtype(values if values.dtype == object else distinct) != "integer":
+        kind = str if isinstance(distinct[0], str) else int | np.integer
+        odd = [isinstance(label, bool) or not isinstance(label, kind) for label in values]
+        raise column.error(int(np.argmax(odd)), mixed)
+    return codes, list(map(int, distinct))
+
+
 def read_labels(column: Column) -> np.ndarray:
     """Labels exactly as written: all text, or all integers."""
-    empty = "is an empty label. Fill in the action or remove the row."
-    column.refuse(column.values.isna(), empty)
-    labels = column.values.astype(object)
-    kind = pd.api.types.infer_dtype(labels)
-    if kind not in ("string", "integer"):
-        expected = (str,) if isinstance(labels.iloc[0], str) else (int, np.integer)
-        odd = labels.map(lambda label: isinstance(label, bool) or not isinstance(label, expected))
-        raise column.error(
-            int(np.argmax(odd)),
-            "cannot be a label: labels are all text or all integers. Convert the column.",
-        )
-    codes, distinct = pd.factorize(labels.to_numpy())
-    names = pd.Series([str(label) for label in distinct], dtype=object)
-    column.refuse(names.str.strip().eq("").to_numpy()[codes], empty)
-    # Two stray quotes would otherwise swallow the rows between them.
-    broken = names.str.contains("\n").to_numpy()[codes]
-    column.refuse(broken, "is a label with a line break. Remove the break or the stray quote.")
-    native = names if kind == "string" else [int(label) for label in distinct]
-    return np.array(native, dtype=object)[codes]
+    codes, distinct = read_codes(column)
+    return np.array(distinct, dtype=object)[codes]
 
 
 def read_numbers(table: Table, positions: list[int], decimal: str | None) -> list[np.ndarray]:
