@@ -75,7 +75,7 @@ def load(path: str | os.PathLike[str], links: Any, reward: RewardFamily | None) 
         format_1.upgrade(description, arrays)
     model = stored_model.restore(description, arrays, links, reward)
 
-    def table(names: tuple[str, ...]) -> list[np.ndarray]:
+    def table(names: tuple[str, ...]) -> list[Any]:
         return [arrays[name] for name in names]
 
     for names in (EVIDENCE, KEPT + SITES, RECENT):

@@ -127,7 +127,7 @@ def compare(
     samples = {name: enough(flatten(run[0]), LEAST_DRAWS, name) for name, run in runs.items()}
     if is_reference(reference):
         reference = fit_quietly(model, data, reference, seed)  # the verdict says if it is doubtful
-    labels, batches, faults = model.actions.array()[kept], BATCHES, []
+    labels, batches, faults = model.actions.array()[kept], BATCHES, list[str]()
     if isinstance(reference, Posterior):
         truth = reference.sample(draws, int(rng.integers(2**31)), labels)
     else:

@@ -1,5 +1,7 @@
 """A fast method on a whole history."""
 
+from typing import Any
+
 import numpy as np
 
 from pp_dts.inference.chain.moments import match
@@ -26,9 +28,10 @@ def fit_fast(model: Model, data: Observations, method: str | Method, seed: int) 
         "Use fewer features or actions",
     )
     matched, centre = match(model.prior)
+    diagnostics: dict[str, Any] = {}
     if method.rewards == "ep" and method.single_pass:
         learner = Learner(model.prior, model.reward, method)
-        sites, diagnostics = single_pass(learner, len(model.actions), Rows.none(dim), data), {}
+        sites = single_pass(learner, len(model.actions), Rows.none(dim), data)
     else:
         sites, diagnostics = gather(model, method, data, Rows.none(dim), centre)
     solution = solve(model.prior, matched, Rows.of(data, sites), key, method)

@@ -72,9 +72,10 @@ class Rows(NamedTuple):
         for size in np.unique(sizes[sizes > 0]):
             alike, step = np.flatnonzero(sizes == size), max(1, FOLDED // (size * dim))
             for some in np.split(alike[:, None], range(step, len(alike), step)):
-                stacks: Any = self.values[order.take(starts[some] + np.arange(size), mode="clip")]
+                stacks = self.values[order.take(starts[some] + np.arange(size), mode="clip")]
                 stacks[np.arange(size) >= counts[some]] = 0.0
-                values[places[some] + np.arange(dim)] = np.linalg.qr(stacks, mode="r")[:, :dim]
+                reduced: Any = np.linalg.qr(stacks, mode="r")
+                values[places[some] + np.arange(dim)] = reduced[:, :dim]
         return Rows(actions[kept], values)
 
     def blocks(self, size: int | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:

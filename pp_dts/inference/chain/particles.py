@@ -29,7 +29,7 @@ class Particles(NamedTuple):
 
     psi: Array  # (N, L, d)
     centres: Array  # (N, d)
-    log_weights: Array  # (N,)
+    log_weights: Any  # (N,)
     ess: Array
     evidence: Evidence  # on each ψ_ℓ: the moment-matched guide
     conditionals: Conditional  # the proposals

@@ -84,9 +84,8 @@ def start(record: Record, more: int = 0) -> Cache:
     belief, anchors = belief._replace(rounds=np.int64(settled.rounds)), None
     if learner.method.rewards == "ep":
         anchors = Anchors.of(belief, pooled, learner.prior.covariances[0])
-    cache = Cache(
-        *_placed((belief, anchors)), _feeder(learner), model=record.model, settled=settled
-    )
+    belief, anchors = _placed((belief, anchors))
+    cache = Cache(belief, anchors, _feeder(learner), model=record.model, settled=settled)
     if learner.method.chain != "particles":
         return cache
     key = key_from(record.seed)  # that of `fit`, so that both draw the same particles from a log
