@@ -7,16 +7,13 @@ from pp_dts.errors import AccuracyWarning
 from pp_dts.inference.batch import ep_sites, fit_fast
 from pp_dts.inference.method import Method
 from pp_dts.inference.posterior import Posterior
-from pp_dts.model.history import History, Observations
 from pp_dts.model.inputs import whole_number
-from pp_dts.model.model import Model, observe
+from pp_dts.model.model import Data, Model, observe
 from pp_dts.model.tracing import float64
 from pp_dts.reference.choose import is_reference, run_reference
 from pp_dts.reference.nuts import Nuts, NutsPosterior
 from pp_dts.reference.posterior import Reference
 from pp_dts.reference.smc import Smc, SmcPosterior
-
-Data = History | Observations | None
 
 
 @overload
@@ -40,7 +37,7 @@ def fit(model: Model, history: Data = None, method: Any = "auto", seed: int = 0)
 
     Args:
         model: the `Model`.
-        history: a `History`; None gives the prior.
+        history: a `History` or a `Log`; None gives the prior.
         method: a fast one: "auto" (the most accurate for the model), "exact" (refuses a model
             with no closed form), "paper" (dTS-LL, -LN, -NL or -NN, as published) or a `Method`.
             Or the truth: "reference" (the cheapest way to it that converges), "nuts" (on the

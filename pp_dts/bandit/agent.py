@@ -12,10 +12,12 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.bandit import checkpoint, policies
-from pp_dts.bandit.arguments import Arguments
+from pp_dts.bandit.arguments import Arguments, named_by, with_actions
 from pp_dts.bandit.calls import Calls, rides_along
 from pp_dts.bandit.checkpoint import Snapshot
+from pp_dts.bandit.propensities import Chances
 from pp_dts.errors import AccuracyWarning, InputError
+from pp_dts.files.logs import Log
 from pp_dts.inference.doubts import SHARPEST, doubts
 from pp_dts.inference.method import Method
 from pp_dts.inference.online.cache import Cache, advance
@@ -23,10 +25,11 @@ from pp_dts.inference.online.reading import posterior_of
 from pp_dts.inference.online.record import Record, Settled
 from pp_dts.inference.online.settle import settle
 from pp_dts.inference.posterior import Posterior
-from pp_dts.model.actions import Label, label_array
-from pp_dts.model.history import History, check_history
+from pp_dts.model.actions import Label
+from pp_dts.model.history import History
 from pp_dts.model.inputs import real_array, whole_number
-from pp_dts.model.model import Model
+from pp_dts.model.model import Model, as_history
+from pp_dts.model.prior import with_schema
 from pp_dts.model.rewards import RewardFamily
 from pp_dts.model.tracing import float64
 
@@ -56,14 +59,17 @@ class Agent:
         model: the `Model`.
         method: "auto", "paper", "exact" or a `Method`. It is resolved once, into `method`.
         seed: fixes every choice.
-        history: a log to start from.
+        history: a `History` or `Log` to start from.
         keep: under EP, the most observations to keep for refitting. Older ones stay as evidence
             that is no longer refitted. By default all are kept.
 
     A context is (d,), or (K, d) with one row for each action in the model's order. A
-    DataFrame's rows are matched by its index instead, unless that only counts them. `eligible`
-    is a sequence of labels. Threads may share an agent. A call that is refused or interrupted
-    has happened in whole or not at all.
+    DataFrame's rows are matched by its index instead, unless that only counts them. If the model
+    was learned from a `Log`, a context may be a dict, Series or DataFrame of its raw columns.
+    `eligible` is a sequence of labels.
+
+    Threads may share an agent. A call that is refused or interrupted has happened in whole or not
+    at all.
     """
 
     _record: Record  # all that has been learned; a call replaces it last, by one assignment
@@ -77,17 +83,21 @@ class Agent:
         method: str | Method = "auto",
         seed: int = 0,
         *,
-        history: History | None = None,
+        history: History | Log | None = None,
         keep: int | None = None,
     ) -> None:
-        if isinstance(method, History):
+        if isinstance(method, History | Log):
             raise InputError("Give an agent its history by name: Agent(model, history=history).")
         learner, seed = policies.dts(model, method).learner, whole_number(seed, "seed", least=0)
-        record = Record(model, learner, seed, None, Settled.none(model.prior.dim))
+        if isinstance(history, Log) and len(history.features) == model.prior.dim:
+            prior = with_schema(model.prior, model.prior.schema or history.schema)
+            model = Model(prior, model.reward, model.actions)
+        model = with_actions(model, list(model.actions)) if model.prior.schema else model
+        log = History([], [], []) if history is None else as_history(history, model)
+        nothing = Settled.none(model.prior.dim)
+        record = Record(model, learner, seed, None, nothing, columns=log.columns)
         self.__setstate__(Snapshot(record.keeping(keep), seed, 0))
-        history = History([], [], []) if history is None else history
-        check_history(history, "history")
-        self.update(history.contexts, history.actions, history.rewards, history.weights)
+        Agent.update(self, log.contexts, log.actions, log.rewards, log.weights)
 
     def __repr__(self) -> str:
         return f"Agent({self.model!r}, {self.method}, {self.rounds} rounds)"
@@ -134,21 +144,35 @@ class Agent:
 
     @_call
     def propensities(
-        self, context: Any, eligible: Any = None, draws: int = 4000, errors: bool = False
+        self, context: Any, eligible: Any = None, draws: int | None = None, errors: bool = False
     ) -> pd.Series | pd.DataFrame:
-        """Monte Carlo estimates of the probability that `select` returns each action.
+        """The probability that `select` returns each action. No eligible one's is 0.
 
         Returns a Series (K,) by label or, with `errors`, a DataFrame of `propensity` and
-        `standard_error`. An estimate of 0 means below about 3 / draws. Later choices are as
-        they would have been without this call.
+        `standard_error`. Each action's own score is integrated over, and the rest averaged over
+        `draws`, by default 512 to 4000. Later choices are as they would have been without this.
         """
         context, mask = self._arguments().situation(context, eligible)
-        belief = self._cached(self._record).belief
-        share, error = self._calls.shares(belief, whole_number(draws, "draws"), context, mask)
+        draws = None if draws is None else whole_number(draws, "draws")
+        chances = Chances(self._calls, self._cached(self._record).belief, self._seed)
+        share, error = chances.of(context, mask, draws)
         index = pd.Index(self.model.actions.array(), name="action")
         if errors:
             return pd.DataFrame({"propensity": share, "standard_error": error}, index)
-        return pd.Series(share, index, name=f"Monte Carlo propensity ({draws} draws)")
+        return pd.Series(share, index, name="propensity")
+
+    @_call
+    def propensities_many(self, contexts: Any, draws: int = 256) -> pd.DataFrame:
+        """`propensities` of many rounds, (n, K), with `draws` of their own for each.
+
+        `contexts` is a `Log`, a frame of raw columns, (n, d) or (n, K, d).
+        """
+        arguments, index = self._arguments(), getattr(contexts, "index", None)
+        rounds = arguments.rounds(contexts)
+        chances = Chances(self._calls, self._cached(self._record).belief, self._seed)
+        shares = chances.of_many(rounds, arguments.with_items, whole_number(draws, "draws"))
+        columns = pd.Index(arguments.actions.array(), name="action")
+        return pd.DataFrame(shares, index if isinstance(contexts, pd.DataFrame) else None, columns)
 
     @_call
     def update(self, context: Any, action: Any, reward: Any, weight: Any = None) -> None:
@@ -159,7 +183,10 @@ class Agent:
         """
         arguments = self._arguments()
         rows = arguments.outcomes(context, action, reward, weight)
-        record, batch = self._record.plus(rows), len(rows) if rows.ndim > 1 else 0
+        record, batch = (
+            named_by(self._record, context).plus(rows),
+            len(rows) if rows.ndim > 1 else 0,
+        )
 
         # A lazy agent's rows wait for its next choice, so that a round is one compiled call.
         if record.is_due(batch) or (not self._lazy and self._cached(record).stale):
@@ -179,9 +206,12 @@ class Agent:
 
     @_call
     def add_actions(self, labels: Any) -> None:
-        """Add untried actions, after the present ones. They start from the learned centre."""
-        both = [*self.model.actions, *label_array(labels, "labels").tolist()]
-        self._commit(self._record._replace(model=_over(self.model, both)))
+        """Add untried actions, after the present ones. They start from the learned centre.
+
+        If the model has item features, give a table of the new items in place of their labels.
+        """
+        model = with_actions(self.model, list(self.model.actions), labels)
+        self._commit(self._record._replace(model=model))
 
     @_call
     def remove_actions(self, labels: Any) -> None:
@@ -194,7 +224,7 @@ class Agent:
         if not left:
             raise InputError("An agent needs one action at least; add the new ones first.")
         record = settle(record) if record.recent else record
-        self._commit(record.renumbered(_over(record.model, left)))
+        self._commit(record.renumbered(with_actions(record.model, left)))
 
     @property
     @float64
@@ -245,13 +275,14 @@ class Agent:
         self._record, self._seed, self._turns = state
         self._cache, self._lock, self._saving = None, threading.RLock(), threading.RLock()
         self._calls, self._lazy = Calls(state.record.learner, state.seed), rides_along(self.method)
-        self._checks, self._blurred = Arguments(self.model), False
+        self._checks, self._blurred = Arguments(self._record), False
         self._warned: set[str] = set()
         self._looked_at: Any = None
 
     def _arguments(self) -> Arguments:
-        if self._checks.model is not self._record.model:
-            self._checks = Arguments(self._record.model)
+        record, checks = self._record, self._checks
+        if checks.model is not record.model or checks.columns is not record.columns:
+            self._checks = Arguments(record)
         return self._checks
 
     def _cached(self, record: Record) -> Cache:
@@ -265,7 +296,7 @@ class Agent:
         self._record = record
 
     def _new_doubts(self) -> list[str]:
-        """Those whose cause has not been warned of."""
+        """Those whose cause did not hold at the last look."""
         online = self._cache.diagnostics if self._cache else {}
         signs = self._record.settled.diagnostics, online, self._blurred
         if signs == self._looked_at:
@@ -273,10 +304,5 @@ class Agent:
         self._looked_at = signs
         found = doubts(self.method, signs[0] | online | {"blurred": self._blurred})
         new = [doubt for cause, doubt in found.items() if cause not in self._warned]
-        self._warned.update(found)
+        self._warned = set(found)
         return new
-
-
-def _over(model: Model, labels: list[Label]) -> Model:
-    counted = labels == list(range(len(labels)))
-    return Model(model.prior, model.reward, len(labels) if counted else labels)

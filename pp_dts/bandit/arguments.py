@@ -1,15 +1,22 @@
 """What a caller passes to an agent, checked against its model."""
 
+import os
+import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pp_dts.errors import InputError
-from pp_dts.inference.online.record import as_table
-from pp_dts.model.history import History, row_weights
+from pp_dts.errors import AccuracyWarning, InputError
+from pp_dts.files.items import more_items
+from pp_dts.files.logs import Log
+from pp_dts.inference.online.record import Record, as_table
+from pp_dts.model.actions import Label, label_array
+from pp_dts.model.history import History, aligned, column_names, row_weights
 from pp_dts.model.inputs import real_array
 from pp_dts.model.model import Model, check_rewards, every_row
+from pp_dts.model.prior import with_schema
 from pp_dts.model.rewards import noise_sd
 from pp_dts.model.tracing import padded
 
@@ -17,54 +24,146 @@ from pp_dts.model.tracing import padded
 class Arguments:
     """The checks of one model. Its parts are copied out, since a round would feel the lookups."""
 
-    def __init__(self, model: Model) -> None:
-        self.model, self.actions, self._family = model, model.actions, model.reward
-        self._shape = len(model.actions), model.prior.dim
+    def __init__(self, record: Record) -> None:
+        self.model = model = record.model
+        self.actions, self._family, self._schema = model.actions, model.reward, model.prior.schema
+        self.columns, self._shape = record.columns, (len(model.actions), model.prior.dim)
         self._reach = np.sqrt(np.diag(model.prior.covariances[0])) / noise_sd(model.reward)
+        self._items = np.zeros((len(self.actions), 0))
+        if self._schema and self._schema.item_columns:
+            self._items = self._schema.item_rows(self.actions)
 
     def situation(self, context: Any, eligible: Any) -> tuple[np.ndarray, np.ndarray | None]:
         """The context, (d,) or (K, d) in the model's order, and a mask like the scores."""
-        index = context.index if isinstance(context, pd.DataFrame) else None
-        context, shape = real_array(context, "context"), self._shape
-        if context.shape not in (shape[1:], shape):
+        (given, raw), (count, dim) = self._numbers(context), self._shape
+        if raw and len(given) not in (1, count):
             raise InputError(
-                f"context must have shape {shape[1:]}, or {shape} for one row an action, "
-                f"not {context.shape}."
+                f"context must have one row, or one for each of the {count} actions, not "
+                f"{len(given)}. For the rows of a log, use propensities_many."
             )
-        if index is not None and self._names_actions(index):
-            context = context[self.actions.ordering(index, "context's index")]
+        if not raw and given.shape not in ((dim,), (count, dim)):
+            raise InputError(
+                f"context must have shape {(dim,)}, or {(count, dim)} for one row an action, "
+                f"not {given.shape}."
+            )
+        if raw and len(given) == 1:
+            given = given[0]
+        elif isinstance(context, pd.DataFrame) and (labels := self._labels(context)) is not None:
+            given = given[self.actions.ordering(labels, "context's index")]
+        given = self.with_items(given) if raw else given
         if eligible is None:
-            return context, None
-        mask = np.zeros(padded(shape[0]) if context.ndim == 1 else shape[0], bool)
+            return given, None
+        mask = np.zeros(padded(count) if given.ndim == 1 else count, bool)
         mask[self.actions.positions(eligible, "eligible")] = True
         if not mask.any():
             raise InputError("eligible is empty, so there is no action to choose.")
-        return context, mask
+        return given, mask
+
+    def rounds(self, contexts: Any) -> np.ndarray:
+        """Many rounds' contexts, each for `with_items`: (n, own features) or (n, K, d)."""
+        if isinstance(contexts, Log):
+            if self._schema and contexts.schema:
+                return self._schema.encode(contexts.schema.decode(contexts.contexts))
+            contexts = contexts.contexts
+        (given, raw), (count, dim) = self._numbers(contexts, "contexts"), self._shape
+        own = dim - self._items.shape[1]
+        if not raw and given.shape[1:] not in ((dim,), (count, dim)):
+            raise InputError(
+                f"contexts must have shape (n, {dim}) or (n, {count}, {dim}), not {given.shape}."
+            )
+        return given if given.ndim == 3 else given[:, :own]
+
+    def with_items(self, own: np.ndarray) -> np.ndarray:
+        """A round's own features beside each item's, unless those are there or there are none."""
+        if own.shape[-1] == self._shape[1]:
+            return own
+        return np.hstack([np.broadcast_to(own, (self._shape[0], own.shape[-1])), self._items])
 
     def outcomes(self, context: Any, action: Any, reward: Any, weight: Any) -> np.ndarray:
         """One observation, (d + 3,), or a batch, (n, d + 3), in the layout of `as_table`."""
         rewards = real_array(reward, "reward")
-        weights = 1.0 if weight is None else row_weights(weight, rewards.shape, "weight")
         if rewards.ndim:
-            return as_table(every_row(self.model, History(context, action, rewards, weights)))
-        row = real_array(context, "context")
+            return self._batch(*aligned(context, action, reward, weight))
+        weights = 1.0 if weight is None else float(row_weights(weight, (), "weight"))
+        (row, raw), position = self._numbers(context), self.actions.position(action, "action")
+        row = np.append(row, self._items[position]) if raw and len(row) == 1 else row
         if row.shape != self._shape[1:]:
             raise InputError(
                 f"context must be the chosen action's own row, of shape {self._shape[1:]}, "
                 f"not {row.shape}."
             )
-        position = self.actions.position(action, "action")
         if not self._family.allows(rewards[None])[0]:
             check_rewards(self._family, rewards[None], lambda _: "reward")
-        return np.concatenate([(position, float(rewards), float(weights)), row])
+        return np.concatenate([(position, float(rewards), weights), row])
 
     def sharpness(self, outcomes: np.ndarray) -> float:
         """A bound on weight · xᵀΣ_1x / σ², for the sharpest of these."""
         each = np.abs(outcomes.T[3:].T).dot(self._reach) ** 2 * outcomes.T[2]
         return each.max(initial=0.0) if each.ndim else each
 
-    def _names_actions(self, index: pd.Index) -> bool:
-        """A range may only count the rows. It names them if it is not the default, and could."""
+    def _batch(self, context: Any, action: Any, reward: Any, weight: Any) -> np.ndarray:
+        rewards, labels = real_array(reward, "reward"), label_array(action, "actions")
+        rows, raw = self._numbers(context, "contexts")
+        if raw and len(rows) == len(labels):
+            rows = np.hstack([rows, self._items[self.actions.positions(labels, "actions")]])
+        history = History(rows, labels, rewards, row_weights(weight, rewards.shape, "weight"))
+        return as_table(every_row(self.model, history))
+
+    def _numbers(self, context: Any, name: str = "context") -> tuple[np.ndarray, bool]:
+        """The array, and whether it is (n, own features) from raw columns."""
+        if isinstance(context, list) and context and isinstance(context[0], Mapping):
+            context = pd.DataFrame(context)
+        if type(context) is np.ndarray or not isinstance(
+            context, Mapping | pd.Series | pd.DataFrame
+        ):
+            return real_array(context, name), False
+
+        schema, keys = self._schema, list(context.keys())
+        names = schema.features if schema else self.columns or ()
+        if len(keys) == len(names) and set(keys) == set(names):
+            listed = isinstance(context, Mapping)
+            ordered = np.transpose([context[k] for k in names]) if listed else context[list(names)]
+            return real_array(ordered, name), False
+        if schema is None and isinstance(context, Mapping):
+            raise InputError(
+                f"{name} is a dict, but the model has no such named features. Learn it from a Log, "
+                "or give a list of numbers."
+            )
+        if schema is None:
+            return real_array(context, name), False
+        lacking = {column.name for column in schema.columns} - set(map(str, keys))
+        unnamed = not any(isinstance(key, str) for key in keys)
+        if (lacking or unnamed) and len(keys) == len(names) and not isinstance(context, Mapping):
+            numbers = real_array(context, f"{name}, which lacks the columns {sorted(lacking)},")
+            if not unnamed:
+                message = f"{name} lacks {sorted(lacking)}, so it is taken in order as {names}."
+                warnings.warn(message, AccuracyWarning, stacklevel=5)
+            return numbers, False
+        return real_array(schema.encode(context), name), True
+
+    def _labels(self, frame: pd.DataFrame) -> Any:
+        """The actions of its rows. A range only counts them if it is the default, or names none."""
+        if self._schema and self._schema.key in frame.columns:
+            return self.actions.from_file(frame[self._schema.key].to_numpy())
+        index = frame.index
         if not isinstance(index, pd.RangeIndex):
-            return True
-        return not index.equals(pd.RangeIndex(len(index))) and set(index) == set(self.actions)
+            return index
+        named = not index.equals(pd.RangeIndex(len(index))) and set(index) == set(self.actions)
+        return index if named else None
+
+
+def named_by(record: Record, context: Any) -> Record:
+    """The record, with the names of the first labelled contexts that it learns from."""
+    if record.columns is not None or type(context) is np.ndarray or record.model.prior.schema:
+        return record
+    return record._replace(columns=column_names(context))
+
+
+def with_actions(model: Model, kept: list[Label], new: Any = ()) -> Model:
+    """The model over `kept`, and then the `new` labels or the rows of an item table."""
+    schema = model.prior.schema
+    if schema and schema.item_columns and isinstance(new, pd.DataFrame | str | os.PathLike):
+        schema, new = more_items(schema, new, kept)
+    labels = [*kept, *label_array(new, "labels").tolist()]
+    prior = with_schema(model.prior, schema and schema.covering(labels))
+    return Model(prior, model.reward, len(labels) if labels == list(range(len(labels))) else labels)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from pp_dts.bandit.choice import score_moments
 from pp_dts.bandit.thompson import Thompson
 from pp_dts.errors import InputError
 from pp_dts.inference.method import Method
@@ -16,6 +17,8 @@ from pp_dts.inference.online.learner import Belief, Learner
 from pp_dts.inference.online.record import from_table
 from pp_dts.inference.posterior import OVERFLOW
 from pp_dts.model.tracing import key_from, to_numpy
+
+CENTRES = 4096
 
 
 def rides_along(method: Method) -> bool:
@@ -28,8 +31,8 @@ class Calls:
 
     def __init__(self, learner: Learner, seed: int) -> None:
         arrays, structure = jax.tree.flatten(Thompson(learner, None, 0, ""))
-        self._select, self._rank, self._repeat = _compile(structure)
-        self._arrays, self._seed = jax.device_put(arrays), seed
+        self._select, self._rank, self._centres, self._scores = _compile(structure)
+        self._arrays = jax.device_put(arrays)
         self._key = jax.random.key_data(key_from(seed, 6))  # as plain data it is quicker to pass
 
     def select(
@@ -49,21 +52,13 @@ class Calls:
         _finite(-np.isnan(scores).sum())
         return np.lexsort((ties, -scores))
 
-    def shares(
-        self, belief: Belief, draws: int, context: np.ndarray, mask: Any
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each action's share of `draws` choices, and its standard error."""
-        count, book = int(belief.ledger.actions), belief.ledger
-        keys = jax.random.split(key_from(self._seed, 7), draws)
-        chosen = np.asarray(self._repeat(belief, self._arrays, keys, context, mask))
-        _finite(chosen.min())
+    def centres(self, belief: Belief, seed: int) -> np.ndarray:
+        """`CENTRES` draws of the centre."""
+        return np.asarray(self._centres(belief, self._arrays, key_from(seed, 7)))
 
-        # Under one context the untried actions are alike, so they pool their draws.
-        allowed = np.ones(count, bool) if mask is None else mask[:count]
-        alike = allowed & (np.array(book.slots)[:count] >= int(book.tried)) & (context.ndim == 1)
-        share = np.bincount(chosen, minlength=count) / draws
-        share[alike], size = share[alike].sum(), np.where(alike, alike.sum(), 1)
-        return share / size, np.sqrt(np.maximum(share * (1 - share), 0.0) / draws) / size
+    def scores(self, belief: Belief, context: np.ndarray) -> np.ndarray:
+        """Rows (a, b, s): given the centre c, an action's score is N(a·c + b, s²)."""
+        return np.asarray(self._scores(belief.ledger, self._arrays, context))
 
 
 @functools.lru_cache(maxsize=64)
@@ -90,13 +85,21 @@ def _compile(structure: Any) -> tuple[Callable[..., Any], ...]:
 
     def rank(belief: Any, arrays: Any, seed: Any, number: Any, context: Any, mask: Any) -> Any:
         draw, tie = jax.random.split(turn(seed, number))
-        scores = policy(arrays).scores(belief, draw, context, mask)
-        return scores, jax.random.uniform(tie, scores.shape)
+        drawn = policy(arrays).scores(belief, draw, context, mask)
+        return drawn, jax.random.uniform(tie, drawn.shape)
 
-    def repeat(belief: Any, arrays: Any, keys: Any, context: Any, mask: Any) -> Array:
-        return jax.lax.map(lambda key: policy(arrays).select(belief, key, context, mask), keys)
+    def centres(belief: Any, arrays: Any, key: Any) -> Array:
+        return policy(arrays).learner.draw_centres(belief, key, CENTRES)
 
-    return jax.jit(select, donate_argnums=0), jax.jit(rank), jax.jit(repeat)
+    def scores(ledger: Any, arrays: Any, context: Any) -> Array:
+        def moments(centre: Array) -> tuple[Array, Any]:
+            mean, sd = score_moments(policy(arrays).learner.prior, ledger, centre, context)
+            return mean, (mean, sd)
+
+        lean, rest = jax.jacfwd(moments, has_aux=True)(jnp.zeros(context.shape[-1]))
+        return jnp.column_stack([lean, *rest])
+
+    return jax.jit(select, donate_argnums=0), *map(jax.jit, (rank, centres, scores))
 
 
 def _finite(position: int) -> int:

@@ -47,6 +47,7 @@ def save(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
     description |= {
         "method": dataclasses.asdict(record.learner.method),
         "keep": record.keep,
+        "columns": record.columns,
         "seed": seed,
         "particle_seed": record.seed,
         "turns": turns,
@@ -96,7 +97,7 @@ def load(path: str | os.PathLike[str], links: Any, reward: RewardFamily | None) 
         dict(description["diagnostics"]),
     )
     seed, keep, rounds = (description[name] for name in ("particle_seed", "keep", "rounds"))
-    record = Record(model, learner, seed, keep, settled, None, rounds)
+    record = Record(model, learner, seed, keep, settled, None, rounds, description["columns"])
     record = record.holding(settled, Observations(*table(RECENT)))
     record = settle(record) if record.is_due() else record
     return Snapshot(record, description["seed"], description["turns"])

@@ -1,9 +1,10 @@
 """Agents saved in format 1, which held the ledger and, only under "mle", the observations."""
 
-import json
 from typing import Any
 
 import numpy as np
+
+from pp_dts.files.checkpoints import as_array
 
 
 def upgrade(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
@@ -11,8 +12,10 @@ def upgrade(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     dim, rounds = arrays["covariances"].shape[1], int(arrays["belief.rounds"])
     refits = description["method"]["rewards"] == "mle"
     description.update(keep=None, particle_seed=description["seed"], diagnostics={})
-    description.update(rounds=rounds, settled_rounds=0 if refits else rounds)
-    arrays["labels"] = np.frombuffer(json.dumps(description["actions"]).encode(), np.uint8)
+    description.update(
+        named=False, columns=None, rounds=rounds, settled_rounds=0 if refits else rounds
+    )
+    arrays["labels"] = as_array(description["actions"])
 
     nothing = {"contexts": np.zeros((0, dim)), "actions": np.zeros(0, int)}
     for name in ("rewards", "weights", "site_weights", "site_targets", "fitted_at"):

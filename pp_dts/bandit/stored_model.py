@@ -4,13 +4,13 @@ Code is never stored. Of a user's own family, its values at a few points are, so
 one is noticed when it is passed again.
 """
 
-import json
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
 from pp_dts.errors import InputError
+from pp_dts.files.checkpoints import as_array, from_array
 from pp_dts.model.inputs import instance
 from pp_dts.model.model import Model
 from pp_dts.model.prior import describe_prior, restore_prior
@@ -20,7 +20,7 @@ from pp_dts.model.tracing import key_from
 
 
 def describe(model: Model) -> tuple[Description, Arrays]:
-    """The labels are an array of JSON text, since a header may not pass 100 MB."""
+    """Its part of a file."""
     description, arrays = describe_prior(model.prior)
     family = next((name for name, cls in FAMILIES.items() if type(model.reward) is cls), None)
     if family is None:
@@ -30,8 +30,7 @@ def describe(model: Model) -> tuple[Description, Arrays]:
         arrays["probe.rewards"] = np.array(table)
     settings = {name: float(value) for name, value in vars(model.reward).items()} if family else {}
     counted = model.actions.labels == range(len(model.actions))
-    labels = json.dumps(len(model.actions) if counted else list(model.actions.labels))
-    arrays["labels"] = np.frombuffer(labels.encode(), np.uint8)
+    arrays["labels"] = as_array(len(model.actions) if counted else list(model.actions.labels))
     return description | {"family": family, "settings": settings}, arrays
 
 
@@ -58,5 +57,5 @@ def restore(
             raise InputError(
                 f"{reward!r} is a different reward family from the one that was saved."
             )
-    labels = json.loads(arrays["labels"].tobytes())
+    labels = from_array(arrays["labels"])
     return Model(restore_prior(description, arrays, links), reward, labels)

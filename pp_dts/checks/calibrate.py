@@ -18,9 +18,9 @@ from pp_dts.checks.ranks import Uniformity, uniformity
 from pp_dts.checks.samplers import Judged, call, enough, flatten, name_of, named
 from pp_dts.errors import InputError
 from pp_dts.fitting import fit_quietly
-from pp_dts.model.history import History, Observations, check_history
+from pp_dts.model.history import History, Observations
 from pp_dts.model.inputs import check_memory, whole_number
-from pp_dts.model.model import Model, observe
+from pp_dts.model.model import Model, as_history, observe
 from pp_dts.model.problems import draw_rewards
 from pp_dts.model.tracing import float64, key_from, to_numpy
 
@@ -157,7 +157,7 @@ def calibrate(
 
 def _design(model: Model, design: int | History, seed: int) -> Observations:
     if not np.isscalar(design):
-        check_history(design, "design")
+        design = as_history(design, model, "design")
     if isinstance(design, History):
         if not len(design):
             raise InputError("design must have at least one round.")

@@ -12,11 +12,12 @@ import xarray as xr
 from pp_dts.checks.samplers import Draws, Judged, call, enough, flatten, named
 from pp_dts.checks.scores import BATCHES, score_choice, score_part, standardise
 from pp_dts.errors import InputError
+from pp_dts.files.logs import Log
 from pp_dts.fitting import doubts_about, fit, fit_quietly
 from pp_dts.inference.posterior import Posterior
 from pp_dts.model.history import History, Observations
-from pp_dts.model.inputs import check_memory, memory_limit, positive_number, whole_number
-from pp_dts.model.model import Model, observe
+from pp_dts.model.inputs import check_memory, instance, memory_limit, positive_number, whole_number
+from pp_dts.model.model import Model, as_history, observe
 from pp_dts.reference.choose import NAMES, is_reference
 from pp_dts.reference.nuts import Nuts, check_size
 from pp_dts.reference.posterior import Reference
@@ -82,7 +83,7 @@ class Comparison:
 
 def compare(
     model: Model,
-    history: History,
+    history: History | Log,
     methods: Sequence[Judged] | Mapping[str, Judged] = ("paper", "auto"),
     seed: int = 0,
     tolerance: float = 0.1,
@@ -95,7 +96,7 @@ def compare(
 
     Args:
         model: the `Model`.
-        history: the `History`.
+        history: the `History` or `Log`.
         methods: a list, or a mapping from names. Each is a method of `fit`, or a function
             `(model, history, draws, seed) -> Dataset` that gives `theta` and perhaps `centre`.
         seed: for the reference and the methods.
@@ -106,6 +107,8 @@ def compare(
         actions: the labels of the actions to score. By default all, or a sample of them if their
             draws would not fit in memory. Every posterior is of the whole history either way.
     """
+    instance(model, "model", Model)
+    history = as_history(history, model) if isinstance(history, Log) else history
     data, judged = observe(model, history), named(methods, model)
     tolerance = positive_number(tolerance, "tolerance")
     draws = whole_number(draws, "draws", LEAST_DRAWS)

@@ -1,23 +1,21 @@
 """Turn a table's cells into labels and numbers, without guessing where they are ambiguous."""
 
 import re
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 
-from pp_dts.errors import InputError
+from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.files.tables import Table
 
-_TRUTH = {"true": "1", "false": "0"}
+_TRUTH = {"true": 1, "false": 0, "yes": 1, "no": 0, "t": 1, "f": 0, "y": 1, "n": 0}
 _OTHER = {".": ",", ",": "."}
+_DOUBTFUL = r"\s*[-+−]?[1-9]\d{0,2}[%s]\d{3}\s*\0"  # 1,234: the mark of decimals or of thousands
 _MISSING = "is a missing number. Fill it in or remove the row."
-_AMBIGUOUS = (
-    "is ambiguous: its mark may set off decimals or thousands. "
-    "Give the decimal mark with --decimal '.' or --decimal ','."
-)
+_AMBIGUOUS = "is ambiguous. Give the decimal mark with --decimal '.' or --decimal ','."
 _END = "\0"  # parts the cells of a column that is joined into one string, to be searched at once
 
 
@@ -31,7 +29,7 @@ class Column:
 
     @classmethod
     def of(cls, table: Table, position: int) -> "Column":
-        return cls(table.names[position], table.column(position), table.where)
+        return cls(table.names[position], (table.labels or table.column)(position), table.where)
 
     def error(self, row: int, fault: str) -> InputError:
         value = self.values.iloc[row]
@@ -52,19 +50,17 @@ def read_codes(column: Column) -> tuple[np.ndarray, list[str | int]]:
     except TypeError:  # lists and the like have no hash
         raise column.error(int(np.argmin(values.map(pd.api.types.is_scalar))), mixed) from None
     column.refuse(codes < 0, empty)
-    distinct = found.tolist()
-    if infer_dtype(distinct) == "string":
-        column.refuse(np.isin(codes, [i for i, s in enumerate(distinct) if not s.strip()]), empty)
-        # Two stray quotes would otherwise swallow the rows between them.
-        broken = np.isin(codes, [i for i, s in enumerate(distinct) if "\n" in s])
+    labels = found.tolist()
+    if pd.api.types.infer_dtype(labels) == "string":
+        column.refuse(np.isin(codes, [i for i, s in enumerate(labels) if not s.strip()]), empty)
+        broken = np.isin(codes, [i for i, s in enumerate(labels) if "\n" in s])
         column.refuse(broken, "is a label with a line break. Remove the break or the stray quote.")
-        return codes, list(map(str, distinct))
+        return codes, list(map(str, labels))
     # Among objects, True and 1.0 hide behind an earlier 1.
-    if infer_dtype(values if values.dtype == object else distinct) != "integer":
-        kind = str if isinstance(distinct[0], str) else int | np.integer
-        odd = [isinstance(label, bool) or not isinstance(label, kind) for label in values]
-        raise column.error(int(np.argmax(odd)), mixed)
-    return codes, list(map(int, distinct))
+    if pd.api.types.infer_dtype(values if values.dtype == object else labels) != "integer":
+        kind = str if isinstance(labels[0], str) else int | np.integer
+        column.refuse(np.array([type(v) is bool or not isinstance(v, kind) for v in values]), mixed)
+    return codes, list(map(int, labels))
 
 
 def read_labels(column: Column) -> np.ndarray:
@@ -77,43 +73,38 @@ def read_numbers(table: Table, positions: list[int], decimal: str | None) -> lis
     """Read numeric columns together, since one column can settle another's decimal mark."""
     columns, proven, doubts = [], set(), []
     for position in positions:
-        column = Column.of(table, position)
-        column.refuse(column.values.isna(), _MISSING)
+        column = Column(table.names[position], table.column(position), table.where)
         if column.values.dtype.kind in "biuf":
             numbers = column.values.to_numpy(dtype=np.float64, copy=True)
         else:
-            cells = column.values if table.where.lines is not None else map(str, column.values)
-            text = _END.join(["", *cells, ""])
+            text = _END.join(["", *map(str, column.values.tolist()), ""])
             if text.count(_END) != table.rows + 1:
                 column.refuse(column.values.map(lambda v: _END in str(v)), "is not a number.")
-            mark = decimal or _proven_mark(text)
-            proven.add(mark)
+            proven.add(mark := decimal or _proven_mark(text))
             for unsure in () if decimal else [m for m in _OTHER if m != mark and m in text]:
-                if doubt := re.search(rf"\0{_doubtful(unsure)}", text):
-                    error = column.error(text.count(_END, 0, doubt.start()), _AMBIGUOUS)
-                    doubts.append((unsure, error))
+                if doubt := re.search(rf"\0{_DOUBTFUL % unsure}", text):
+                    row = text.count(_END, 0, doubt.start())
+                    doubts.append((unsure, column.error(row, _AMBIGUOUS)))
                     mark = mark or unsure
             numbers = _parse(column, text, mark or ".")
-        column.refuse(~np.isfinite(numbers), "is not finite. Replace it or remove the row.")
+        if not np.isfinite(numbers).all():
+            column.refuse(column.values.isna(), _MISSING)
+            column.refuse(~np.isfinite(numbers), "is not finite. Replace it or remove the row.")
         columns.append(numbers)
-
-    settled = proven - {None} or (set() if table.semicolons else {"."})
+    sep, shown = table.sep if len(table.names) > 1 else ",", proven - {None}
     for mark, error in doubts:
-        if settled != {mark}:
+        if (shown or {"." if sep != ";" else None}) != {mark}:
             raise error
+    if doubts and not shown and sep != ",":
+        warnings.warn(f"{doubts[0][1]} It was read with a decimal point.", AccuracyWarning, 2)
     return columns
-
-
-def _doubtful(mark: str) -> str:
-    """The pattern of a cell, such as 1,234, in which `mark` may mark decimals or thousands."""
-    return rf"\s*[-+−]?[1-9]\d{{0,2}}[{mark}]\d{{3}}\s*\0"
 
 
 def _proven_mark(text: str) -> str | None:
     """The decimal mark that some cell shows: 0,5 and 1.234,5 do, but 1,234 does not."""
     for mark, other in _OTHER.items():
         last_mark = rf"[^\0{mark}]*[{mark}]\d*(?:[eE][-+]?\d+)?\s*\0"
-        if mark in text and re.search(rf"\0(?!{_doubtful(mark)}){last_mark}", text):
+        if mark in text and re.search(rf"\0(?!{_DOUBTFUL % mark}){last_mark}", text):
             return mark
         if other in text and re.search(rf"[{other}]\d{{3}}[{other}]", text):
             return mark
@@ -127,25 +118,23 @@ def _parse(column: Column, text: str, mark: str) -> np.ndarray:
     if any(group in text for group in groups):
         grouped = rf"\0\s*[-+]?[1-9]\d{{0,2}}([{groups}])\d{{3}}(?:\1\d{{3}})*(?=[{mark}\0]|\s+\0)"
         text = re.sub(grouped, lambda number: number[0].replace(number[1], ""), text)
-    if mark == ",":
-        text = text.replace(".", "?").replace(",", ".")
-    cells = text.split(_END)[1:-1]
+    cells = (text if mark == "." else text.replace(".", "?").replace(",", ".")).split(_END)[1:-1]
     try:
         return np.array(cells, dtype=np.float64)
-    except ValueError:
-        pass  # true and false, or a fault that has yet to be located
-    numbers = np.empty(len(cells))
-    for row, cell in enumerate(map(str.strip, cells)):
+    except ValueError:  # truth values, or a fault that has yet to be located
+        codes, distinct = pd.factorize(np.array(cells, dtype=object))
+    words = pd.Series(distinct, dtype=object).str.strip().str.lower()
+    column.refuse(column.values.isna() | words.eq("").to_numpy()[codes], _MISSING)
+    fault = "is not a number. Write a plain number, or give each category a 0/1 column."
+    values = np.empty(len(words))
+    for code, word in enumerate(words):
         try:
-            numbers[row] = float(_TRUTH.get(cell.lower(), cell))
+            values[code] = float(_TRUTH.get(word, word))
         except ValueError:
-            fault = "is not a number. Write a plain number, or give each category a 0/1 column."
-            if not cell:
-                fault = _MISSING
-            elif re.fullmatch(r"[-+]?[\d.,]+", str(column.values.iloc[row]).strip()):
-                fault = (
-                    f"is not a number with the decimal mark {mark!r}. "
-                    "Use one mark throughout; --decimal says which."
-                )
-            raise column.error(row, fault) from None
-    return numbers
+            written = str(column.values[codes == code].iloc[0]).strip()
+            if re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", written):
+                fault = f"is not a number with the decimal mark {mark!r}. Set it with --decimal."
+            column.refuse(codes == code, fault)
+    if not np.isin(values, (0, 1)).all():  # among other numbers, n or no may mean "not known"
+        column.refuse(words.isin(_TRUTH.keys() - {"true", "false"}).to_numpy()[codes], fault)
+    return values[codes]

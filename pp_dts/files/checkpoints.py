@@ -65,6 +65,16 @@ def read(path: str | os.PathLike[str], kind: str) -> tuple[Entries, Entries, int
     return description, Entries(path, arrays), int(header["version"])
 
 
+def as_array(value: Any) -> np.ndarray:
+    """JSON text as an array, for what may be long: a header cannot pass 100 MB."""
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def from_array(array: np.ndarray) -> Any:
+    """The inverse."""
+    return json.loads(array.tobytes())
+
+
 def _check_header(path: str | os.PathLike[str], header: dict[str, str], kind: str) -> None:
     if header.get("format") != "pp-dts" or not header.get("version", "").isdecimal():
         raise InputError(f"{path} is a safetensors file, but not one saved by pp-dts.")

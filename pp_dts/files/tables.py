@@ -1,8 +1,10 @@
-"""Open a text file, a Parquet file or a DataFrame as named columns whose rows can be located."""
+"""Open a file or a DataFrame as named columns whose rows can be located."""
 
+import io
 import re
 import shutil
 import unicodedata
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,27 +14,30 @@ from tempfile import TemporaryDirectory
 import duckdb
 import numpy as np
 import pandas as pd
+from pandas.io.common import get_handle
 
-from pp_dts.errors import InputError
+from pp_dts.errors import AccuracyWarning, InputError
 
 MAX_BYTES = 2 * 10**9
 MAX_ROWS = 10**7
 MAX_CELLS = 10**8  # rows times columns in use
 MAX_TITLE_LINES = 100
 
-_SEPARATORS = ",;\t|"
 _BLANK = re.compile(r'(?:[\s,;|]|"")*+')
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how .xlsx or .ods, and .xls, begin
+_PACKED = {b"\x1f\x8b\x08": "gzip", b"BZh": "bz2", b"\xfd7z": "xz", b"PK\x03": "zip"}
 _OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-
-# Left to itself the sniffer skips odd leading rows, takes # for a comment and ' for a quote, and
-# forgives surplus fields that are null, so no field is. It is left only the separator to find.
-_READ_TEXT = """
-    CREATE TABLE cells AS FROM read_csv(
-        $path, header = false, all_varchar = true, skip = 0, comment = '', quote = '"',
-        escape = '"', nullstr = chr(10), allow_quoted_nulls = false, store_rejects = true,
-        hive_partitioning = false, parallel = false {})
-"""
+# DuckDB forgives surplus fields that are null, so no field is.
+_READ_TEXT = """CREATE TABLE cells AS FROM read_csv(
+    $1, sep = $2, columns = $3, auto_detect = false, header = false, quote = '"', escape = '"',
+    nullstr = chr(10), allow_quoted_nulls = false, store_rejects = true, rejects_limit = 1,
+    hive_partitioning = false, parallel = false)"""
+_MEND = "Mend the row, quoting any value that holds the separator, or use --sep or --skip-rows."
+_UNSPLIT = 'cannot be split into fields. Close each quoted field; write a quote inside one as "".'
+_FAULTS = {
+    "TOO MANY COLUMNS": "has more fields than the {} on line {}. " + _MEND,
+    "MISSING COLUMNS": "has fewer fields than the {} on line {}. " + _MEND,
+    "LINE SIZE OVER MAXIMUM": "is over the limit of 2 MB a row. Shorten it, or close its quote.",
+}
 
 
 @dataclass(frozen=True)
@@ -40,12 +45,13 @@ class Places:
     """Where each row of a table stands in its source."""
 
     source: str
-    lines: np.ndarray | None = None  # in a text file, the line on which each row starts
+    lines: np.ndarray | None = None  # the line of a text file, or row of a sheet, where each starts
+    unit: str = "line"
 
     def __call__(self, row: int) -> str:
         if self.lines is None:
             return f"{self.source}, row {row} (counting from 0)"
-        return f"{self.source}, line {self.lines[row]}"
+        return f"{self.source}, {self.unit} {self.lines[row]}"
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,8 @@ class Table:
     rows: int
     column: Callable[[int], pd.Series]
     where: Places
-    semicolons: bool = False  # the custom where 1.234 means a thousand and more
+    labels: Callable[[int], pd.Series] | None = None  # where `column` would spoil a label
+    sep: str = ","  # other separators are the custom where 1.234 means a thousand and more
 
 
 def plain(name: str) -> str:
@@ -90,17 +97,15 @@ def open_table(
         if not source.is_file():
             reason = "is a directory or a pipe" if source.exists() else "does not exist"
             raise InputError(f"{source} {reason}. Give the path of a CSV, TSV or Parquet file.")
+        if (size := source.stat().st_size) > MAX_BYTES:
+            raise InputError(f"{source} has {size:,} bytes; the limit is {MAX_BYTES:,}. Split it.")
         with source.open("rb") as file:
             magic = file.read(4)
-    except OSError as error:
-        raise InputError(f"Cannot open {source}: {error.strerror}. Check the path.") from None
-    if magic in _WORKBOOKS:
-        raise InputError(f"{source} is an Excel workbook or a zip archive. Save the log as CSV.")
-    if (size := source.stat().st_size) > MAX_BYTES:
-        raise InputError(
-            f"{source} has {size:,} bytes; the limit is {MAX_BYTES:,}. Use fewer rows."
-        )
-    try:
+        if magic == b"\xd0\xcf\x11\xe0" or (magic[:2] == b"PK" and source.suffix.lower() != ".zip"):
+            from pp_dts.files.workbooks import read_workbook  # it builds on this module
+
+            yield read_workbook(source, wanted, skip_rows)
+            return
         # DuckDB is given a copy, because it would take the user's path for a glob or a URL.
         with (
             TemporaryDirectory() as folder,
@@ -111,137 +116,126 @@ def open_table(
             if magic == b"PAR1":
                 yield _parquet(db, source, copy)
             else:
-                lines = _copy_from_header(source, copy, wanted, sep, skip_rows, encoding)
-                yield _text(db, str(source), copy, lines, sep)
+                lines = _lines(source, _PACKED.get(magic[:3]), encoding or "utf-8")
+                numbers, sep = find_rows(Places(str(source)), lines, wanted, sep, skip_rows)
+                lines = [lines[number - 1] for number in numbers.tolist()]
+                yield _text(db, copy, lines, Places(str(source), numbers), sep)
     except (duckdb.Error, OSError) as error:
         reason = str(error).partition("\n")[0]
-        raise InputError(f"Cannot read {source} ({reason}). Export it again.") from None
+        raise InputError(f"Cannot read {source} ({reason}). Check it or export it again.") from None
 
 
 def _parquet(db: duckdb.DuckDBPyConnection, path: Path, copy: Path) -> Table:
-    shutil.copyfile(path, copy)
-    cells = db.read_parquet(str(copy), hive_partitioning=False)
+    cells = db.read_parquet(str(shutil.copyfile(path, copy)), hive_partitioning=False)
     # DuckDB renames X beside x, so the names come from the top level of the file's own schema.
     schema = db.execute("SELECT name, num_children FROM parquet_schema(?)", [str(copy)]).fetchall()
     names, nested = [], 0
     for name, children in schema[1:]:
-        if nested:
-            nested -= 1
-        else:
-            names.append(name)
-        nested += children or 0
-    [(rows,)] = cells.count("*").fetchall()
-    return Table(
-        names, rows, lambda i: cells.select(f"#{i + 1}").df().iloc[:, 0], Places(str(path))
-    )
+        names += [] if nested else [name]
+        nested = max(nested - 1, 0) + (children or 0)
+
+    def column(i: int, cast: str = "") -> pd.Series:
+        return cells.select(f"#{i + 1}{cast}").df().iloc[:, 0]
+
+    def labels(i: int) -> pd.Series:  # as a float, a long DECIMAL would merge with its neighbours
+        values = column(i, "::VARCHAR" if cells.types[i].id in ("uuid", "decimal") else "")
+        whole = re.fullmatch(r"DECIMAL\(\d+,0\)", str(cells.types[i]))
+        return values.map(int, na_action="ignore") if whole else values
+
+    return Table(names, cells.shape[0], column, Places(str(path)), labels)
 
 
-def _copy_from_header(
-    path: Path,
-    copy: Path,
-    wanted: Sequence[str],
-    sep: str | None,
-    skip_rows: int | None,
-    encoding: str | None,
-) -> np.ndarray:
-    """Copy the header and the filled lines below it as UTF-8, and return their line numbers."""
-    encoding = encoding or "utf-8"
-    advice = (
-        "Name the file's encoding, such as --encoding cp1252 or --encoding utf-16, "
-        "or unpack it if it is compressed."
-    )
+def _lines(path: Path, packing: str | None, encoding: str) -> list[str]:
+    advice = "Name the file's encoding, such as --encoding cp1252 or --encoding utf-16."
     try:
-        text = path.read_text(encoding).removeprefix("\ufeff")
+        with get_handle(path.absolute(), "rb", compression=packing, is_text=False) as file:
+            data = file.handle.read(MAX_BYTES + 1 if packing else -1)
+    except Exception as error:  # each format has errors of its own
+        raise InputError(f"Cannot read {path} ({error}). Give one whole log a file.") from None
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES:,} bytes. Split it.")
+    try:
+        data = io.TextIOWrapper(io.BytesIO(data), encoding).read().removeprefix("\ufeff")
     except (LookupError, ValueError) as error:
         raise InputError(f"{path} cannot be read as {encoding} ({error}). {advice}") from None
-    if "\0" in text:
+    if "\0" in data:
         raise InputError(f"{path} has null characters when read as {encoding}. {advice}")
-    if (count := text.count("\n")) > 2 * MAX_ROWS:  # leaves room for blank lines
-        check_size(str(path), count, len(wanted))
+    if (count := data.count("\n")) > 2 * MAX_ROWS:  # leaves room for blank lines
+        check_size(str(path), count, 1)
+    return data.split("\n")
 
-    lines = text.split("\n")
+
+def _records(text: str, sep: str) -> list[list[str]]:
+    """Split text well enough to count fields and find names: quoted marks are left out."""
+    quoted = rf'(?<![^{re.escape(sep)}\n]) ?"(?:[^"]|"")*+"'
+    bare = re.sub(quoted, lambda field: field[0].replace(sep, "").replace("\n", ""), text)
+    return [line.split(sep) for line in bare.replace('"', "").split("\n")]
+
+
+def find_rows(
+    where: Places, lines: list[str], wanted: Sequence[str], sep: str | None, skip_rows: int | None
+) -> tuple[np.ndarray, str]:
+    """The numbers, from 1, of the header and the filled lines below it, and their separator."""
     filled = [i for i in range(skip_rows or 0, len(lines)) if not _BLANK.fullmatch(lines[i])]
     if not filled:
         below = f" below --skip-rows {skip_rows}" if skip_rows else ""
-        raise InputError(f"{path} is empty{below}. A log needs a header and at least one row.")
-    if skip_rows is None:
-        top = {i: lines[i] for i in filled[: MAX_TITLE_LINES + 1]}
-        filled = filled[filled.index(_find_header(path, top, wanted, sep or _SEPARATORS)) :]
-    check_size(str(path), len(filled) - 1, len(wanted))
-    with copy.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(lines[i] + "\n" for i in filled)
-    return np.array(filled) + 1
+        raise InputError(f"{where.source} is empty{below}. A log needs a header and a row.")
+    top, marks = filled[: MAX_TITLE_LINES + 1 if skip_rows is None else 1], sep or ";,\t| "
+    cells = {(i, m): [*filter(str.strip, _records(lines[i], m)[0])] for i in top for m in marks}
 
+    def merit(i: int, mark: str) -> tuple[int, ...]:
+        names = {plain(name.replace(mark, "").replace('"', "")) for name in wanted}
+        named, width = len(names.intersection(map(plain, cells[i, mark]))), len(cells[i, mark])
+        return named, mark != " ", width > 1, -i, width, mark in lines[i]
 
-def _find_header(path: Path, top: dict[int, str], wanted: Sequence[str], separators: str) -> int:
-    """The first of the lines that name the most wanted columns."""
-
-    def fields(text: str, marks: str) -> list[str]:
-        split = re.split(f"[{re.escape(marks)}]", text.replace('"', ""))
-        return [plain(field) for field in split if field.strip()]
-
-    names = {field for name in wanted for field in fields(name, separators)}
-    cells = {i: fields(line, separators) for i, line in top.items()}
-    header = max(top, key=lambda i: (len(names.intersection(cells[i])), len(cells[i]) > 1))
-    # A line as wide as the header may be data, which must not be dropped as a title.
-    marks = "".join(mark for mark in separators if mark in top[header]) or separators
-    for i, line in top.items():
-        if i < header and len(fields(line, marks)) == len(fields(top[header], marks)):
+    header, sep = max(cells, key=lambda key: merit(*key))  # with one column, a comma is no mark
+    marks = sep if sep in lines[header] else marks.strip(" ") or sep
+    for i in top[: top.index(header)]:  # a line as wide as the header may be data, not a title
+        if max(len(cells[i, mark]) for mark in marks) == len(cells[header, sep]):
             raise InputError(
-                f"{path}, line {i + 1} looks like a row, but the header is on line {header + 1}. "
+                f"{where.source}, {where.unit} {i + 1} looks like a row, but the header is below. "
                 f"Move the header to the top, or ignore all above it with --skip-rows {header}."
             )
-    return header
+    check_size(where.source, len(filled) - top.index(header) - 1, len(wanted))
+    return np.array(filled[top.index(header) :]) + 1, sep
 
 
-def _text(
-    db: duckdb.DuckDBPyConnection, source: str, copy: Path, lines: np.ndarray, sep: str | None
-) -> Table:
-    quoting = 'Close each quoted field, and write a quote inside one as "".'
-    options = {"path": str(copy)} | ({"sep": sep} if sep else {})
-    try:
-        db.execute(_READ_TEXT.format(", sep = $sep" if sep else ""), options)
-    except duckdb.InvalidInputException:
-        with copy.open(encoding="utf-8") as file:
-            odd = (
-                f", line {n}" for n, text in zip(lines, file, strict=True) if text.count('"') % 2
-            )
-            raise InputError(
-                f"{source}{next(odd, '')} cannot be split into fields. {quoting} "
-                "If the quotes are sound, name the separator with --sep."
-            ) from None
-    cells = db.table("cells")
+def _text(db: duckdb.DuckDBPyConnection, copy: Path, text: list, at: Places, sep: str) -> Table:
+    # The header and the rows may differ by separators at the end, or by R's column of row names.
+    named, *widths = map(len, _records("\n".join(text[:1000]), sep))
+    even = len(set(widths)) == 1 and text[0].endswith(sep * (named - widths[0]))
+    width = widths[0] if even else named
+    text[0] = f'""{sep}' * (width - named) + text[0].removesuffix(sep * (named - width))
+    with copy.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(line + "\n" for line in text)
+    db.execute(_READ_TEXT, [str(copy), sep, {f"c{i}": "VARCHAR" for i in range(width)}])
+    cells, lines = db.table("cells"), np.asarray(at.lines)
 
     def fetch(expression: str) -> np.ndarray:
         return cells.select(f"{expression} AS value").fetchnumpy()["value"]
 
-    [(records,)] = cells.count("*").fetchall()
-    starts = np.arange(records + 1)
-    if records != len(lines):  # a quoted field may span lines
+    starts = np.arange(cells.shape[0] + 1)
+    if len(starts) <= len(text):  # a quoted field may span lines
         joined = f"concat({', '.join(cells.columns)})"
         starts[1:] += fetch(f"len({joined}) - len(replace({joined}, chr(10), ''))").cumsum()
+    rejects = db.execute("SELECT line, error_type FROM reject_errors ORDER BY ALL").fetchall()
+    if rejects or starts[-1] < len(text):  # DuckDB drops what follows a quote that is never closed
+        record, kind = rejects[0] if rejects else (len(starts), "")
+        fault = _FAULTS.get(kind, _UNSPLIT).format(width, lines[int(width != named)])
+        raise InputError(f"{at(starts[record - 1])} {fault}")
+    spans = [(starts[i], starts[i + 1] - 1) for i in np.flatnonzero(np.diff(starts) > 1)]
+    for i, j in [s for s in spans if all(text[k].count(sep) >= width - 1 for k in s)][:1]:
+        doubt = f"{at(i)}: a quote in {text[i][-80:]!r} runs to line {lines[j]}, making one row"
+        warnings.warn(f"{doubt} of several. Remove it if it is stray.", AccuracyWarning, 2)
 
-    rejects = "SELECT line, error_type, error_message FROM reject_errors ORDER BY ALL LIMIT 1"
-    if rejected := db.execute(rejects).fetchone():
-        record, kind, reason = rejected
-        place = f"{source}, line {lines[starts[record - 1]]}"
-        if "COLUMNS" not in kind:
-            raise InputError(f"{place} cannot be split into fields ({reason}). {quoting}")
-        raise InputError(
-            f"{place} has {'more' if 'MANY' in kind else 'fewer'} fields than the "
-            f"{len(cells.columns)} on line {lines[0]}. Mend the row, quoting any value that holds "
-            "the separator. If the separator or the header was mistaken, use --sep or --skip-rows."
-        )
-    if starts[-1] < len(lines):  # DuckDB drops what follows a quote that is never closed
-        raise InputError(f"{source}, line {lines[starts[-1]]} cannot be split. {quoting}")
-
-    names = list(cells.limit(1).fetchall()[0])
-    with copy.open(encoding="utf-8") as file:
-        semicolons = ";" in file.readline()
-    return Table(
-        names,
-        records - 1,
-        lambda i: pd.Series(fetch(f"#{i + 1}")[1:], dtype=object),
-        Places(source, lines[starts[1:-1]]),
-        semicolons,
-    )
+    names = list(cells.limit(1).fetchall()[0])[max(width - named, 0) :]
+    if width > named:
+        filled = fetch(f"concat({', '.join(cells.columns[named:])}) != ''")[1:]
+        like_r = width == named + 1 and sep in " \t" and text[starts[1]].startswith('"')
+        if like_r and filled.any() and len(set(fetch("c0")[1:])) == len(filled):
+            names.insert(0, "")
+        elif filled.any() or (like_r and fetch("c0")[1].isdigit()):  # it could be either
+            fault = _FAULTS["TOO MANY COLUMNS"].format(named, lines[0])
+            raise InputError(f"{at(starts[1 + filled.argmax()])} {fault}")
+    rows, at = len(starts) - 2, Places(at.source, lines[starts[1:-1]])
+    return Table(names, rows, lambda i: pd.Series(fetch(f"c{i}")[1:], dtype=object), at, sep=sep)

@@ -106,8 +106,9 @@ class Posterior:
         arrays = _draw(self._latents, self._solution.conditionals, slots, key_from(seed, 1), draws)
         theta, centre, psi = to_numpy(arrays)
         _refuse_overflow(centre)
-        labels = self.model.actions.array()[positions]
-        return dataset(theta[back].swapaxes(0, 1)[None], centre[None], psi[None], labels)
+        return dataset(
+            self.model, theta[back].swapaxes(0, 1)[None], centre[None], psi[None], positions
+        )
 
     def evidence(self, level: int) -> Evidence:
         """The evidence on ψ_level, with Ḡ and B̄ of (8) and (9). Level 0 is the centre."""

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy import special
 
 from pp_dts.inference.evidence import Rows, Scores
 from pp_dts.inference.normal import Normal
@@ -16,6 +17,7 @@ from pp_dts.model.tracing import by_rows
 
 ROWS = 8192  # examined; a longer history is sampled
 LINES = 8  # of each kind
+FARTHEST = 4.0  # shift of a score that `drift` tells from a larger one
 POINTS = np.arange(-4.0, 5.0)  # standard deviations along a line
 
 
@@ -66,14 +68,21 @@ def unevenness(
     return float(np.ptp(along, axis=1).max() * total / len(mean))
 
 
-def drift(rows: Rows, now: np.ndarray) -> float:
+def drift(rows: Rows, now: np.ndarray, contexts: np.ndarray) -> float:
     """How far r·θ now lies from where these rows were fitted, in their own standard deviations.
 
     Chance moves each by 1 at most. So this is the worst row, or all of them together in
-    standard errors above that, if it is more.
+    standard errors above that, if it is more. Under rare rewards a row's weight grows as the
+    exponential of the score, so a move counts for more as it shifts the scores of `contexts`.
     """
     if not len(moves := now - rows.values[:, -1]):
         return 0.0
+    if len(contexts):
+        scale = np.abs(contexts).max(0).clip(1 / LARGEST)
+        whitening = np.linalg.pinv(np.linalg.qr(contexts / scale, mode="r"), rtol=1e-8)
+        sizes = np.linalg.norm(rows.values[:, :-2] / scale @ whitening, axis=1)
+        shifts = np.abs(moves) / np.where(sizes > 0, sizes * len(contexts) ** 0.5, np.inf)
+        moves = moves * special.exprel(shifts.clip(max=FARTHEST))
     return float(max(np.abs(moves).max(), (np.linalg.norm(moves) - len(moves) ** 0.5) * 2**0.5))
 
 

@@ -1,94 +1,127 @@
-"""The marginal likelihood of the two-level model, from the recursion, and its maximum in Σ_1."""
+"""The marginal likelihood of the two-level model, and its maximum in Σ_1.
 
-from typing import NamedTuple
+Actions differ only in the first q coordinates. So all but q rows of an action's triangular
+evidence speak of the centre alone, and are pooled once, before the search.
+"""
 
-import jax
-import jax.numpy as jnp
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
 import numpy as np
-from jax import Array
-from scipy import optimize
+from scipy import linalg, optimize
 
-from pp_dts.inference.linalg import triangle
-from pp_dts.inference.normal import Normal
-from pp_dts.inference.recursion import Evidence, combine, cross
+from pp_dts.inference.evidence import Rows
 
 LARGEST_ROOT = 1e4
+
+
+class Split(NamedTuple):
+    """Rows (r, z) of evidence."""
+
+    own: np.ndarray  # (actions, q, d + 1)
+    common: np.ndarray  # (d + 1, d + 1)
+
+    @classmethod
+    def of(cls, rows: Rows, varying: int) -> "Split":
+        """From the actions' evidence."""
+        own, common = [], np.zeros((rows.dim + 1, rows.dim + 1))
+        for tried, blocks in rows.folded().blocks(max(1, 2**16 // rows.dim**2)):
+            triangles: Any = np.linalg.qr(blocks[: len(tried)], mode="r")
+            own.append(triangles[:, :varying].copy())
+            common = _reduce(common, triangles[:, varying:])
+        return cls(np.concatenate(own), common)
 
 
 class Terms(NamedTuple):
     """-2 log p(evidence) = volume + misfit, with each term's derivative in Σ_1."""
 
-    volume: Array
-    misfit: Array
-    volume_slope: Array
-    misfit_slope: Array
+    volume: float
+    misfit: float
+    volume_slope: np.ndarray
+    misfit_slope: np.ndarray
+    mean: np.ndarray  # of the centre's posterior
+    spread: np.ndarray  # a root of its covariance
 
 
 class Maximum(NamedTuple):
     """Where the search ended."""
 
-    root: np.ndarray  # of Σ_1
-    misfit: float
+    root: np.ndarray  # of Σ_1, (q, q)
+    terms: Terms
     converged: bool
 
 
-@jax.jit
-def terms(evidence: Evidence, root: Array, wide: float) -> Terms:
+def terms(evidence: Split, root: np.ndarray, wide: float) -> Terms:
     """For actions N(centre, root rootᵀ) around a centre N(0, wide² I).
 
-    The derivatives come from the posterior, by Fisher's identity, since a QR of fewer than d
-    observations cannot be differentiated.
+    The derivatives come from the posterior, by Fisher's identity.
     """
-    identity = jnp.eye(len(root))
+    (own, common), varying = evidence, len(root)
+    dim, loads = len(common) - 1, own[..., :varying] @ root
+    noise = np.linalg.cholesky(np.eye(varying) + loads @ loads.mT)
+    lifted = own / noise if varying == 1 else np.linalg.solve(noise, own)
+    pooled = _reduce(np.vstack([common, np.eye(dim, dim + 1) / wide]), lifted)
+    spread = linalg.solve_triangular(pooled[:dim, :dim], np.eye(dim), check_finite=False)
+    mean = spread @ pooled[:dim, dim]
 
-    def volume(rows: Array) -> Array:
-        reduced = triangle(jnp.vstack([rows, identity]))
-        return 2 * jnp.log(jnp.abs(jnp.diag(reduced))).sum()
-
-    lifted = jax.vmap(cross, (0, None))(evidence, root)[0]
-    pooled = combine(lifted.rows.reshape(-1, len(root)), lifted.targets.ravel())
-    mean, spread = Normal(jnp.zeros(len(root)), wide * identity).given(pooled)
-
-    residuals = lifted.targets - lifted.rows @ mean
-    pulls = (lifted.rows * residuals[..., None]).sum(1)
-    shared = lifted.precision @ spread
+    seen, flat = lifted[..., :varying], lifted.reshape(-1, dim + 1)
+    pulls = (seen * (lifted @ np.append(-mean, 1.0))[..., None]).sum(1)
+    shared = ((flat[:, :dim] @ spread).reshape(*seen.shape[:2], dim).mT @ seen).reshape(
+        len(own) * dim, varying
+    )
+    diagonals = np.append(np.diagonal(noise, 0, 1, 2), wide * np.diag(pooled)[:dim])
     return Terms(
-        jax.vmap(volume)(evidence.rows @ root).sum() + volume(wide * pooled.rows),
-        (residuals**2).sum() + mean @ mean / wide**2,
-        (lifted.precision - shared @ shared.mT).sum(0),
+        2 * np.log(np.abs(diagonals)).sum(),
+        pooled[dim, dim] ** 2,
+        flat[:, :varying].T @ flat[:, :varying] - shared.T @ shared,
         -pulls.T @ pulls,
+        mean,
+        spread,
     )
 
 
 def maximise(
-    evidence: Evidence, start: np.ndarray, wide: float, profile: tuple[float, float] | None = None
+    evidence: Split,
+    start: np.ndarray,
+    wide: float,
+    tick: Callable[[], None],
+    profile: tuple[float, float] | None = None,
+    precision: float = 1e-14,
 ) -> Maximum:
-    """Maximise over Σ_1.
+    """Maximise over Σ_1, until a step gains less than `precision` of the value.
 
     With `profile`, the degrees of freedom and the sum of squares left within the actions, σ is
     maximised out too, and Σ_1 and `wide` are in units of it.
     """
     freedom, within = profile or (0, 0.0)
-    count = len(evidence.targets)
+    count, first = len(evidence.own), terms(evidence, start, wide)
+    if not start.size:
+        return Maximum(start, first, True)
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        tick()
         root = flat.reshape(start.shape)
-        volume, misfit, volume_slope, misfit_slope = map(np.asarray, terms(evidence, root, wide))
-        value, weight = misfit, 1.0
+        volume, misfit, volume_slope, misfit_slope, *_ = terms(evidence, root, wide)
+        gain, weight = misfit - first.misfit, 1.0
         if profile:
-            value, weight = freedom * np.log(within + misfit), freedom / (within + misfit)
+            weight = freedom / (within + misfit)
+            gain = freedom * np.log((within + misfit) / (within + first.misfit))
         slope = 2 * (volume_slope + weight * misfit_slope) @ root
-        return float(volume + value) / count, slope.ravel() / count
+        return (volume - first.volume + gain) / count, slope.ravel() / count
 
     found = optimize.minimize(
         objective,
         start.ravel(),
         jac=True,
         method="L-BFGS-B",
-        bounds=[(-LARGEST_ROOT, LARGEST_ROOT)] * start.size,
-        options={"ftol": 1e-14, "gtol": 1e-8, "maxiter": 1000, "maxcor": 30},
+        bounds=optimize.Bounds(-LARGEST_ROOT, LARGEST_ROOT),
+        options={"ftol": precision, "gtol": 1e-8, "maxiter": 1000, "maxcor": 30},
     )
     root = found.x.reshape(start.shape)
     # The optimiser may stop on rounding, so judge the slope: the gain from rescaling Σ_1.
-    flat = np.abs(found.jac.reshape(root.shape) @ root.T).max() < 1e-4
-    return Maximum(root, within + float(terms(evidence, root, wide).misfit), bool(flat))
+    flat = np.abs(found.jac.reshape(root.shape) @ root.T).max() < max(1e-4, 30 * precision**0.5)
+    return Maximum(root, terms(evidence, root, wide), bool(flat))
+
+
+def _reduce(first: np.ndarray, blocks: np.ndarray) -> Any:
+    return np.linalg.qr(np.vstack([first, blocks.reshape(-1, first.shape[1])]), mode="r")

@@ -2,16 +2,19 @@
 
 import functools
 import numbers
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pp_dts.errors import InputError
-from pp_dts.model.inputs import whole_number
+from pp_dts.model.inputs import refuse_masked, whole_number
 
 Label = str | int | float
+NUMERAL = re.compile(r"\s*[-+]?\d{1,99}(\.\d*)?\s*")
 
 
 class Actions(Sequence[Label]):
@@ -51,14 +54,29 @@ class Actions(Sequence[Label]):
     def _positions(self) -> dict[Label, int]:
         return {label: position for position, label in enumerate(self.labels)}
 
+    @functools.cached_property
+    def _numerals(self) -> dict[Label, list[str]]:
+        """The text labels that spell each number."""
+        found: dict[Label, list[str]] = {}
+        for label in () if isinstance(self.labels, range) else self.labels:
+            if isinstance(label, str) and NUMERAL.fullmatch(label):
+                found.setdefault(float(label) if "." in label else int(label), []).append(label)
+        return found
+
     def position(self, label: Any, name: str) -> int:
-        """Where one label stands."""
+        """Where one label stands. 22 will do for "22", as a file gives it."""
         label = as_label(label, name)
         if not isinstance(self.labels, range):
             if label in self._positions:
                 return self._positions[label]
         elif isinstance(label, int) and label in self.labels:
             return self.labels.index(label)
+        if len(spelt := self._numerals.get(label, [])) == 1:
+            return self._positions[spelt[0]]
+        if spelt:
+            raise InputError(
+                f"{name} is {label!r}, which could mean any of {spelt}. Give the text."
+            )
         raise InputError(f"{name} is {label!r}, an unknown action: the model has {self!r}.")
 
     def positions(self, labels: Any, name: str) -> np.ndarray:
@@ -69,8 +87,20 @@ class Actions(Sequence[Label]):
         counted = array.dtype.kind == "i" and self.labels == range(len(self))
         if counted and ((array >= 0) & (array < len(self))).all():
             return array
-        rows = enumerate(array.tolist())
-        return np.array([self.position(label, f"{name} at row {i}") for i, label in rows], int)
+        codes, distinct = pd.factorize(array)
+        known = {} if isinstance(self.labels, range) else self._positions
+        found = np.array([known.get(label, -1) for label in distinct.tolist()], int)
+        first = np.unique(codes, return_index=True)[1]
+        for code in np.flatnonzero(found < 0):
+            found[code] = self.position(distinct[code], f"{name} at row {first[code]}")
+        return found[codes]
+
+    def from_file(self, labels: np.ndarray) -> np.ndarray:
+        """A log's labels, where "22" is the action 22 unless it is one itself."""
+        own = {str(label): label for label in self.labels if not isinstance(label, str)}
+        own |= {label: label for label in self.labels if isinstance(label, str)}
+        codes, distinct = pd.factorize(labels)
+        return np.array([own.get(label, label) for label in distinct], object)[codes]
 
     def ordering(self, labels: Any, name: str) -> np.ndarray:
         """The indices that put K labelled rows in the model's order."""
@@ -101,6 +131,7 @@ def as_label(value: Any, name: str) -> Label:
 
 def label_array(labels: Any, name: str) -> np.ndarray:
     """Copy labels to a 1-d array: of integers where all are, and otherwise of objects."""
+    refuse_masked(labels, name)
     # Left to itself, NumPy would turn the list [1, "a"] into strings.
     listed = list(labels) if isinstance(labels, set | frozenset | type({}.keys())) else labels
     array = np.asarray(listed) if hasattr(listed, "dtype") else np.array(listed, dtype=object)
@@ -110,6 +141,8 @@ def label_array(labels: Any, name: str) -> np.ndarray:
         raise InputError(f"{name} must be a flat sequence of labels, not of shape {array.shape}.")
     if array.dtype.kind == "i":
         return array.astype(np.int64)
-    plain = [as_label(label, f"{name} at row {i}") for i, label in enumerate(array.tolist())]
+    plain = array.tolist()
+    if not set(map(type, plain)) <= {str, int}:
+        plain = [as_label(label, f"{name} at row {i}") for i, label in enumerate(plain)]
     whole = all(type(label) is int and abs(label) < 2**63 for label in plain)
     return np.array(plain, dtype=np.int64 if whole else object)

@@ -16,14 +16,16 @@ DIMS = {
 }
 
 
-def dataset(theta: np.ndarray, centre: np.ndarray, psi: np.ndarray, labels: Any) -> xr.Dataset:
+def dataset(
+    model: Model, theta: np.ndarray, centre: np.ndarray, psi: np.ndarray, positions: np.ndarray
+) -> xr.Dataset:
     """Name the axes of arrays that start with (chain, draw)."""
     chains, draws, levels, dim = psi.shape
     coords = {
         "chain": np.arange(chains),
         "draw": np.arange(draws),
-        "action": labels,
-        "feature": np.arange(dim),
+        "action": model.actions.array()[positions],
+        "feature": list(model.features) if model.features else np.arange(dim),
         "level": np.arange(1, levels + 1),
     }
     arrays = zip(DIMS.items(), (theta, centre, psi), strict=True)

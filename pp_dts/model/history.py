@@ -1,14 +1,17 @@
 """The history H_t: what was seen, chosen and earned."""
 
+import warnings
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 
-from pp_dts.errors import InputError
+from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.model.actions import label_array
 from pp_dts.model.inputs import frozen, real_array
 
 Table = TypeVar("Table", bound=tuple)
+LIGHTEST = 1e-300  # weight that counts; compiled code takes much less for zero
 
 
 class History:
@@ -16,10 +19,15 @@ class History:
 
     With one context per action, a row of `contexts` is the chosen action's. Each of `weights`,
     (n,) or one number, is the power of its row's likelihood: 3 counts as three copies of the row,
-    and 0 as none. The four attributes are read-only copies.
+    and 0 as none. The four attributes are read-only copies. pandas inputs that have the same index
+    in another order are matched by it.
     """
 
+    columns: list[str] | None = None  # of `contexts`, if that was a DataFrame
+
     def __init__(self, contexts: Any, actions: Any, rewards: Any, weights: Any = None) -> None:
+        contexts, actions, rewards, weights = aligned(contexts, actions, rewards, weights)
+        self.columns = column_names(contexts)
         rows = real_array(contexts, "contexts")
         self.contexts = frozen(rows.reshape(0, 0) if rows.shape == (0,) else rows)
         self.actions = frozen(label_array(actions, "actions"))
@@ -57,7 +65,7 @@ class Observations(NamedTuple):
 
     def weighty(self) -> "Observations":
         """Without the rows of weight zero."""
-        return self if self.weights.all() else take(self, self.weights > 0)
+        return self if (counted := self.weights >= LIGHTEST).all() else take(self, counted)
 
 
 def take(table: Table, rows: Any) -> Table:
@@ -85,10 +93,32 @@ def row_weights(value: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
     return weights + np.zeros(shape)
 
 
-def check_history(value: Any, name: str) -> None:
-    """Refuse anything but a `History`, and say how to make one from a log."""
-    if not isinstance(value, History):
-        raise InputError(
-            f"{name} must be a History object, not a {type(value).__name__}. From a log, make "
-            "History(log.contexts, log.actions, log.rewards)."
+def aligned(*columns: Any) -> list[Any]:
+    """The pandas ones in the row order of the first, where they have its labels in another."""
+    indexes = [c.index for c in columns if isinstance(c, pd.Series | pd.DataFrame)]
+
+    def align(column: Any) -> Any:
+        first = indexes[0]
+        if column.index.equals(first) or len(column) != len(first):
+            return column
+        if not (first.isin(column.index).all() and column.index.isin(first).all()):
+            return column
+        if first.is_unique:
+            return column.reindex(first)
+        warnings.warn(
+            "These pandas inputs have the same index in different orders, but it repeats labels, "
+            "so their rows are matched by position. If that is meant, pass .to_numpy().",
+            AccuracyWarning,
+            stacklevel=5,
         )
+        return column
+
+    return [align(c) if isinstance(c, pd.Series | pd.DataFrame) else c for c in columns]
+
+
+def column_names(contexts: Any) -> list[str] | None:
+    """Those of a frame of contexts, or of a Series that is one context, if they are all words."""
+    if not isinstance(contexts, pd.Series | pd.DataFrame):
+        return None
+    names = contexts.keys()
+    return list(names) if names.is_unique and names.inferred_type == "string" else None

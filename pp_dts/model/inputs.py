@@ -17,6 +17,7 @@ def real_array(value: Any, name: str) -> np.ndarray:
     """Return a finite float64 copy of `value`, or say which entry is at fault."""
     if isinstance(value, float) and abs(value) <= LARGEST:
         return np.array(value)
+    refuse_masked(value, name)
     try:
         given = np.asarray(value)
         if given.dtype.kind in "cmMSU":
@@ -32,6 +33,13 @@ def real_array(value: Any, name: str) -> np.ndarray:
             f"every value must be finite, and at most {LARGEST:g} in size."
         )
     return array
+
+
+def refuse_masked(value: Any, name: str) -> None:
+    """NumPy would use the value that lies under a mask."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        where = f" at row {np.argwhere(value.mask)[0, 0]}" if value.ndim else ""
+        raise InputError(f"{name} is masked{where}. Fill it in or remove the row.")
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

@@ -6,14 +6,18 @@ from typing import Any
 import equinox as eqx
 import jax
 import numpy as np
+import pandas as pd
 
 from pp_dts.errors import InputError
+from pp_dts.files.logs import Log
 from pp_dts.model.actions import Actions
-from pp_dts.model.history import History, Observations, check_history
+from pp_dts.model.history import History, Observations
 from pp_dts.model.inputs import instance
 from pp_dts.model.prior import DiffusionPrior
 from pp_dts.model.rewards import FAMILIES, RewardFamily, fixed_copy
 from pp_dts.model.tracing import float64
+
+Data = History | Log | Observations | None
 
 
 class Model(eqx.Module):
@@ -33,6 +37,11 @@ class Model(eqx.Module):
         self.prior = prior
         self.reward = fixed_copy(reward)
         self.actions = Actions(actions)
+
+    @property
+    def features(self) -> tuple[str, ...] | None:
+        """The names of the d coordinates, if the prior was learned from a `Log`."""
+        return self.prior.features
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is built anew, since its family must be fixed and its labels hashed here."""
@@ -54,18 +63,35 @@ def _check_family(family: RewardFamily) -> None:
         ) from error
 
 
-def observe(model: Model, history: History | Observations | None) -> Observations:
+def as_history(value: Any, model: Model | None = None, name: str = "history") -> History:
+    """A `History` as it is, and a `Log` in the model's own coordinates, if it names them."""
+    if isinstance(value, History):
+        return value
+    if not isinstance(value, Log):
+        raise InputError(
+            f"{name} must be a History object or a Log, not a {type(value).__name__}. "
+            "read_log makes a Log of a file or a DataFrame."
+        )
+    schema, contexts = model and model.prior.schema, value.contexts
+    if schema and value.schema and schema != value.schema:
+        codes, labels = pd.factorize(value.actions)
+        items = schema.covering(labels).item_rows(labels)[codes]
+        contexts = np.hstack([schema.encode(value.schema.decode(contexts)), items])
+    actions = model.actions.from_file(value.actions) if model else value.actions
+    return History(contexts, actions, value.rewards)
+
+
+def observe(model: Model, history: Data) -> Observations:
     """The rows of a history that count, checked against a model. None is the empty history."""
     return every_row(model, history).weighty()
 
 
-def every_row(model: Model, history: History | Observations | None) -> Observations:
+def every_row(model: Model, history: Data) -> Observations:
     """`observe`, but with the rows of weight zero. `Observations` have been checked already."""
     instance(model, "model", Model)
     if isinstance(history, Observations):
         return history
-    if history is not None:
-        check_history(history, "history")
+    history = None if history is None else as_history(history, model)
     if history is None or history.contexts.shape == (0, 0):
         return Observations.none(model.prior.dim)
     if (columns := history.contexts.shape[1]) != model.prior.dim:

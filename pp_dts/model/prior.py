@@ -1,5 +1,6 @@
 """The diffusion prior: the first three lines of (1)."""
 
+import copy
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from jax import Array
 
 from pp_dts.errors import InputError
 from pp_dts.files import checkpoints
+from pp_dts.files.schema import Schema
 from pp_dts.model.covariances import full_matrix, square_root
 from pp_dts.model.inputs import frozen, real_array, whole_number
 from pp_dts.model.links import Affine, Links, as_link, probe
@@ -31,6 +33,7 @@ class DiffusionPrior(eqx.Module):
 
     The attributes `links` and `covariances`, (L + 1, d, d), keep that order. `dim` is d,
     `levels` is L, and `linear` says whether every link is a matrix or an `Affine`.
+    `features` names the d coordinates if the prior was learned from a `Log`, and is otherwise None.
     """
 
     links: Links
@@ -39,6 +42,7 @@ class DiffusionPrior(eqx.Module):
     singular: tuple[bool, ...] = eqx.field(static=True)
     diagonal: bool = eqx.field(static=True)  # of Σ_1
     linear: bool = eqx.field(static=True)
+    schema: Schema | None = eqx.field(static=True)
 
     @float64
     def __init__(
@@ -71,6 +75,7 @@ class DiffusionPrior(eqx.Module):
         self.singular = singular
         self.diagonal = not (full[0] - np.diag(np.diag(full[0]))).any()
         self.linear = all(isinstance(link, Affine) for link in functions)
+        self.schema = None
 
     @property
     def dim(self) -> int:
@@ -81,6 +86,11 @@ class DiffusionPrior(eqx.Module):
     def levels(self) -> int:
         """L."""
         return len(self.links)
+
+    @property
+    def features(self) -> tuple[str, ...] | None:
+        """The coordinates' names."""
+        return self.schema and self.schema.features
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the prior to one file, atomically and without pickle."""
@@ -93,6 +103,14 @@ class DiffusionPrior(eqx.Module):
 
     def __repr__(self) -> str:
         return f"DiffusionPrior(levels={self.levels}, dim={self.dim}, linear={self.linear})"
+
+
+def with_schema(prior: DiffusionPrior, schema: Schema | None) -> DiffusionPrior:
+    """The same prior, which knows how raw columns become its coordinates."""
+    if schema is not prior.schema:
+        prior = copy.copy(prior)
+        vars(prior)["schema"] = schema
+    return prior
 
 
 def draw_latents(prior: DiffusionPrior, key: Array, draws: int) -> tuple[Array, Array]:
@@ -126,7 +144,9 @@ def load_prior(
     path: str | os.PathLike[str], links: Any = None
 ) -> tuple[DiffusionPrior, Description]:
     """Read a prior, and a description that holds its origin."""
-    description, arrays, _ = checkpoints.read(path, "prior")
+    description, arrays, version = checkpoints.read(path, "prior")
+    if version == 1:
+        description["named"] = False
     return restore_prior(description, arrays, links), description
 
 
@@ -135,12 +155,20 @@ def describe_prior(prior: DiffusionPrior) -> tuple[Description, Arrays]:
     description, arrays = describe_links(
         prior.links, lambda: np.asarray(draw_latents(prior, key_from(0), PROBES)[0]).swapaxes(0, 1)
     )
+    description["named"] = prior.schema is not None
+    if prior.schema:
+        arrays["schema"] = checkpoints.as_array(prior.schema.as_data())
+        arrays["schema.items"] = prior.schema.item_rows(prior.schema.labels)
     return description, arrays | {"covariances": prior.covariances}
 
 
 def restore_prior(description: Description, arrays: Arrays, links: Any) -> DiffusionPrior:
     """The inverse."""
-    return DiffusionPrior(restore_links(description, arrays, links), list(arrays["covariances"]))
+    prior = DiffusionPrior(restore_links(description, arrays, links), list(arrays["covariances"]))
+    if not description["named"]:
+        return prior
+    data = checkpoints.from_array(arrays["schema"])
+    return with_schema(prior, Schema.from_data(data, arrays["schema.items"]))
 
 
 def _listed(values: Any, name: str) -> list[Any]:

@@ -7,17 +7,14 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from pp_dts.model.history import History, Observations
-from pp_dts.model.model import Model, every_row
+from pp_dts.model.model import Data, Model, every_row
 from pp_dts.model.prior import DiffusionPrior
 from pp_dts.model.rewards import as_outcomes
 
 NO_WEIGHT = 1e-37  # stands for zero, which NumPyro refuses as a scale
 
 
-def program(
-    model: Model, history: History | Observations | None = None, observed: bool = True
-) -> None:
+def program(model: Model, history: Data = None, observed: bool = True) -> None:
     """Model (1), for `MCMC`, `Predictive` and `render_model`.
 
     The sites are `psi_L` .. `psi_1` (d,), `centre` (d,), `theta` (K, d) and `reward` (n,).

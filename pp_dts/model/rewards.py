@@ -80,6 +80,8 @@ def settings(family: RewardFamily) -> dict[str, Any]:
 
 def fixed_copy(family: RewardFamily) -> RewardFamily:
     """One that nothing can change."""
+    if hasattr(family, "_fixed"):  # a copy of its settings might be compiled anew
+        return family
     own = copy.deepcopy(settings(family))
     for array in jax.tree.leaves(own):
         if isinstance(array, np.ndarray):

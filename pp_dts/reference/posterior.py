@@ -124,8 +124,7 @@ class Reference:
             np.random.default_rng([seed, 11, position]).standard_normal(out=own)
         theta = self._theta(self._slots(distinct), self._centre[rows], self._own[rows], noise)
         theta = theta[back].swapaxes(0, 1).reshape(*taken.shape, len(back), theta.shape[2])
-        labels = self.model.actions.array()[positions]
-        return dataset(theta, self._centre[taken], self._psi[taken], labels)
+        return dataset(self.model, theta, self._centre[taken], self._psi[taken], positions)
 
     def _theta(self, slots: np.ndarray, centre: Any, own: Any, noise: Any = None) -> np.ndarray:
         """(slots, draws, d). What the data do not see of u is zero, or from `noise`, used up."""

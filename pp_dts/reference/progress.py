@@ -15,23 +15,31 @@ Report = Callable[[str], None]
 INTERVAL = 20.0  # seconds between lines, which go to the logger "pp_dts"
 
 
+def ticker(interval: float | None = None) -> Report:
+    """Call the result often with the state of the work, and now and then it logs that."""
+    started, last = time.monotonic(), 0.0
+
+    def tick(state: str) -> None:
+        nonlocal last
+        now = time.monotonic()
+        last = last or now  # compiling alone makes no run long
+        if now - last >= (INTERVAL if interval is None else interval):
+            last, line = now, f"{state} ({now - started:.0f} s)"
+            logging.getLogger("pp_dts").warning(line)  # the least level shown by default
+
+    return tick
+
+
 def run_all(work: Callable[[int, Report], T], count: int, name: str) -> list[T]:
     """`work(index, report)` for each index. An interrupt or error stops all at a report."""
-    started, last = time.monotonic(), 0.0
-    stopped = threading.Event()
+    tick, stopped = ticker(), threading.Event()
 
     @float64
     def one(index: int) -> T:
         def report(state: str) -> None:
-            nonlocal last
             if stopped.is_set():
                 raise CancelledError
-            now = time.monotonic()
-            last = last or now  # compiling alone makes no run long
-            if now - last >= INTERVAL:
-                last = now
-                line = f"{name} {index + 1} of {count}, {state} ({now - started:.0f} s)"
-                logging.getLogger("pp_dts").warning(line)  # the least level shown by default
+            tick(f"{name} {index + 1} of {count}, {state}")
 
         return work(index, report)
 

@@ -20,6 +20,24 @@ def final_regret(regret: Mapping[str, np.ndarray]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["policy", "regret", "standard_error"])
 
 
+def mixed_model(effects: pd.DataFrame, covariance: np.ndarray) -> str:
+    """The `table` of an `EmpiricalBayes`, and its Σ_1, as text."""
+    shared = effects[["estimate", "estimate_se"]].assign(z=effects.estimate / effects.estimate_se)
+    parts = {"Shared effects": shared}
+    if (varies := effects["varies"].to_numpy()).any():
+        own = effects.loc[varies, ["action_sd"]]
+        with np.errstate(invalid="ignore"):
+            correlations = covariance[np.ix_(varies, varies)] / np.outer(own, own)
+        if len(own) <= 6:  # more would not fit a line
+            for place, name in enumerate(own.index[:-1]):
+                own[f"corr {name}"] = np.where(
+                    np.arange(len(own)) > place, correlations[place], np.nan
+                )
+        parts = {"Varying effects": own} | parts
+    form = {"float_format": "{:.4g}".format, "na_rep": "", "index_names": False}
+    return "\n\n".join(f"{title}:\n{part.to_string(**form)}" for title, part in parts.items())
+
+
 def as_csv(table: pd.DataFrame) -> bytes:
     """A CSV file in which text stays text: an apostrophe guards what would run as a formula."""
 

@@ -1,18 +1,28 @@
 import gc
 import weakref
+import zipfile
 
 import duckdb
 import numpy as np
 import pandas as pd
 import pytest
 
-from pp_dts.errors import InputError
+from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.files import tables
-from pp_dts.files.logs import read_log
+from pp_dts.files.cells import Column, read_codes
+from pp_dts.files.logs import read_estimates, read_log
 
 COLUMNS = {"action": "arm", "reward": "click", "context": ["unit_price"]}
 HEADER = "arm,unit_price,click\n"
 CLEAN = HEADER + "007,1.5,1\n7,-0.25,0\nNA,1234.5,1\n#é,2,0\n"
+BODY = CLEAN.removeprefix(HEADER)
+R_TABLE = """
+"arm" "unit_price" "click"
+"1" "007" 1.5 TRUE
+"2" "7" -0.25 FALSE
+"5" "NA" 1234.5 TRUE
+"6" "#é" 2 FALSE
+"""
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
@@ -58,6 +68,17 @@ SAME = {
     "sep": (CLEAN.replace(",", ":"), {"sep": ":"}),
     "sep tab": (CLEAN.replace(",", "\t"), {"sep": "tab"}),
     "skip_rows": ("a,b,c\n\n" + CLEAN, {"skip_rows": 2}),
+    "yes and no": (CLEAN.replace(",1\n", ",Yes\n").replace(",0\n", ",NO\n"), {}),
+    "postgres": (CLEAN.replace(",1\n", ",t\n").replace(",0\n", ",f\n"), {}),
+    "rows end in a separator": (HEADER + BODY.replace("\n", ",\n"), {}),
+    "rows end in two tabs": ((HEADER + BODY.replace("\n", ",,\n")).replace(",", "\t"), {}),
+    "header ends in a separator": (HEADER.replace("\n", ",\n") + BODY, {}),
+    "semicolons in a name": ("a;b;c;d;e," + CLEAN.replace("\n", "\n1,").removesuffix("1,"), {}),
+    "commas in a name": ("a,b,c,d,e;" + EUROPEAN.replace("\n", "\n1;").removesuffix("1;"), {}),
+    "wrapped name": (CLEAN.replace("unit_price", '"unit\nprice"'), {}),
+    "R": (R_TABLE, {}),
+    "R with tabs": (R_TABLE.replace(" ", "\t"), {}),
+    "R without row names": (CLEAN.replace(",", " "), {}),
 }
 
 
@@ -101,7 +122,7 @@ BAD = [
     (HEADER + "a,1,5,1\nb,1,0\n", {}, "line 2 has more fields"),
     ("arm,unit_price,click,note\nb,1,0,\na,1,5,1,\n", {}, "line 3 has more fields"),
     (HEADER + 'a,1,1\n"b,1,0\nc,1,0\n', {}, "line 3 cannot be split"),
-    (HEADER + '"a,1,1\nb",1,0\n', {}, "line 2.*line break"),
+    (HEADER + '"a\nb",1,0\n', {}, "line 2.*line break"),
     (CLEAN + " ,1,1", {}, "line 6, column 'arm'.*empty label"),
     (CLEAN + "a,,1", {}, "line 6, column 'unit_price'.*missing number"),
     (CLEAN + "a,1,NaN", {}, "line 6, column 'click': 'NaN' is not finite"),
@@ -109,6 +130,12 @@ BAD = [
     (CLEAN + "a,cheap,1", {}, "line 6.*'cheap' is not a number"),
     (CLEAN + "a,2024_01,1", {}, "line 6.*'2024_01' is not a number"),
     (CLEAN + "Total,1237.75,2", {}, "line 6: 'Total' looks like a row of totals"),
+    (CLEAN + "a,no,1", {}, "line 6.*'no' is not a number"),
+    (HEADER + "a,1,yes\nb,1,maybe", {}, "line 3.*'maybe' is not a number"),
+    (HEADER + "a,1,1,\nb,1,5,0\n", {}, "line 3 has more fields than the 3"),
+    (HEADER + '"a",1,5,1\n"b",2,5,0\n', {}, "line 2 has more fields than the 3"),
+    (R_TABLE.replace('"2"', '"1"'), {}, "line 3 has more fields"),
+    ('arm\tunit_price\tclick\n"1"\t2\t3\t\n', {}, "line 2 has more fields"),
     (CLEAN + CLEAN, {}, "line 6.*'click' is not a number"),
     ("a,1,1\n" + CLEAN, {}, "line 1 looks like a row.*--skip-rows 1"),
     ("", {}, "is empty"),
@@ -206,6 +233,11 @@ def test_a_dataframe_is_neither_kept_nor_changed(dtype):
     [
         ({"arm": ["a", None]}, "row 1.*empty label"),
         ({"arm": ["7", 7]}, "row 1.*all text or all integers"),
+        ({"arm": [1, True]}, "row 1.*all text or all integers"),
+        ({"arm": ["a", ["b"]]}, "row 1.*all text or all integers"),
+        ({"click": pd.array([1, None], dtype="Int64")}, "row 1.*missing number"),
+        ({"click": pd.array([True, None], dtype="boolean")}, "row 1.*missing number"),
+        ({"click": ["1", None]}, "row 1.*missing number"),
         ({"arm": [1.0, 2.0]}, "row 0.*all text or all integers"),
         ({"click": [1, np.nan]}, "row 1.*missing number"),
         ({"click": [1, np.inf]}, "row 1.*not finite"),
@@ -217,3 +249,129 @@ def test_a_dataframe_is_neither_kept_nor_changed(dtype):
 def test_bad_dataframes_are_named(columns, message):
     with pytest.raises(InputError, match=message):
         read_log(frame(**columns), **COLUMNS)
+
+
+def test_codes_follow_the_order_of_first_appearance():
+    values = pd.Series(pd.Categorical(["b", "a", "b"], categories=["c", "a", "b"]))
+    codes, labels = read_codes(Column("arm", values, str))
+    assert (codes.tolist(), labels) == ([0, 1, 0], ["b", "a"])
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zip"])
+def test_compressed_logs(tmp_path, monkeypatch, suffix):
+    path = tmp_path / f"log[1].csv.{suffix}"
+    pd.concat([frame()] * 500).to_csv(path, index=False)
+    assert read_log(path, **COLUMNS).rewards.tolist() == [1, 0] * 500
+    with monkeypatch.context() as patch:
+        patch.setattr(tables, "MAX_BYTES", 1000)
+        with pytest.raises(InputError, match="unpacks to more than the limit"):
+            read_log(path, **COLUMNS)
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(InputError, match="Cannot read"):
+        read_log(path, **COLUMNS)
+    path.write_text(CLEAN, "utf-8")  # as a browser leaves it, unpacked but not renamed
+    assert len(read_log(path, **COLUMNS).rewards) == 4
+
+
+def test_an_archive_of_two_logs_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "logs.zip", "w") as archive:
+        archive.writestr("may.csv", CLEAN)
+        archive.writestr("june.csv", CLEAN)
+    with pytest.raises(InputError, match=r"may.csv.*june.csv"):
+        read_log(tmp_path / "logs.zip", **COLUMNS)
+
+
+def test_stray_quotes_that_join_rows_give_a_warning(read):
+    text = 'arm,unit_price,click,note\na,1,1,ok\na,1,1,"wide\nb,2,0,ok\nc,3,0,24"\nd,4,1,ok\n'
+    with pytest.warns(AccuracyWarning, match=r'line 3: .*"wide.* line 5.*Remove'):
+        assert read(text).actions.tolist() == ["a", "a", "d"]
+
+
+@pytest.mark.parametrize("sep", ["\t", "|", " "])
+def test_a_dot_that_may_mark_thousands_gives_a_warning(read, sep):
+    text = (HEADER + "a,950,1\nb,12.500,0\n").replace(",", sep)
+    with pytest.warns(AccuracyWarning, match=r"line 3.*'12.500'.*--decimal"):
+        assert read(text).contexts[1, 1] == 12.5
+    assert read(text, decimal=",").contexts[1, 1] == 12500
+    assert read(text, decimal=".").contexts[1, 1] == 12.5
+    assert read(text.replace("950", "9.5")).contexts[1, 1] == 12.5
+
+
+@pytest.mark.parametrize("size", [3 * 10**6, 4 * 10**7])
+def test_the_limit_on_a_row_is_named(read, size):
+    with pytest.raises(InputError, match=r"line 3 .*limit of 2 MB"):
+        read(f"{HEADER}a,1,1\n{'b' * size},1,1\nc,1,1\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("slope\n0,5\n-1,25\n3\n", [0.5, -1.25, 3]),
+        ('Fitted in May, by hand\nslope\n"0,5"\n', [0.5]),
+        ("slope\n1.234\n", [1.234]),
+        ("slope\n1 234,5\n", [1234.5]),
+    ],
+)
+def test_estimates_in_one_column(tmp_path, text, values):
+    (path := tmp_path / "estimates.csv").write_text(text)
+    dialect = dict.fromkeys(["sep", "decimal", "skip_rows", "encoding"])
+    assert read_estimates(path, ["slope"], None, **dialect).tolist() == [[x] for x in values]
+
+
+@pytest.mark.parametrize(
+    ("sql", "label"),
+    [
+        ("'00000000-0000-4000-8000-00000000002a'::UUID", "00000000-0000-4000-8000-00000000002a"),
+        ("12345678901234567890123::DECIMAL(38, 0)", 12345678901234567890123),
+        ("9007199254740993::DECIMAL(18, 0)", 9007199254740993),
+        ("1.50::DECIMAL(4, 2)", "1.50"),
+    ],
+)
+def test_parquet_labels_from_databases(tmp_path, sql, label):
+    query = f"SELECT {sql} AS arm, 1.234::DECIMAL(6, 3) AS unit_price, 1 AS click"
+    log = read_log(parquet(tmp_path / "log.parquet", query), **COLUMNS, decimal=",")
+    assert [(type(action), action) for action in log.actions] == [(type(label), label)]
+    assert log.contexts.tolist() == [[1, 1.234]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "line"),
+    [
+        ("a,1,1 / a,2,0 / a Total,3,1 / b,5,1 / b Total,5,1 / Grand Total,8,2", 4),
+        ("a,1,1 / a,2,0 / Subtotal,3,1 / b,5,1 / Subtotal,5,1 / c,1,0", 4),
+        ("a,1,1 / b,2,0 / Grand Total,3,1 / c,1,0", 4),
+        ("Total,3,1 / a,1,1 / b,2,0", 2),
+        ("a,1,1 / b,7,0 / a,2,1 / Total for a,3,2 / c,1,0", 5),
+        ("a,1,1 / a,2,0 / a,4,0 / a Average,2.33,0.33 / b,1,0", 5),
+        ("a,1,1 / b,2,0 / sum,3,1", 4),
+    ],
+)
+def test_rows_of_totals_are_refused(read, rows, line):
+    with pytest.raises(InputError, match=f"line {line}: .* row of totals"):
+        read(HEADER + rows.replace(" / ", "\n"))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "min,1,1 / max,2,0 / sum,9,0",
+        "a,1,1 / total,1,1 / a,2,0 / total,5,1",
+        "Total Recall,1,1 / Alien,1,1 / Summer,1,1",
+        "sum,1,1 / total,1,1",
+    ],
+)
+def test_an_action_may_be_called_total(read, rows):
+    assert len(read(HEADER + rows.replace(" / ", "\n")).rewards) == rows.count("/") + 1
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "a,1,1 / b,2,0 / Total,70,40",
+        "a,1,1 / a,2,0 / a Total,9,0",
+        "a,0,1 / b,1,0 / sum,1,1 / c,0,0",
+    ],
+)
+def test_a_row_that_may_be_a_total_gives_a_warning(read, rows):
+    with pytest.warns(AccuracyWarning, match="line 4: .* may be a row of totals"):
+        read(HEADER + rows.replace(" / ", "\n"))

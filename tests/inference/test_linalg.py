@@ -8,7 +8,6 @@ from pp_dts.inference.chain.moments import match
 from pp_dts.inference.chain.particles import twist
 from pp_dts.inference.online.ledger import lift
 from pp_dts.inference.recursion import Evidence, pool
-from pp_dts.learning.marginal import terms
 from pp_dts.model.tracing import key_from
 from tests.examples import problem
 
@@ -25,7 +24,7 @@ def test_no_lapack_call_is_batched_since_two_at_once_can_hang():
     def everything(blocks):
         actions = Evidence.of(blocks)
         particles = twist(key_from(0), prior, matched, pool(actions, root)[0], 64)
-        return particles, terms(actions, root, 1.0), jax.vmap(lift, (0, None))(blocks, root)
+        return particles, jax.vmap(lift, (0, None))(blocks, root)
 
     with jax.enable_x64(True):
         assert batched_calls(jnp.linalg.qr, np.ones((2, 3, 3)))

@@ -1,12 +1,11 @@
-import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import pp_dts as dts
-from pp_dts.inference.recursion import Evidence
-from pp_dts.learning.marginal import terms
+from pp_dts.inference.evidence import Rows
+from pp_dts.learning.marginal import Split, terms
 from pp_dts.model.problems import uniform_history
 from tests import sleepstudy
 from tests.examples import clicks
@@ -40,8 +39,8 @@ def test_the_marginal_likelihood_and_its_slope_match_a_dense_gaussian():
             2 * np.pi
         )
 
-    with jax.enable_x64(True):
-        volume, misfit, *slopes = map(np.asarray, terms(Evidence(rows, targets), root, 2.0))
+    values = np.column_stack([rows.reshape(6, 2), targets.ravel(), np.zeros(6)])
+    volume, misfit, *slopes = terms(Split.of(Rows(np.arange(6) // 2, values), 2), root, 2.0)[:4]
     step = 1e-6 * np.array([[1, 2], [2, -3]])
     assert volume + misfit == pytest.approx(dense(root @ root.T))
     assert (sum(slopes) * step).sum() == pytest.approx(

@@ -161,6 +161,8 @@ def _feed(learner: Learner, belief: Belief, anchors: Anchors | None, packet: Arr
         if anchors is not None:
             anchors, moved = anchors.check(belief, learner.prior.covariances[0], context, action)
             stale |= moved
+        if belief.archive is not None:
+            stale |= ~jnp.isfinite(belief.archive.gram).all()
         if belief.cloud is not None:
             worn = belief.cloud.is_due(learner.method, belief.rounds)
         return belief, anchors, sites.at[:, at].set(jnp.stack(site)), at + 1, worn, stale

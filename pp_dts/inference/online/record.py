@@ -13,7 +13,7 @@ import numpy as np
 from pp_dts.errors import InputError
 from pp_dts.inference.evidence import Rows, Sites
 from pp_dts.inference.online.learner import Learner
-from pp_dts.model.history import Observations, join
+from pp_dts.model.history import LIGHTEST, Observations, join
 from pp_dts.model.inputs import whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.tracing import padded
@@ -71,6 +71,7 @@ class Record(NamedTuple):
     settled: Settled
     recent: Recent | None = None
     rounds: int = 0
+    columns: list[str] | None = None  # the names that its contexts first came with
 
     def keeping(self, keep: int | None) -> "Record":
         """With this bound, if there is one."""
@@ -84,12 +85,12 @@ class Record(NamedTuple):
     def plus(self, rows: np.ndarray) -> "Record":
         """With one more row, or a table of them. Those of weight zero are only counted."""
         if rows.ndim == 1:
-            count, table = 1, rows[None] if rows[2] else rows[:0]
+            count, table = 1, rows[None] if rows[2] >= LIGHTEST else rows[:0]
         else:
-            count, table = len(rows), rows[rows[:, 2] > 0]
+            count, table = len(rows), rows[rows[:, 2] >= LIGHTEST]
         total = len(table) + (self.recent.total if self.recent else 0)
         recent = Recent(self.recent, table, total) if len(table) else self.recent
-        return Record(*self[:5], recent, self.rounds + count)
+        return Record(*self[:5], recent, self.rounds + count, self.columns)
 
     def since(self, seen: Recent | None) -> np.ndarray | None:
         """The recent rows after `seen`, or None if that is not one of this record's updates."""

@@ -12,15 +12,13 @@ from pp_dts.inference.online.record import Record, Settled
 from pp_dts.inference.posterior import OVERFLOW
 from pp_dts.inference.rewards import ep
 from pp_dts.inference.rewards.seam import gather
-from pp_dts.model.history import Observations, join, take
-
-WARM_SWEEPS = 12  # from the old sites, which may lead astray; then EP starts from nothing
+from pp_dts.model.history import LIGHTEST, Observations, join, take
 
 
 def settle(record: Record) -> Record:
     """The same knowledge with no recent rows. Its evidence is what `fit` finds for those kept."""
     method, (fixed, kept, sites, *_) = record.learner.method, record.settled
-    fixed, sites = take(fixed, fixed.values.any(axis=1)), take(sites, kept.weights > 0)
+    fixed, sites = take(fixed, fixed.values.any(axis=1)), take(sites, kept.weights >= LIGHTEST)
     data = join(kept.weighty(), record.unsettled)
     sites, diagnostics = _refit(record, data, fixed, sites)
     if not np.isfinite(sites).all():
@@ -46,12 +44,9 @@ def _refit(
     if method.rewards == "ep" and method.single_pass:
         recent = take(data, slice(len(old.weights), None))
         return join(old, single_pass(learner, len(model.actions), record.settled.rows, recent)), {}
-    if method.rewards == "ep" and len(old.weights):
-        start = join(old, Sites.none(len(data.weights) - len(old.weights)))
-        priors, sweeps = (model.prior.roots[0], learner.start), min(WARM_SWEEPS, method.sweeps)
-        sites, ended = ep.propagate(model.reward, data, fixed, *priors, sweeps, start)
-        if ended["ep_change"] <= ep.TOLERANCE:
-            return sites, ended
+    if method.rewards == "ep":
+        priors = model.prior.roots[0], learner.start
+        return ep.refit(model.reward, data, fixed, *priors, method.sweeps, old)
     return gather(model, method, data, fixed, learner.start)
 
 
@@ -66,5 +61,5 @@ def _strain(record: Record, rows: Rows, data: Observations, stale: Rows) -> dict
     own, others = take(scores, slice(count)), take(scores, slice(count, None))
     return {
         "ep_unevenness": strain.unevenness(learner.family, data, own, centre, total),
-        "drift": strain.drift(stale, others.moments(centre)[0]),
+        "drift": strain.drift(stale, others.moments(centre)[0], data.contexts),
     }

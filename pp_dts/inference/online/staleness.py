@@ -17,7 +17,7 @@ from pp_dts.inference.online.learner import Belief
 from pp_dts.inference.recursion import Evidence
 
 MOST = 0.1  # of that estimate
-SHARE = 0.25  # of all rows; an action with fewer is allowed more
+SHARE = 0.25  # of all rows; an action with fewer is allowed more, and waits longer
 LEAST_WEIGHT = 0.25  # but at most four times as much
 
 
@@ -27,7 +27,9 @@ class Anchors(NamedTuple):
     theta: Any  # (slots, d); for an action first tried since, where its first row left it
     centre: Any
     rows: Any  # of the evidence on the centre
-    held: Any  # rows in the ledger by now
+    held: Any  # observations in the ledger by now
+    then: Any  # and at that refit
+    due: Any  # and at the next, if an action has asked for one
 
     @classmethod
     def of(cls, belief: Belief, pooled: Evidence, covariance: np.ndarray) -> "Anchors":
@@ -36,7 +38,8 @@ class Anchors(NamedTuple):
         rows, targets = Evidence.of(book.lifted[:, : book.used].T)
         pulls = np.zeros(book.places.shape)
         np.add.at(pulls, book.owners[: book.used], rows * (targets - rows @ centre)[:, None])
-        return cls(centre + pulls @ covariance, centre.copy(), pooled.rows, book.counts.sum())
+        counts = *[np.float64(book.counts.sum())] * 2, np.float64(np.inf)
+        return cls(centre + pulls @ covariance, centre.copy(), pooled.rows, *counts)
 
     def check(
         self, belief: Belief, covariance: Array, context: Array, action: Array
@@ -54,8 +57,10 @@ class Anchors(NamedTuple):
             typical = jnp.sqrt(((rows @ move) ** 2).mean())
             return typical * jnp.minimum(jnp.abs(context @ move), 1.0) / 2
 
-        # A refit visits every row, so an action with few of them may be further off.
+        # A refit visits every row, so an action with few of them may be further off, for longer.
+        share = book.counts[slot] / held / SHARE
         own = error(book.raw[book.places[slot], :-1], theta - anchors[slot])
-        own *= jnp.sqrt(book.counts[slot] / held / SHARE).clip(LEAST_WEIGHT, 1.0)
-        fresh = jnp.maximum(own, error(self.rows, centre - self.centre)) <= MOST
-        return self._replace(theta=anchors, held=held), ~fresh
+        own *= jnp.sqrt(share).clip(LEAST_WEIGHT, 1.0)
+        due = jnp.where(own > MOST, jnp.minimum(self.due, self.then + 1 / share), self.due)
+        fresh = (held < due) & jnp.isfinite(own) & (error(self.rows, centre - self.centre) <= MOST)
+        return self._replace(theta=anchors, held=held, due=due), ~fresh

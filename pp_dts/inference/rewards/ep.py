@@ -11,6 +11,7 @@ A row of weight w > 1 is w copies that share one site, so it gives what those co
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -27,6 +28,7 @@ TOLERANCE = 2e-3  # on the change of any score's marginal in a sweep, in standar
 NARROWING = 8.0  # the most that a sweep may divide a score's variance by
 CUT = 4.0  # divides a step that does more, and multiplies it again at each later sweep
 SHORTEST = 1e-12  # step, which is taken whatever it does
+WARM_SWEEPS = 12  # from old sites, which may lead astray; then EP starts from nothing
 
 
 class Sweep(NamedTuple):
@@ -46,6 +48,7 @@ def propagate(
     centre: Normal,
     sweeps: int,
     start: Sites | None = None,
+    tick: Callable[[], None] = lambda: None,
 ) -> tuple[Sites, dict[str, Any]]:
     """The sites of a fixed point, beside the evidence `fixed`, and how the search ended.
 
@@ -80,7 +83,28 @@ def propagate(
         before, change = change, (moved / np.where(now.variance > 0, now.variance, 1)).max() / step
         damping = np.clip(damping * (0.6 if change > before else 1.1), 0.1, 1.0)
         number += 1
+        tick()
     return now.sites._replace(scores=now.mean), {"ep_sweeps": number, "ep_change": float(change)}
+
+
+def refit(
+    family: RewardFamily,
+    data: Observations,
+    fixed: Rows,
+    spread: Any,
+    centre: Normal,
+    sweeps: int,
+    old: Sites | None,
+    tick: Callable[[], None] = lambda: None,
+) -> tuple[Sites, dict[str, Any]]:
+    """`propagate`, which is sooner done if the first rows have `old` sites."""
+    problem = family, data, fixed, spread, centre
+    if old and len(old.weights):
+        start = join(old, Sites.none(len(data.weights) - len(old.weights)))
+        sites, ended = propagate(*problem, min(WARM_SWEEPS, sweeps), start, tick)
+        if ended["ep_change"] <= TOLERANCE:
+            return sites, ended
+    return propagate(*problem, sweeps, None, tick)
 
 
 def _blend(old: Sites, new: Sites, step: float) -> Sites:

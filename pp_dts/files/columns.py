@@ -1,0 +1,96 @@
+"""A table's columns, found by name and read as numbers or as categories."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pp_dts.errors import InputError
+from pp_dts.files.cells import Column
+from pp_dts.files.schema import as_text
+from pp_dts.files.tables import Table, check_size, open_table, plain
+
+
+@contextmanager
+def opened(
+    source: Any,
+    wanted: list[str],
+    sep: str | None = None,
+    decimal: str | None = None,
+    skip_rows: int | None = None,
+    encoding: str | None = None,
+) -> Iterator[tuple[Table, list[int]]]:
+    """A table that is neither empty nor too large, and the positions of the wanted columns."""
+    if isinstance(source, str | os.PathLike):
+        source = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for an unknown ~x)
+    elif not isinstance(source, pd.DataFrame):
+        raise InputError(f"source must be a path or a DataFrame, not {type(source).__name__}.")
+    sep = "\t" if sep in ("tab", r"\t") else sep
+    _check_options(sep, decimal, skip_rows, encoding)
+    with open_table(source, wanted, sep, skip_rows, encoding) as table:
+        positions = find_columns(table, wanted)
+        if table.rows == 0:
+            raise InputError(f"{table.where.source} has a header but no rows. Add at least one.")
+        check_size(table.where.source, table.rows, len(wanted))
+        yield table, positions
+
+
+def _check_options(sep: object, decimal: object, skip_rows: object, encoding: object) -> None:
+    if sep is not None and not (isinstance(sep, str) and re.fullmatch(r'[^"\r\n\0]', sep)):
+        raise InputError(f"--sep must be one character, such as ';', or 'tab'; got {sep!r}.")
+    if decimal not in (None, ".", ","):
+        raise InputError(f"--decimal must be '.' or ','; got {decimal!r}.")
+    if skip_rows is not None and not (isinstance(skip_rows, int | np.integer) and skip_rows >= 0):
+        raise InputError(f"--skip-rows must be a whole number, 0 or more; got {skip_rows!r}.")
+    if not isinstance(encoding, str | None):
+        raise InputError(f"--encoding must be a name, such as 'cp1252'; got {encoding!r}.")
+
+
+def find_columns(table: Table, wanted: list[str]) -> list[int]:
+    """The position of each wanted column. An exact name wins over a looser match."""
+    source, positions = table.where.source, []
+    for name in wanted:
+        found = [i for i, other in enumerate(table.names) if other == name]
+        found = found or [i for i, other in enumerate(table.names) if plain(other) == plain(name)]
+        if not found:
+            hint = "" if table.where.lines is None else " If not, use --sep or --skip-rows."
+            listed = ", ".join(repr(other[:80]) for other in table.names[:200])
+            raise InputError(f"{source} has no column {name!r}. Its columns are: {listed}.{hint}")
+        if len(found) > 1:
+            listed = " and ".join(f"{table.names[i]!r} (column {i + 1})" for i in found)
+            raise InputError(f"{source}: {name!r} could mean {listed}. Give each its own name.")
+        if found[0] in positions:
+            raise InputError(f"{source}: column {name!r} is used twice. Name each column once.")
+        positions.append(found[0])
+    return positions
+
+
+def names_in(value: Any, argument: str) -> list[str]:
+    """Refuse what is not a list of column names."""
+    if isinstance(value, str) or not np.iterable(value):
+        raise InputError(f"{argument} must be a list of column names, not {value!r}.")
+    return [str(name) for name in value]
+
+
+def is_category(column: Column) -> bool:
+    """Whether its own type says so."""
+    return isinstance(column.values.dtype, pd.CategoricalDtype)
+
+
+def read_levels(column: Column) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each row's place among the levels that occur, in a Categorical's order or else sorted."""
+    codes, distinct = pd.factorize(column.values, sort=is_category(column))
+    texts = [as_text(value) for value in distinct]
+    blank = np.array([not text.strip() for text in texts] + [True])
+    column.refuse(blank[codes], "is a missing category. Fill it in, such as with 'unknown'.")
+    levels = list(dict.fromkeys(texts))
+    if not is_category(column):  # by value where they are numbers, so a file sorts as a frame does
+        numbers = pd.to_numeric(np.array(levels, object), errors="coerce")
+        levels = [levels[place] for place in np.lexsort((levels, numbers))]
+    places = {level: place for place, level in enumerate(levels)}
+    return np.array([places[text] for text in texts])[codes], tuple(levels)

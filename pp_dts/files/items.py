@@ -1,0 +1,90 @@
+"""An item table: one row for each action, with the features that describe it."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pp_dts.errors import InputError
+from pp_dts.files.cells import Column, read_labels, read_numbers
+from pp_dts.files.columns import find_columns, is_category, names_in, opened, read_levels
+from pp_dts.files.schema import Schema, Variable, as_text
+from pp_dts.files.tables import Table, plain
+
+_UNNAMED = re.compile(r"(Unnamed: \d+)?\s*")  # the row numbers that pandas and R write
+_NUMERAL = re.compile(r"\s*[-+−$€£]?\s*[.,]?\d[\d\s.,']*([eE][-+]?\d+)?\s*%?\s*")
+
+
+def describe_items(
+    schema: Schema,
+    source: Any,
+    chosen: Any,
+    kinds: Sequence[str],
+    logged: Sequence[Any],
+    **dialect: Any,
+) -> Schema:
+    """The schema with the `chosen` columns of this table. `kinds` names the categorical ones."""
+    names = None if chosen is None else names_in(chosen, "item_features")
+    with opened(_keyed(source, schema.key), [schema.key], **dialect) as (table, (key,)):
+        if names is None:
+            others = (name for i, name in enumerate(table.names) if i != key)
+            names = [name for name in others if not _UNNAMED.fullmatch(name)]
+        if not names:
+            raise InputError(f"{table.where.source} has no column but {schema.key!r}. Add one.")
+        variables = []
+        for name, position in zip(names, find_columns(table, names), strict=True):
+            column = Column.of(table, position)
+            stated = plain(name) in map(plain, kinds) or is_category(column)
+            levels = read_levels(column)[1] if stated or _is_words(column) else None
+            if levels and not stated and len(levels) == table.rows > 2:
+                raise InputError(
+                    f"{table.where.source}: each item has its own {name!r}, which then says "
+                    "nothing of another. Choose the columns with --item-features."
+                )
+            variables.append(Variable(name, levels))
+        schema = dataclasses.replace(schema, item_columns=tuple(variables))
+        return _read(schema, table, key, logged, dialect["decimal"])[0]
+
+
+def more_items(schema: Schema, source: Any, present: Sequence[Any]) -> tuple[Schema, list[Any]]:
+    """The schema with the items of this table too, and their labels."""
+    with opened(_keyed(source, schema.key), [schema.key]) as (table, (key,)):
+        return _read(schema, table, key, present, None)
+
+
+def _read(
+    schema: Schema, table: Table, key: int, others: Sequence[Any], decimal: str | None
+) -> tuple[Schema, list[Any]]:
+    """Labels take the type of the `others`, since one table may be a file and the other not."""
+    keys = Column.of(table, key)
+    labels = read_labels(keys).tolist()
+    keys.refuse(pd.Index(labels).duplicated(), "has a row already. Give each item one row.")
+    if all(isinstance(label, str) for label in others):
+        labels = list(map(as_text, labels))
+    elif all(re.fullmatch(r"0|-?[1-9]\d*", str(label)) for label in labels):
+        labels = list(map(int, labels))
+
+    positions = find_columns(table, [column.name for column in schema.item_columns])
+    raw, numeric = {}, {}
+    for variable, position in zip(schema.item_columns, positions, strict=True):
+        if variable.levels is None:
+            numeric[variable.name] = position
+        else:
+            codes, levels = read_levels(Column.of(table, position))
+            raw[variable.name] = np.array(levels, object)[codes]
+    raw.update(zip(numeric, read_numbers(table, list(numeric.values()), decimal), strict=True))
+    return schema.with_items(labels, raw), labels
+
+
+def _keyed(source: Any, key: str) -> Any:
+    indexed = isinstance(source, pd.DataFrame) and key in source.index.names
+    return source.reset_index() if indexed and key not in source.columns else source
+
+
+def _is_words(column: Column) -> bool:
+    """One number among words is more likely a fault in a numeric column, and is left to fail."""
+    distinct = column.values.unique()
+    return all(isinstance(value, str) and not _NUMERAL.fullmatch(value) for value in distinct)
