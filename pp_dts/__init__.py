@@ -31,6 +31,7 @@ _HOMES = {
     "learning.empirical_bayes": ["EmpiricalBayes", "empirical_bayes"],
     "learning.diffusion": ["prior_from_noise_predictor"],
     "learning.training": ["TrainedDiffusion", "train_diffusion"],
+    "evaluation.evaluate": ["Evaluation", "evaluate"],
     "files.logs": ["Log", "read_log"],
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}

@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 
 import pp_dts as dts
 from pp_dts.model.problems import uniform_history, unit_gain_prior
@@ -55,3 +56,16 @@ def clicks(seed, rounds):
     theta = np.column_stack([0.7 * rng.normal(size=6), np.tile([0.3, -0.3], (6, 1))])
     rewards = rng.logistic(size=rounds) < (contexts * theta[actions]).sum(1)
     return dts.History(contexts, actions, rewards), theta
+
+
+def shop(rounds=900):
+    """A uniform log with a number and a category, and its table of 12 items."""
+    rng = np.random.default_rng(0)
+    items = pd.DataFrame({"item": [f"i{i}" for i in range(12)], "price": rng.normal(size=12)})
+    items["kind"] = ["book", "toy"] * 6
+    appeal = 2.0 * (items.kind == "toy") - items.price + 0.5 * rng.normal(size=12)
+    chosen, country = rng.integers(12, size=rounds), rng.integers(3, size=rounds)
+    frame = pd.DataFrame({"item": items.item.to_numpy()[chosen], "age": rng.normal(size=rounds)})
+    mean = appeal.to_numpy()[chosen] + 0.5 * frame.age + np.array([0, 1, -1])[country]
+    frame["country"] = np.array(["DE", "FR", "UK"])[country]
+    return frame.assign(spend=mean + rng.normal(size=rounds), p=1 / 12), items

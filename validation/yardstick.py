@@ -11,7 +11,7 @@ import xarray as xr
 import pp_dts as dts
 from validation import record, spread
 
-ROUNDS, RUNS = 1000, 8
+ROUNDS, RUNS = 1000, 6
 REFITS = [4, 8, 16, 32, 64, 128, 256, 512]
 # In LL both fast posteriors are the truth.
 TRUTH: dict[str, Any] = {

@@ -130,6 +130,12 @@ class Agent:
         return arguments.actions[position]
 
     @_call
+    def select_many(self, contexts: Any, eligible: Any = None) -> list[Label]:
+        """`select` for m rounds, each from its own draw."""
+        arguments = self._arguments()
+        return [self.select(arguments.with_items(c), eligible) for c in arguments.rounds(contexts)]
+
+    @_call
     def top_k(self, context: Any, k: int, eligible: Any = None) -> list[Label]:
         """The k best actions under one draw, best first."""
         actions = self.model.actions
@@ -162,14 +168,18 @@ class Agent:
         return pd.Series(share, index, name="propensity")
 
     @_call
-    def propensities_many(self, contexts: Any, draws: int = 256) -> pd.DataFrame:
+    def propensities_many(
+        self, contexts: Any, draws: int = 256, seed: int | None = None
+    ) -> pd.DataFrame:
         """`propensities` of many rounds, (n, K), with `draws` of their own for each.
 
-        `contexts` is a `Log`, a frame of raw columns, (n, d) or (n, K, d).
+        `contexts` is a `Log`, a frame of raw columns, (n, d) or (n, K, d). The `seed` of the
+        draws is by default the agent's.
         """
+        seed = self._seed if seed is None else whole_number(seed, "seed", least=0)
         arguments, index = self._arguments(), getattr(contexts, "index", None)
         rounds = arguments.rounds(contexts)
-        chances = Chances(self._calls, self._cached(self._record).belief, self._seed)
+        chances = Chances(self._calls, self._cached(self._record).belief, seed)
         shares = chances.of_many(rounds, arguments.with_items, whole_number(draws, "draws"))
         columns = pd.Index(arguments.actions.array(), name="action")
         return pd.DataFrame(shares, index if isinstance(contexts, pd.DataFrame) else None, columns)

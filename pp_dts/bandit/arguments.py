@@ -39,7 +39,7 @@ class Arguments:
         if raw and len(given) not in (1, count):
             raise InputError(
                 f"context must have one row, or one for each of the {count} actions, not "
-                f"{len(given)}. For the rows of a log, use propensities_many."
+                f"{len(given)}. For many rounds, use select_many."
             )
         if not raw and given.shape not in ((dim,), (count, dim)):
             raise InputError(

@@ -31,6 +31,10 @@ def validate(
     action: options.Action = None,
     reward: options.Reward = None,
     context: options.Context = None,
+    categorical: options.Categorical = None,
+    items: options.Items = None,
+    item_features: options.ItemFeatures = None,
+    varying: options.Varying = None,
     family: options.Family = None,
     intercept: options.Intercept = True,
     sep: options.Sep = None,
@@ -46,14 +50,14 @@ def validate(
     seed: options.Seed = 0,
 ) -> None:
     """Judge the fast posteriors against the truth, on examples, the paper's problems or a log."""
-    source = options.log_source(
-        log, action, reward, context, intercept, sep, decimal, skip_rows, encoding
-    )
+    source = options.log_source(locals())
     os.environ.setdefault("XLA_FLAGS", quick_flags())
     from pp_dts.jobs import validate as job
 
     with progress_bar() as progress:
-        result = job.validate(out, source, family, prior, tolerance, seed, progress, size)
+        result = job.validate(
+            out, source, family, prior, tolerance, seed, progress, size, options.varying(varying)
+        )
     for note in result.notes:
         print(note)
     show(result.table)
@@ -81,6 +85,10 @@ def train(
     action: options.Action = None,
     reward: options.Reward = None,
     context: options.Context = None,
+    categorical: options.Categorical = None,
+    items: options.Items = None,
+    item_features: options.ItemFeatures = None,
+    varying: options.Varying = None,
     family: options.Family = None,
     intercept: options.Intercept = True,
     sep: options.Sep = None,
@@ -90,10 +98,12 @@ def train(
     seed: Annotated[int | None, typer.Option(help="Of training; by default 0.")] = None,
 ) -> None:
     """Learn a prior, from a log by empirical Bayes or from estimates as a diffusion."""
-    dialect = {"sep": sep, "decimal": decimal, "skip_rows": skip_rows, "encoding": encoding}
+    given = dict(locals())
+    dialect = {name: given[name] for name in options.DIALECT}
     if (log is None) == (estimates is None):
         raise InputError("Give either --log or --estimates.")
-    if estimates is not None and (not features or action or reward or context or family):
+    of_log = action, reward, context, categorical, items, item_features, varying, family
+    if estimates is not None and (not features or any(of_log)):
         raise InputError(
             "--estimates takes --features and perhaps --catalogue, not a log's columns."
         )
@@ -109,14 +119,57 @@ def train(
 
     with progress_bar() as progress:
         if estimates is None:
-            source = options.log_source(log, action, reward, context, intercept, **dialect)  # type: ignore[arg-type]
-            summary = job.from_log(out, source or {}, family, progress)
+            source = options.log_source(given)
+            summary = job.from_log(out, source or {}, family, progress, options.varying(varying))
         else:
             columns = options.columns(features)
             summary = job.from_estimates(
                 out, estimates, columns, catalogue, dialect, progress, seed=seed or 0, **settings
             )
     print(f"{summary}\nThe prior is {out}")
+
+
+@app.command()
+def evaluate(
+    log: options.Log,
+    propensity: Annotated[
+        str, typer.Option(help="The column of the logging policy's probability of its action.")
+    ],
+    out: Annotated[Path, typer.Option(help="Folder for the report and the agent.")] = Path(
+        "pp-dts-evaluation"
+    ),
+    split: Annotated[float, typer.Option(help="The share of the rows to learn from.")] = 0.5,
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Judge an agent that goes on learning.")
+    ] = False,
+    action: options.Action = None,
+    reward: options.Reward = None,
+    context: options.Context = None,
+    categorical: options.Categorical = None,
+    items: options.Items = None,
+    item_features: options.ItemFeatures = None,
+    varying: options.Varying = None,
+    family: options.Family = None,
+    intercept: options.Intercept = True,
+    sep: options.Sep = None,
+    decimal: options.Decimal = None,
+    skip_rows: options.SkipRows = None,
+    encoding: options.Encoding = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Learn an agent from a log's first rows, and see from the rest whether it would earn more."""
+    source = options.log_source(locals()) or {}
+    os.environ.setdefault("XLA_FLAGS", quick_flags())
+    from pp_dts.jobs import evaluate as job
+
+    with progress_bar() as progress, warnings.catch_warnings(record=True) as raised:
+        result = job.run(
+            out, source, family, options.varying(varying), split, replay, seed, progress
+        )
+    for warning in dict.fromkeys(str(each.message) for each in raised):
+        if warning not in result.doubts:
+            print(f"Warning: {warning}", file=sys.stderr)
+    print(f"{result}\nThe report is {out / 'report.html'}, beside the agent.")
 
 
 @app.command()

@@ -7,15 +7,27 @@ import typer
 
 from pp_dts.errors import InputError
 
+DIALECT = ("sep", "decimal", "skip_rows", "encoding")
+LISTS = ("context", "categorical", "item_features")
+OF_LOG = ("action", "reward", "items", "propensity", *LISTS, *DIALECT)
+
 
 def _of_log(text: str, *names: str) -> Any:
     return typer.Option(*names, help=text, rich_help_panel="Your own data")
 
 
-Log = Annotated[Path | None, _of_log("A CSV, TSV or Parquet file with one row for each round.")]
+Log = Annotated[
+    Path | None, _of_log("A CSV, TSV, Parquet or Excel file with one row for each round.")
+]
 Action = Annotated[str | None, _of_log("The column of action labels.")]
 Reward = Annotated[str | None, _of_log("The column of rewards.")]
 Context = Annotated[str | None, _of_log("The columns of the context, separated by commas.")]
+Categorical = Annotated[str | None, _of_log("Those that hold categories, separated by commas.")]
+Items = Annotated[Path | None, _of_log("A file of features, with one row for each action.")]
+ItemFeatures = Annotated[str | None, _of_log("Its columns to use; by default all.")]
+Varying = Annotated[
+    str | None, _of_log("The features whose effects differ between actions, such as 'intercept'.")
+]
 Family = Annotated[str | None, _of_log("gaussian (the default), bernoulli or poisson.")]
 Intercept = Annotated[bool, _of_log("Put a constant first in each context.")]
 Sep = Annotated[str | None, _of_log("The separator of columns, if it is not detected.")]
@@ -30,28 +42,23 @@ def columns(listed: str | None) -> list[str]:
     return [name.strip() for name in listed.split(",")] if listed else []
 
 
-def log_source(
-    log: Path | None,
-    action: str | None,
-    reward: str | None,
-    context: str | None,
-    intercept: bool,
-    sep: str | None,
-    decimal: str | None,
-    skip_rows: int | None,
-    encoding: str | None,
-) -> dict[str, Any] | None:
-    """The arguments of `read_log`, or None if there is no log."""
-    given = {"action": action, "reward": reward, "context": context, "sep": sep, "decimal": decimal}
-    arguments: dict[str, Any] = given | {"skip_rows": skip_rows, "encoding": encoding}
-    if log is None:
-        stray = [name for name, value in arguments.items() if value is not None]
-        if stray := stray + ["no_intercept"] * (not intercept):
+def varying(listed: str | None) -> list[str] | None:
+    """The argument of `empirical_bayes`."""
+    return None if listed is None else columns(listed)
+
+
+def log_source(given: dict[str, Any]) -> dict[str, Any] | None:
+    """The arguments of `read_log` among a command's own, or None if there is no log."""
+    arguments = {name: given[name] for name in OF_LOG if given.get(name) is not None}
+    if given["log"] is None:
+        stray = [*arguments, *["varying"] * (given["varying"] is not None)]
+        if stray := stray + ["no_intercept"] * (not given["intercept"]):
             raise InputError(
                 f"--{stray[0].replace('_', '-')} describes a log, so it needs --log FILE."
             )
         return None
     for name in ("action", "reward"):
-        if given[name] is None:
+        if name not in arguments:
             raise InputError(f"--log needs --{name} COLUMN.")
-    return arguments | {"source": log, "context": columns(context), "intercept": intercept}
+    lists = {name: columns(arguments[name]) for name in LISTS if name in arguments}
+    return arguments | lists | {"source": given["log"], "intercept": given["intercept"]}

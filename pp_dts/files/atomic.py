@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pp_dts.errors import InputError
@@ -54,4 +54,14 @@ def make_folder(path: str | os.PathLike[str]) -> Path:
         raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
     if not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write to the folder {folder}: permission denied.")
+    return folder
+
+
+def output_folder(out: str | os.PathLike[str], patterns: Iterable[str], *inputs: object) -> Path:
+    """The folder `out`, unless files of these names would overwrite one of the `inputs`."""
+    folder = make_folder(out)
+    given = [Path(file).expanduser() for file in inputs if isinstance(file, str | os.PathLike)]
+    for written in (file for pattern in patterns for file in folder.glob(pattern)):
+        if any(map(written.samefile, given)):
+            raise InputError(f"The results would overwrite {written}; choose another --out.")
     return folder

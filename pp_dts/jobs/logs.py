@@ -22,11 +22,11 @@ def family_named(name: str | None) -> RewardFamily:
     return FAMILIES[one_of((name or "gaussian").lower(), "--family", list(FAMILIES))]()
 
 
-def read(source: dict[str, Any], family: RewardFamily) -> tuple[Log, History]:
+def read(source: dict[str, Any], family: RewardFamily) -> Log:
     """Read a log, and refuse rewards that the family cannot give."""
     log = read_log(**source)
     check_rewards(family, log.rewards, lambda row: f"{log.where(row)}, column {source['reward']!r}")
-    return log, History(log.contexts, log.actions, log.rewards)
+    return log
 
 
 def describe(learned: EmpiricalBayes, features: tuple[str, ...]) -> list[str]:

@@ -12,16 +12,22 @@ from pp_dts.learning.training import train_diffusion
 from pp_dts.model.prior import save_prior
 
 
-def from_log(out: Path, source: dict[str, Any], family: str | None, progress: Progress) -> str:
+def from_log(
+    out: Path,
+    source: dict[str, Any],
+    family: str | None,
+    progress: Progress,
+    varying: list[str] | None = None,
+) -> str:
     """The two-level prior of empirical Bayes. Returns a description of it."""
     reward = logs.family_named(family)
-    log, history = logs.read(source, reward)
-    _check_target(out, source["source"])
+    log = logs.read(source, reward)
+    _check_target(out, source["source"], source.get("items"))
     progress("Learning the prior", 0, 1)
-    learned = empirical_bayes(history, reward)
+    learned = empirical_bayes(log, reward, varying=varying)
     origin = {"family": type(reward).__name__.lower()} | vars(learned.model.reward)
     save_prior(out, learned.prior, features=log.features, **origin)
-    return "\n".join(logs.describe(learned, log.features))
+    return repr(learned)
 
 
 def from_estimates(
@@ -44,9 +50,9 @@ def from_estimates(
     )
 
 
-def _check_target(out: Path, source: Path) -> None:
+def _check_target(out: Path, *inputs: Path | None) -> None:
     make_folder(out.parent)
-    if out.is_dir() or (out.exists() and out.samefile(source)):
+    if out.is_dir() or (out.exists() and any(out.samefile(file) for file in inputs if file)):
         raise InputError(
             f"--out must name a file for the prior, but {out} is a folder or the input."
         )

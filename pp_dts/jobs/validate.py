@@ -14,7 +14,8 @@ from pp_dts.bandit.environment import Environment
 from pp_dts.bandit.simulate import simulate
 from pp_dts.checks.compare import Comparison, compare, sample_of_actions
 from pp_dts.errors import InputError
-from pp_dts.files.atomic import make_folder, replacing
+from pp_dts.files.atomic import output_folder, replacing
+from pp_dts.files.logs import Log
 from pp_dts.files.tables import plain
 from pp_dts.fitting import fit_quietly
 from pp_dts.inference.method import setting
@@ -22,7 +23,7 @@ from pp_dts.jobs import Progress, logs
 from pp_dts.learning.empirical_bayes import empirical_bayes
 from pp_dts.model.history import History
 from pp_dts.model.inputs import one_of, positive_number, whole_number
-from pp_dts.model.model import Model, observe
+from pp_dts.model.model import Model, as_history, observe
 from pp_dts.model.prior import DiffusionPrior, load_prior
 from pp_dts.model.problems import SETTINGS, SIZES, paper_problem, uniform_history, unit_gain_prior
 from pp_dts.model.rewards import Bernoulli, Gaussian, is_gaussian
@@ -62,6 +63,7 @@ def validate(
     seed: int = 0,
     progress: Progress = lambda *_: None,
     size: str | None = None,
+    varying: list[str] | None = None,
 ) -> Validation:
     """Write the report to `out`. `source` holds the arguments of `read_log`, if there is a log.
 
@@ -69,6 +71,8 @@ def validate(
     """
     if size is not None and (source is not None or prior_file):
         raise InputError("--size picks the paper's own problems, so it takes no --log or --prior.")
+    if varying is not None and prior_file:
+        raise InputError("--varying is for learning a prior, so it takes no --prior.")
     positive_number(tolerance, "--tolerance")
     whole_number(seed, "--seed", least=0)
     prior, origin = load_prior(prior_file) if prior_file else (None, {})
@@ -78,14 +82,14 @@ def validate(
     if source is None:
         notes, sigma = list[str](), origin.get("sigma", 1.0)
         problems = _papers(size, family, seed) if size else _examples(prior, family, sigma, seed)
-        folder = _output_folder(out, prior_file)
+        folder = output_folder(out, OUTPUTS, prior_file)
     else:
-        log, history = logs.read(source, reward := logs.family_named(family))
+        log = logs.read(source, reward := logs.family_named(family))
         if prior is not None:
             _check_features(prior, origin, log.features)
-        folder = _output_folder(out, prior_file, source["source"])
+        folder = output_folder(out, OUTPUTS, prior_file, source["source"], source.get("items"))
         progress("Learning the prior", 0, 2)
-        problem, notes = _from_log(history, reward, log.features, prior, seed)
+        problem, notes = _from_log(log, reward, varying, prior, seed)
         problems = [problem]
 
     sections, done = [], itertools.count(0 if source is None else 1)
@@ -100,7 +104,7 @@ def validate(
     table = table[["problem", *table.columns.drop("problem")]]
     files = {
         "comparison.csv": as_csv(table),
-        "report.html": render(sections, notes, tolerance).encode(),
+        "report.html": render("page.html", sections=sections, notes=notes, tolerance=tolerance),
     }
     if sections[0].estimates is not None:
         files["actions.csv"] = as_csv(sections[0].estimates)
@@ -110,15 +114,6 @@ def validate(
     shown = ["problem", "method", "ran", "verdict", "error", "spread_ratio"]
     shown += ["regret", "regret_se"]
     return Validation(table[[column for column in shown if column in table]], notes)
-
-
-def _output_folder(out: str | os.PathLike[str], *inputs: Any) -> Path:
-    folder = make_folder(out)
-    given = [Path(file).expanduser() for file in inputs if isinstance(file, str | os.PathLike)]
-    for written in (file for pattern in OUTPUTS for file in folder.glob(pattern)):
-        if any(map(written.samefile, given)):
-            raise InputError(f"The results would overwrite {written}; choose another --out.")
-    return folder
 
 
 def _examples(
@@ -158,14 +153,11 @@ def _check_features(
 
 
 def _from_log(
-    history: History,
-    reward: Any,
-    features: tuple[str, ...],
-    prior: DiffusionPrior | None,
-    seed: int,
+    log: Log, reward: Any, varying: Any, prior: DiffusionPrior | None, seed: int
 ) -> tuple[Problem, list[str]]:
+    history, features = as_history(log), log.features
     if prior is None:
-        learned = empirical_bayes(history, reward)
+        learned = empirical_bayes(log, reward, varying=varying)
         model, notes = learned.model, logs.describe(learned, features)
     else:
         reward = empirical_bayes(history).model.reward if is_gaussian(reward) else reward

@@ -26,6 +26,7 @@ from pp_dts.reference.progress import ticker
 from pp_dts.report.tables import mixed_model
 
 PATIENCE = 5.0  # seconds between lines of progress
+ROWS_A_NUMBER = 10  # of Σ_1; with fewer rows that tell, it is mostly noise
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,8 @@ def empirical_bayes(
         "With one action, or one row for each, the log says little or nothing about Σ_1.": (
             len(counts) == 1 or counts.max() <= 1
         ),
+        f"The log is thin for {free} varying features, so Σ_1 is mostly noise. Let fewer vary, "
+        "such as varying=['intercept'].": free > 1 and is_thin(data.rewards, free),
         "The posterior is far from Gaussian, as when a category has no clicks, so some standard "
         "errors are too small. Merge rare categories, or use fewer features.": found.strained,
         "The search for Σ_1 did not converge, so do not trust this prior. One cause is a log "
@@ -144,6 +147,12 @@ def empirical_bayes(
     model = Model(with_schema(prior, schema), family, blank.actions)
     effects = pd.DataFrame(table, pd.Index(names, name="feature"))
     return EmpiricalBayes(model, bool(zero.any()), found.converged, said, effects)
+
+
+def is_thin(rewards: np.ndarray, varying: int) -> bool:
+    """Whether too few rewards differ from the commonest, such as clicks, for so large a Σ_1."""
+    telling = len(rewards) - np.unique_counts(rewards).counts.max()
+    return bool(telling < ROWS_A_NUMBER * varying * (varying + 1) / 2)
 
 
 def _varying(varying: Any, names: Sequence[Any], schema: Schema | None) -> np.ndarray:

@@ -20,6 +20,7 @@ from pp_dts.model.rewards import RewardFamily
 WIDE = 100.0  # the centre's prior sd, in root mean square rewards
 WIDE_SCORE = 10.0  # the same for other families, in scores: logits or log rates
 ROUNDS = 60  # of EP and maximisation in turn
+RUNAWAY = 20.0  # the size of Σ_1's root, on its way to fitting some rewards perfectly
 SETTLED = 1e-4  # the least gain in -2 log likelihood for which Σ_1 is still moved
 
 
@@ -75,6 +76,8 @@ def by_ep(
         now = terms(evidence, root, WIDE_SCORE)
         if converged or not ended["ep_change"] <= ep.TOLERANCE:
             break  # unsettled sites say nothing about Σ_1
+        if np.linalg.norm(root) > RUNAWAY:
+            break
         # Zero is a stationary point of the search, so each one starts a little way from it.
         near = np.linalg.cholesky(root @ root.T + 1e-3 / max(varying, 1) * np.eye(varying))
         found = maximise(evidence, near, WIDE_SCORE, tick, precision=1e-10)

@@ -12,6 +12,11 @@ def slots_of(tried: np.ndarray, actions: np.ndarray) -> np.ndarray:
 def times(contexts: np.ndarray, matrices: np.ndarray, slots: np.ndarray) -> np.ndarray:
     """Each context (n, d) times its slot's matrix, without an array (n, d, d)."""
     product, step = np.empty(contexts.shape), max(1, 2**18 // matrices[0].size)
+    if len(slots) * matrices[0].size > 2**12 * len(matrices):  # few matrices, with many rows each
+        order = np.argsort(slots, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(slots[order])) + 1):
+            product[rows] = contexts[rows] @ matrices[slots[rows[0]]]
+        return product
     for start in range(0, len(slots), step):
         at = slice(start, start + step)
         product[at] = (contexts[at, None] @ matrices[slots[at]])[:, 0]

@@ -60,6 +60,18 @@ def regret_curves(regret: Mapping[str, np.ndarray], ax: Any = None) -> Figure:
     return ax.figure
 
 
+def intervals(table: Any, ax: Any = None) -> Figure:
+    """A table's `value`, `low` and `high`, with a line at the first row's value."""
+    ax = grid(1, 1, 6.5, 0.45 * len(table) + 1)[1][0, 0] if ax is None else ax
+    rows, colours = np.arange(len(table)), [colour("truth")] + [colour("auto")] * (len(table) - 1)
+    ax.axvline(table["value"].iloc[0], color="0.8", linewidth=1)
+    ax.hlines(rows, table["low"], table["high"], colours)
+    ax.scatter(table["value"], rows, c=colours, zorder=3)
+    ax.set_yticks(rows, table.index)
+    ax.set(xlabel="mean reward per round, with its 95% interval", ylim=(len(table) - 0.5, -0.5))
+    return ax.figure
+
+
 def rank_ecdfs(
     name: str,
     quantities: Sequence[str],

@@ -1,8 +1,7 @@
-"""The report: one HTML page that needs no other file and no network."""
+"""A report: one HTML page that needs no other file and no network."""
 
 import base64
 import io
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jinja2
@@ -22,7 +21,7 @@ class Section(NamedTuple):
     estimates: pd.DataFrame | None = None
 
 
-def render(sections: Sequence[Section], notes: Sequence[str], tolerance: float) -> str:
+def render(template: str, **values: Any) -> bytes:
     """The page. Everything put into it is escaped, so a user's text stays text."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
@@ -30,8 +29,7 @@ def render(sections: Sequence[Section], notes: Sequence[str], tolerance: float) 
         undefined=jinja2.StrictUndefined,
     )
     templates.filters |= {"picture": _picture, "number": _number}
-    page = templates.get_template("page.html")
-    return page.render(sections=sections, notes=notes, tolerance=tolerance)
+    return templates.get_template(template).render(values).encode()
 
 
 def _picture(figure: Figure) -> str:

@@ -162,3 +162,25 @@ def test_a_change_to_the_reward_family_cannot_reach_an_agent():
         with pytest.raises(AttributeError, match="Make another Model"):
             held.reward.sigma = 5.0
         assert held.reward.sigma == 2
+
+
+@pytest.mark.parametrize("setting", ["LL", "LN"])
+def test_a_weight_too_small_for_compiled_code_counts_as_zero(setting):
+    model, history = problem(setting, rounds=14)
+    agent = dts.Agent(model, history=history)
+    before = agent.posterior.mean()
+    agent.update(np.ones(3), 0, 1.0, weight=1e-310)
+    assert agent.rounds == 15
+    assert np.array_equal(agent.posterior.mean(), before)
+
+
+def test_a_subclass_sees_only_the_updates_that_it_is_given():
+    class Counting(dts.Agent):
+        def update(self, *row):
+            self.seen.append(row)
+            super().update(*row)
+
+    agent = Counting(problem("LL")[0], history=problem("LL")[1])
+    agent.seen = []
+    agent.update(np.ones(3), 0, 1.0)
+    assert (len(agent.seen), agent.rounds) == (1, 61)

@@ -50,7 +50,8 @@ def test_eligible_propensities_and_top_k_follow_the_same_posterior():
     literal = np.bincount((theta @ context).argmax(1), minlength=6) / DRAWS
     found = agent.propensities(context, errors=True)
     assert found.propensity.sum() == pytest.approx(1)
-    assert (np.abs(found.propensity - literal) <= 4.5 * found.standard_error + 1e-3).all()
+    error = np.sqrt(found.standard_error**2 + literal * (1 - literal) / DRAWS)
+    assert (np.abs(found.propensity - literal) <= 4.5 * error).all()
     assert found.propensity[4] == found.propensity[5]
 
     seconds = np.bincount([agent.top_k(context, 2)[1] for _ in range(2000)], minlength=6)

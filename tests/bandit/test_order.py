@@ -24,9 +24,9 @@ def test_a_log_gives_the_posterior_of_fit_in_any_order(name):
     assert error(dts.Agent(model, history=log).posterior, fit) < 1e-6
 
 
-@pytest.mark.parametrize("name", ["30% clicks", "0.1% clicks", "separable"])
+@pytest.mark.parametrize("name", LOGS)
 def test_single_rows_in_the_worst_order_stay_close_where_one_pass_does_not(name):
-    model, history = log_of(name, "clicks last")
+    model, history = log_of(name, "by action, clicks last" if "K = " in name else "clicks last")
     agent, fit = dts.Agent(model), dts.fit(model, history)
     for row in zip(history.contexts, history.actions, history.rewards, strict=True):
         agent.update(*row)
@@ -53,3 +53,11 @@ def test_keep_bounds_the_memory_and_refits_compile_nothing():
     assert not any(compiled)
     assert 200 < max(held) <= 2 * (200 + LOGS["30% clicks"].actions * 3)
     assert error(agent.posterior, dts.fit(model, history)) < 0.2
+
+
+def test_evidence_that_keep_has_frozen_warns_when_rare_clicks_come_last():
+    model, history = log_of("30% clicks", "shuffled")
+    clicks, agent = np.arange(3000) >= 2970, dts.Agent(model, keep=200)
+    with pytest.warns(dts.AccuracyWarning, match="cannot be refitted"):
+        for part in np.split(np.arange(3000), 100):
+            agent.update(history.contexts[part], history.actions[part], clicks[part])

@@ -12,6 +12,7 @@ from pp_dts import cli
 from pp_dts.checks import compare
 from pp_dts.jobs import logs, validate
 from tests import sleepstudy
+from tests.examples import shop
 
 SLEEP = ["--action", "Subject", "--reward", "Reaction", "--context", "Days"]
 HOSTILE = {308: "<script>alert(1)</script>", 309: "=1+1", 310: r"$\frac$", 330: "007", 331: "NA"}
@@ -188,3 +189,27 @@ def test_help_needs_no_jax_and_calls_change_no_global_setting():
         "assert dts.fit(model).mean().dtype == 'float64' and jax.config.values == settings"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_evaluate_goes_from_a_log_and_its_items_to_a_report_and_an_agent(run, tmp_path):
+    frame, items = shop(3000)
+    frame.replace("UK", "UK<b>").to_csv("shop.csv", index=False)
+    items.to_csv("items.csv", index=False)
+    columns = ["--action", "item", "--reward", "spend", "--context", "age,country"]
+    columns += ["--log", "shop.csv", "--categorical", "country", "--items", "items.csv"]
+    command = ["evaluate", *columns, "--propensity", "p", "--out", "out"]
+    code, out, _ = run(*command, "--varying", "intercept", "--replay")
+    assert (code, "Verdict: better" in out) == (0, True)
+    table = pd.read_csv("out/evaluation.csv", index_col="estimator")
+    assert list(table.index) == ["logged", "ips", "snips", "dr", "replay"]
+    assert table.value["logged"] == pytest.approx(frame.spend[1500:].mean())
+    assert "country[UK&lt;b&gt;]" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+    agent = dts.Agent.load("out/agent.safetensors")
+    assert agent.rounds == 3000
+    assert agent.select({"age": 0, "country": "FR"}) in set(items.item[items.kind == "toy"])
+    assert "--split is the share" in run(*command, "--split", "1")[2]
+
+    assert "kind[toy]" in run("train", *columns, "--varying", "intercept,age")[1]
+    assert np.count_nonzero(dts.DiffusionPrior.load("prior.safetensors").covariances[0][2:]) == 0
+    assert "needs --log" in run("validate", "--varying", "age")[2]

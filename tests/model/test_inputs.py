@@ -22,10 +22,6 @@ def model():
     return dts.Model(prior(), dts.Gaussian(), 3)
 
 
-def log():
-    return dts.read_log(pd.DataFrame({"a": [0], "r": [1]}), action="a", reward="r")
-
-
 class Untraceable(dts.RewardFamily):
     def distribution(self, score):
         return dist.Normal(np.tanh(score))
@@ -87,8 +83,8 @@ REFUSED = {
     "actions must list the labels.*not a mask": lambda: fit().mean([True, False, True]),
     "Untraceable.distribution must be written with jax": lambda: fit(reward=Untraceable()),
     "FromSciPy.distribution must.*NumPyro": lambda: fit(reward=FromSciPy()),
-    r"history must be.*History\(log.contexts": lambda: dts.fit(model(), log()),
-    "design must be a History": lambda: dts.calibrate(model(), design=log()),
+    "history must be a History object or a Log, not a dict": lambda: dts.fit(model(), {}),
+    "design must be a History": lambda: dts.calibrate(model(), design=[1]),
     r"Agent\(model, history=": lambda: dts.Agent(model(), dts.History([[1, 2]], [0], [1])),
     "must take .model, history, draws, seed": lambda: dts.compare(model(), None, [lambda m, h: 0]),
     r"not a class: pass Labelling\(\)": lambda: dts.simulate(dts.Environment(model()), [Labelling]),

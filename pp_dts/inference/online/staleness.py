@@ -17,6 +17,7 @@ from pp_dts.inference.online.learner import Belief
 from pp_dts.inference.recursion import Evidence
 
 MOST = 0.1  # of that estimate
+URGENT = 0.2  # and what no action waits with
 SHARE = 0.25  # of all rows; an action with fewer is allowed more, and waits longer
 LEAST_WEIGHT = 0.25  # but at most four times as much
 
@@ -61,6 +62,7 @@ class Anchors(NamedTuple):
         share = book.counts[slot] / held / SHARE
         own = error(book.raw[book.places[slot], :-1], theta - anchors[slot])
         own *= jnp.sqrt(share).clip(LEAST_WEIGHT, 1.0)
-        due = jnp.where(own > MOST, jnp.minimum(self.due, self.then + 1 / share), self.due)
+        wait = jnp.where(own > URGENT, 0.0, 1 / share)
+        due = jnp.where(own > MOST, jnp.minimum(self.due, self.then + wait), self.due)
         fresh = (held < due) & jnp.isfinite(own) & (error(self.rows, centre - self.centre) <= MOST)
         return self._replace(theta=anchors, held=held, due=due), ~fresh

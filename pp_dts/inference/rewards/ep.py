@@ -28,7 +28,9 @@ TOLERANCE = 2e-3  # on the change of any score's marginal in a sweep, in standar
 NARROWING = 8.0  # the most that a sweep may divide a score's variance by
 CUT = 4.0  # divides a step that does more, and multiplies it again at each later sweep
 SHORTEST = 1e-12  # step, which is taken whatever it does
-WARM_SWEEPS = 12  # from old sites, which may lead astray; then EP starts from nothing
+NEAR = 1.0  # a change below which sweeps are near enough to linear to be extrapolated
+MEMORY = 10  # sweeps behind an extrapolation
+WARM_SWEEPS = 40  # from old sites, which may lead astray; then EP starts from nothing
 
 
 class Sweep(NamedTuple):
@@ -71,18 +73,21 @@ def propagate(
 
     now = marginals(start or Sites.none(len(copies)))
     change, damping, step, number = np.inf if len(copies) else 0.0, 1.0, 1.0, 0
+    past: list[tuple[Sites, Sites]] = []
     while change > TOLERANCE and number < sweeps:
         last, new, step = now, refitted(now), min(damping, CUT * step)
+        past = [*past[-MEMORY:], (last.sites, new)] if change < NEAR else []
         now = marginals(_blend(last.sites, new, step))
         while not (NARROWING * now.variance >= last.variance).all() and step > SHORTEST:
             step /= CUT
             now = marginals(_blend(last.sites, new, step))
 
-        moved = np.abs(now.mean - last.mean) * np.sqrt(now.variance)
-        moved += np.abs(now.variance - last.variance) / 2
-        before, change = change, (moved / np.where(now.variance > 0, now.variance, 1)).max() / step
+        before, change = change, _moved(last, now) / step
         damping = np.clip(damping * (0.6 if change > before else 1.1), 0.1, 1.0)
         number += 1
+        if len(past) > 2 and TOLERANCE < change < NEAR:
+            ahead = marginals(_extrapolated(past, now, step))
+            now = ahead if _moved(now, ahead) < NEAR else now
         tick()
     return now.sites._replace(scores=now.mean), {"ep_sweeps": number, "ep_change": float(change)}
 
@@ -105,6 +110,28 @@ def refit(
         if ended["ep_change"] <= TOLERANCE:
             return sites, ended
     return propagate(*problem, sweeps, None, tick)
+
+
+def _moved(last: Sweep, now: Sweep) -> float:
+    """The largest change of a marginal, in its standard deviations."""
+    moved = np.abs(now.mean - last.mean) * np.sqrt(now.variance)
+    moved += np.abs(now.variance - last.variance) / 2
+    return (moved / np.where(now.variance > 0, now.variance, 1)).max()
+
+
+def _extrapolated(past: list[tuple[Sites, Sites]], now: Sweep, step: float) -> Sites:
+    """Anderson's acceleration: the mix of past sweeps, each (sites, refit), that would move least.
+
+    Many rows that share a direction oscillate unless the step is short, and then the rest crawl.
+    """
+    weights, targets = np.moveaxis(np.array(past), 2, 0)[:2]
+    natural = np.stack([weights**2, weights * (targets - weights * now.mean)], axis=2)
+    old, moves = natural[:, 0], natural[:, 1] - natural[:, 0]
+    scaled = (moves * [now.variance, np.sqrt(now.variance)]).reshape(len(past), -1)
+    mix = np.linalg.lstsq((scaled[-1] - scaled[:-1]).T, scaled[-1], rcond=1e-8)[0]
+    precision, pull = np.tensordot(np.append(mix, 1 - mix.sum()), old + step * moves, 1)
+    root = np.sqrt(np.maximum(precision, now.sites.weights**2 / NARROWING))
+    return Sites(root, root * now.mean + pull / np.where(root > 0, root, 1.0), now.sites.scores)
 
 
 def _blend(old: Sites, new: Sites, step: float) -> Sites:

@@ -1,0 +1,82 @@
+"""When a log cannot tell a policy's value, and what to say."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pp_dts.evaluation.estimators import Estimate, effective_size
+from pp_dts.files.logs import Log
+from pp_dts.inference.online.record import Record
+from pp_dts.model.rewards import noise_sd
+
+FEWEST_ROWS = 100  # effective ones
+FEWEST_TERMS = 10  # effective ones, behind a standard error
+FALSE_ALARMS = 1e-4  # the chance that a test of right propensities fails
+
+
+def of_size(rewards: np.ndarray, weights: np.ndarray, name: str) -> Iterator[str]:
+    """Too few rows count, or too few of those that do have an unusual reward."""
+    if (rows := effective_size(weights)) < FEWEST_ROWS:
+        yield (
+            f"The log cannot tell: for {name}, its {len(weights):,} rows are worth {rows:.0f}. "
+            "Log more rounds, or explore more while logging."
+        )
+    elif (terms := effective_size((weights * (rewards - np.median(rewards))) ** 2)) < FEWEST_TERMS:
+        yield (
+            f"The log cannot tell: the interval of {name} rests on about {terms:.0f} rows, as "
+            "happens when clicks are rare or a few weights are large. Log more rounds."
+        )
+
+
+def of_weights(weights: np.ndarray) -> Iterator[str]:
+    """The weights average 1, if the log's policy could do all that the new one does."""
+    mean = Estimate.mean(weights)
+    if abs(mean.value - 1) > 0.01 - special.ndtri(FALSE_ALARMS / 2) * mean.error:
+        other = ", or the policy picks actions that were seldom or never logged in those contexts"
+        yield (
+            f"The weights should average 1, but average {mean.value:.3g} ± {mean.error:.2g}. "
+            f"The propensities are wrong{other if mean.value < 1 else ''}."
+        )
+
+
+def of_propensities(log: Log, contexts: np.ndarray) -> Iterator[str]:
+    """An action's 1 / propensity sums, on average, to the number of rounds that offered it.
+
+    So it cannot be far more than all the rounds, of the log or of either half of any feature.
+    """
+    assert log.propensities is not None
+    (codes, labels), inverses = pd.factorize(log.actions), 1 / log.propensities.clip(1e-100)
+    groups = {"": np.ones(len(log), bool)}
+    for name, column in zip(log.features, contexts.T, strict=False):
+        values = np.unique(column)
+        if len(values) > 1:
+            high = column > (cut := min(np.median(column), values[-2]))
+            groups |= {f" with {name} > {cut:g}": high, f" with {name} ≤ {cut:g}": ~high}
+    limit = -special.ndtri(FALSE_ALARMS / len(groups) / len(labels))
+    for where, rows in groups.items():
+        total, squares = (np.bincount(codes, rows * inverses**power) for power in (1, 2))
+        # Σ (1 - p) / p² estimates the sum's variance, however the propensities came about.
+        excess = total - 1.01 * rows.sum() - limit * np.sqrt((squares - total).clip(0))
+        if excess[worst := excess.argmax()] > 0:
+            yield (
+                f"The propensities are wrong, or the log was filtered: in the rows{where}, the "
+                f"action {labels[worst]!r} is logged {total[worst] / rows.sum():.3g} times as "
+                "often as they say."
+            )
+            return
+
+
+def of_reuse(record: Record, log: Log) -> Iterator[str]:
+    """The agent has learned from just these rows, to judge by their Σ reward · context."""
+    if record.rounds != len(log) or record.model.prior.dim != len(log.features):
+        return
+    fixed, own = record.settled.fixed.values, log.rewards @ log.contexts
+    held = fixed[:, -2] @ fixed[:, :-2] * noise_sd(record.model.reward) ** 2
+    held += sum(rows.rewards @ rows.contexts for rows in (record.settled.kept, record.unsettled))
+    if own.any() and np.abs(held - own).max() <= 1e-8 * np.abs(own).max():
+        yield (
+            "The agent has learned from this very log, so the estimates flatter it. Learn from the "
+            "earlier rows, log[:n], and evaluate on the later, log[n:]."
+        )

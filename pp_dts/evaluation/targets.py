@@ -1,0 +1,86 @@
+"""The policy to be judged, an agent or a table, as probabilities on a log's rows."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pp_dts.bandit.agent import Agent
+from pp_dts.errors import InputError
+from pp_dts.files.logs import Log
+from pp_dts.files.schema import as_text
+from pp_dts.model.actions import Actions
+from pp_dts.model.inputs import real_array
+
+Table = Callable[[np.ndarray], np.ndarray]  # from some rows' numbers to their (rows, K)
+
+
+class Target(NamedTuple):
+    """A policy's actions, and its probabilities of them."""
+
+    actions: Actions
+    chances: Table
+
+    @classmethod
+    def of(cls, policy: Any, log: Log, actions: Any, seed: int) -> "Target":
+        """From what `evaluate` takes."""
+        if isinstance(policy, Agent | pd.DataFrame) and actions is not None:
+            raise InputError("actions labels an array's columns; this policy has its own labels.")
+        if isinstance(policy, Agent):
+            return cls(
+                policy.model.actions,
+                lambda rows: policy.propensities_many(log[rows], seed=seed + rows[0]).to_numpy(),
+            )
+        chances = real_array(policy, "policy, if it is not an Agent,")
+        if chances.ndim != 2 or len(chances) != len(log):
+            raise InputError(f"policy must have shape ({len(log)}, K), not {chances.shape}.")
+        bad = (chances < 0).any(1) | (np.abs(chances.sum(1) - 1) > 1e-3)
+        if bad.any():
+            raise InputError(
+                f"policy at row {bad.argmax()} is not probabilities: they must be at least 0 and "
+                f"sum to 1, but sum to {chances[bad.argmax()].sum():.4g}."
+            )
+        if isinstance(policy, pd.DataFrame) and not isinstance(policy.columns, pd.RangeIndex):
+            actions = policy.columns
+        labels = Actions(_columns(log, chances.shape[1]) if actions is None else actions)
+        if len(labels) != chances.shape[1]:
+            raise InputError(f"actions has {len(labels)} labels, for {chances.shape[1]} columns.")
+        return cls(labels, chances.__getitem__)
+
+    def logged(self, log: Log) -> np.ndarray:
+        """The position of each row's action, or -1 if the policy has no such action."""
+        codes, labels = pd.factorize(log.actions)
+        places: dict[Any, int] = {as_text(label): i for i, label in enumerate(self.actions)}
+        places |= {label: i for i, label in enumerate(self.actions)}
+        found = np.array([places.get(x, places.get(as_text(x), -1)) for x in labels])
+        if (found < 0).all():
+            raise InputError(
+                f"The policy has the actions {self.actions!r}, none of which is in the log. The "
+                f"log's first is {labels[0]!r}."
+            )
+        return found[codes]
+
+    def table(self, value: Any, rows: int, name: str) -> Table:
+        """Another (n, K) table over the same actions."""
+        values, shape = real_array(value, name), (rows, len(self.actions))
+        if values.shape != shape:
+            raise InputError(f"{name} must have shape {shape}, not {values.shape}.")
+        if isinstance(value, pd.DataFrame) and not isinstance(value.columns, pd.RangeIndex):
+            values = values[:, self.actions.ordering(value.columns, f"{name}'s columns")]
+        return values.__getitem__
+
+
+def _columns(log: Log, count: int) -> Any:
+    """The labels of `count` bare columns: 0 .. K-1 if the log's are among those, or its own."""
+    labels = list(pd.unique(log.actions))
+    whole = all(re.fullmatch(r"0|-?[1-9]\d*", str(label)) for label in labels)
+    if whole and all(0 <= int(label) < count for label in labels):
+        return count
+    if len(labels) != count:
+        raise InputError(
+            f"policy has {count} columns, but the log has {len(labels)} actions. Label the columns "
+            "with actions=[...], or give a DataFrame."
+        )
+    return sorted(labels, key=int if whole else str)

@@ -1,0 +1,64 @@
+"""`pp-dts evaluate`: learn an agent from a log's earlier rows, and judge it on the later ones."""
+
+import os
+from typing import Any
+
+import pandas as pd
+
+from pp_dts.bandit.agent import Agent
+from pp_dts.errors import InputError
+from pp_dts.evaluation.evaluate import Evaluation, evaluate
+from pp_dts.files.atomic import output_folder, replacing
+from pp_dts.jobs import Progress, logs
+from pp_dts.learning.empirical_bayes import empirical_bayes, is_thin
+from pp_dts.model.inputs import whole_number
+from pp_dts.report.page import render
+from pp_dts.report.tables import as_csv
+
+OUTPUTS = ("report.html", "evaluation.csv", "agent.safetensors")
+
+
+def run(
+    out: str | os.PathLike[str],
+    source: dict[str, Any],
+    family: str | None,
+    varying: list[str] | None,
+    split: float,
+    replay: bool,
+    seed: int,
+    progress: Progress,
+) -> Evaluation:
+    """Write the report and the agent to `out`. `source` holds the arguments of `read_log`."""
+    whole_number(seed, "--seed", least=0)
+    log = logs.read(source, reward := logs.family_named(family))
+    if not (0 < split < 1 and 0 < (cut := int(split * len(log))) <= len(log) - 2):
+        raise InputError(
+            f"--split is the share of the {len(log)} rows to learn from, and must leave some on "
+            f"both sides; it is {split}."
+        )
+    folder = output_folder(out, OUTPUTS, source["source"], source.get("items"))
+    earlier, later = log[:cut], log[cut:]
+    actions = (log.schema and log.schema.labels) or pd.unique(log.actions)
+    if varying is None and log.schema and is_thin(earlier.rewards, log.schema.own):
+        varying = list(log.features[: min(1, log.schema.own)])
+
+    progress("Learning from the earlier rows", 0, 3)
+    learned = empirical_bayes(earlier, reward, actions, varying=varying)
+    agent = Agent(learned.model, seed=seed, history=earlier)
+    progress("Evaluating on the later rows", 1, 3)
+    result = evaluate(agent, later, seed, replay=replay)
+    progress("Learning from those too", 2, 3)
+    agent.update(later.contexts, later.actions, later.rewards)
+
+    agent.save(folder / "agent.safetensors")
+    table = result.table.join(
+        result.gain.set_axis(["gain", "gain_se", "gain_low", "gain_high"], axis=1)
+    )
+    files = {
+        "evaluation.csv": as_csv(table.reset_index()),
+        "report.html": render("evaluation.html", result=result, learned=learned, earlier=cut),
+    }
+    for name, content in files.items():
+        with replacing(folder / name) as file:
+            file.write_bytes(content)
+    return result

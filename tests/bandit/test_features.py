@@ -1,0 +1,106 @@
+"""Named features, from a log to an agent's decisions and back from its file."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import pp_dts as dts
+from tests.examples import shop
+
+FRAME, ITEMS = shop()
+COLUMNS = {"action": "item", "reward": "spend", "context": ["age", "country"], "items": ITEMS}
+LOG = dts.read_log(FRAME, **COLUMNS, categorical=["country"])
+ROW = {"age": 0.5, "country": "FR"}
+
+
+@pytest.fixture(scope="module")
+def learned():
+    return dts.empirical_bayes(LOG, varying=["intercept"])
+
+
+@pytest.fixture
+def agent(learned):
+    return dts.Agent(learned.model, history=LOG)
+
+
+def test_only_the_named_effects_vary_and_results_carry_the_names(learned):
+    names = ["intercept", "age", "country[FR]", "country[UK]", "price", "kind[toy]"]
+    assert list(learned.table.index) == list(learned.model.features) == names
+    assert np.flatnonzero(learned.prior.covariances[0]).tolist() == [0]
+    truth = [0.0, 0.5, 1.0, -1.0, -1.0, 2.0]
+    assert (np.abs(learned.table.estimate - truth) < 3.5 * learned.table.estimate_se).all()
+    assert all(word in repr(learned) for word in ["Varying effects", "Shared effects", *names])
+    assert list(dts.fit(learned.model, LOG).sample(2).feature) == names
+    by_column = dts.empirical_bayes(LOG, varying=["country"]).table
+    assert list(by_column.index[by_column.varies]) == names[2:4]
+
+
+def test_a_raw_row_in_any_form_is_the_context_made_by_hand(agent):
+    by_hand = np.column_stack([np.tile([1, 0.5, 1, 0], (12, 1)), ITEMS.price, ITEMS.kind == "toy"])
+    expected, more = agent.propensities(by_hand), {"unused": "x"} | dict(reversed(ROW.items()))
+    for row in (ROW, more, pd.Series(more), pd.DataFrame([more])):
+        assert agent.propensities(row).equals(expected)
+    assert agent.select(ROW) in agent.top_k(ROW, 12)[:6]
+
+
+def test_raw_updates_give_the_posterior_of_the_log(learned):
+    agent = dts.Agent(learned.model)
+    agent.update(FRAME[:-1], FRAME.item[:-1], FRAME.spend[:-1])
+    agent.update(FRAME.iloc[-1], FRAME.item.iloc[-1], FRAME.spend.iloc[-1])
+    assert_allclose(agent.posterior.mean(), dts.fit(learned.model, LOG).mean(), atol=1e-7)
+
+
+def test_a_later_log_with_fewer_levels_is_encoded_as_the_model_is(learned):
+    rows = (FRAME.country != "DE").to_numpy()
+    later = dts.read_log(FRAME[rows], **COLUMNS, categorical=["country"])
+    assert len(later.features) == len(LOG.features) - 1
+    assert_allclose(dts.fit(learned.model, later).mean(), dts.fit(learned.model, LOG[rows]).mean())
+
+
+def test_an_unseen_category_gets_the_average_effect(learned):
+    agents = [dts.Agent(learned.model) for _ in range(2)]
+    with pytest.warns(dts.AccuracyWarning, match="'country' has values.*'JP'"):
+        agents[0].update(ROW | {"country": "JP"}, "i0", 1.0)
+    agents[1].update([1, 0.5, 1 / 3, 1 / 3, ITEMS.price[0], ITEMS.kind[0] == "toy"], "i0", 1.0)
+    assert_allclose(*(agent.posterior.mean() for agent in agents))
+
+
+def test_a_new_item_is_judged_by_its_features_also_after_saving(agent, learned, tmp_path):
+    agent.add_actions(pd.DataFrame({"item": ["cheap", "dear"], "price": [-9, 9], "kind": "toy"}))
+    agent.remove_actions(["i3"])
+    agent.save(tmp_path / "agent")
+    ranked = dts.Agent.load(tmp_path / "agent").top_k(ROW, 13)
+    assert (ranked[0], ranked[-1]) == ("cheap", "dear")
+    with pytest.warns(dts.AccuracyWarning, match="no item features"):
+        agent.add_actions(["bare"])
+
+    learned.prior.save(tmp_path / "prior")
+    model = dts.Model(dts.DiffusionPrior.load(tmp_path / "prior"), learned.model.reward, ITEMS.item)
+    assert_allclose(*(dts.Agent(each).propensities(ROW) for each in (model, learned.model)))
+
+
+@pytest.mark.parametrize(
+    ("words", "call"),
+    [
+        ("'country' is missing", lambda agent: agent.select({"age": 1})),
+        ("'age': 'old' is not a finite", lambda agent: agent.select(ROW | {"age": "old"})),
+        ("'country': None is missing", lambda agent: agent.select(ROW | {"country": None})),
+        ("use select_many", lambda agent: agent.select(FRAME)),
+        ("no column 'kind'", lambda agent: agent.add_actions(ITEMS[["item", "price"]])),
+        ("fixed for each item", lambda _: dts.empirical_bayes(LOG, varying=["price"])),
+        ("varying names 'size'", lambda _: dts.empirical_bayes(LOG, varying=["size"])),
+    ],
+)
+def test_bad_input_names_its_cause(agent, words, call):
+    with pytest.raises(dts.InputError, match=words):
+        call(agent)
+
+
+def test_a_number_names_the_one_text_label_that_spells_it():
+    model = dts.Model(dts.DiffusionPrior([np.eye(1)], [1, 1]), dts.Gaussian(), ["22", "7", "007"])
+    agent = dts.Agent(model)
+    agent.update([1.0], 22, 3.0)
+    assert agent.posterior.mean().argmax() == 0
+    with pytest.raises(dts.InputError, match="could mean any of"):
+        agent.update([1.0], 7, 3.0)
