@@ -1,19 +1,22 @@
 """`fit`: a model and a history in, a posterior out, from a fast method or from a reference."""
 
+from __future__ import annotations
+
 import warnings
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from pp_dts.errors import AccuracyWarning
 from pp_dts.inference.batch import ep_sites, fit_fast
-from pp_dts.inference.method import Method
+from pp_dts.inference.method import RULES, Method
 from pp_dts.inference.posterior import Posterior
 from pp_dts.model.inputs import whole_number
 from pp_dts.model.model import Data, Model, observe
 from pp_dts.model.tracing import float64
-from pp_dts.reference.choose import is_reference, run_reference
-from pp_dts.reference.nuts import Nuts, NutsPosterior
-from pp_dts.reference.posterior import Reference
-from pp_dts.reference.smc import Smc, SmcPosterior
+
+if TYPE_CHECKING:
+    from pp_dts.reference.nuts import Nuts, NutsPosterior
+    from pp_dts.reference.posterior import Reference
+    from pp_dts.reference.smc import Smc, SmcPosterior
 
 
 @overload
@@ -57,8 +60,11 @@ def fit(model: Model, history: Data = None, method: Any = "auto", seed: int = 0)
 def fit_quietly(model: Model, history: Data, method: Any, seed: int) -> Posterior | Reference:
     """`fit`, for callers that report the doubts in their own way."""
     data, seed = observe(model, history), whole_number(seed, "seed", least=0)
-    if is_reference(method):
-        return run_reference(model, data, method, seed, lambda: ep_sites(model, data))
+    if not isinstance(method, Method) and method not in RULES:
+        from pp_dts.reference import choose  # late, since it brings NumPyro
+
+        if choose.is_reference(method):
+            return choose.run_reference(model, data, method, seed, lambda: ep_sites(model, data))
     return fit_fast(model, data, method, seed)
 
 

@@ -22,8 +22,9 @@ def quickest(calls: dict[str, Callable[[], Any]], repeats: int = 3) -> dict[str,
 
 
 def peak_megabytes() -> float:
-    """This process's peak memory so far, on Linux."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    """The peak memory so far of this process, or of one that it ran, on Linux."""
+    whose = resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN
+    return max(resource.getrusage(one).ru_maxrss for one in whose) / 1000
 
 
 def apart(function: Callable[..., Any], *arguments: Any) -> Any:

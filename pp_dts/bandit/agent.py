@@ -13,9 +13,8 @@ import pandas as pd
 
 from pp_dts.bandit import checkpoint, policies
 from pp_dts.bandit.arguments import Arguments, named_by, with_actions
-from pp_dts.bandit.calls import Calls, rides_along
 from pp_dts.bandit.checkpoint import Snapshot
-from pp_dts.bandit.propensities import Chances
+from pp_dts.bandit.decisions import Decisions
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.files.logs import Log
 from pp_dts.inference.doubts import SHARPEST, doubts
@@ -31,7 +30,7 @@ from pp_dts.model.inputs import real_array, whole_number
 from pp_dts.model.model import Model, as_history
 from pp_dts.model.prior import with_schema
 from pp_dts.model.rewards import RewardFamily
-from pp_dts.model.tracing import float64
+from pp_dts.model.tracing import as_seed, float64
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -75,7 +74,7 @@ class Agent:
     _record: Record  # all that has been learned; a call replaces it last, by one assignment
     _cache: Cache | None  # the same, in the form that chooses; None while in use, or if lost
     _seed: int  # of the choices
-    _turns: int  # choices made, which number their random keys
+    _turns: int  # calls that chose, which number their streams of draws
 
     def __init__(
         self,
@@ -88,7 +87,7 @@ class Agent:
     ) -> None:
         if isinstance(method, History | Log):
             raise InputError("Give an agent its history by name: Agent(model, history=history).")
-        learner, seed = policies.dts(model, method).learner, whole_number(seed, "seed", least=0)
+        learner, seed = policies.dts(model, method).learner, as_seed(seed)
         if isinstance(history, Log) and len(history.features) == model.prior.dim:
             prior = with_schema(model.prior, model.prior.schema or history.schema)
             model = Model(prior, model.reward, model.actions)
@@ -120,33 +119,37 @@ class Agent:
     @_call
     def select(self, context: Any, eligible: Any = None) -> Label:
         """Draw from the posterior, and return the label of the best action under that draw."""
-        arguments = self._arguments()
-        context, mask = arguments.situation(context, eligible)
+        checks, record = self._arguments(), self._record
+        context = checks.context(context)
+        if not (self._lazy and record.recent and eligible is None):
+            return self._choose(context[None], eligible)[0]
         self._turns += 1
         cache, self._cache = self._cache, None
-        cache, last = advance(cache, self._record, leave=self._lazy)
-        belief, position = self._calls.select(cache.belief, self._turns, last, context, mask)
+        cache, last = advance(cache, record, leave=1)
+        belief, position = self._decisions.fused(cache.belief, self._turns, last, context)
         self._cache = Cache(belief, *cache[1:])
-        return arguments.actions[position]
+        return checks.labels[position]
 
     @_call
     def select_many(self, contexts: Any, eligible: Any = None) -> list[Label]:
-        """`select` for m rounds, each from its own draw."""
-        arguments = self._arguments()
-        return [self.select(arguments.with_items(c), eligible) for c in arguments.rounds(contexts)]
+        """`select` for m rounds at once, each under its own independent draw.
+
+        `contexts` is (m, d), (m, K, d), a frame or list of m raw rows, or a `Log`. `eligible` holds
+        for them all. The labels are distributed as those of m calls, but are other draws.
+        """
+        return self._choose(self._arguments().rounds(contexts), eligible)
 
     @_call
     def top_k(self, context: Any, k: int, eligible: Any = None) -> list[Label]:
         """The k best actions under one draw, best first."""
-        actions = self.model.actions
-        eligible = actions.array() if eligible is None else eligible
-        context, mask = self._arguments().situation(context, eligible)
-        assert mask is not None
-        if whole_number(k, "k") > mask.sum():
-            raise InputError(f"k is {k}, but only {mask.sum()} actions are eligible.")
+        checks = self._arguments()
+        context, mask = checks.context(context), checks.mask(eligible)
+        if whole_number(k, "k") > (most := len(checks.labels) if mask is None else mask.sum()):
+            raise InputError(f"k is {k}, but only {most} actions are eligible.")
         self._turns += 1
         belief = self._cached(self._record).belief
-        return [actions[i] for i in self._calls.rank(belief, self._turns, context, mask)[:k]]
+        best = self._decisions.rank(belief, self._turns, context, k, mask)
+        return [checks.labels[position] for position in best]
 
     @_call
     def propensities(
@@ -158,9 +161,9 @@ class Agent:
         `standard_error`. Each action's own score is integrated over, and the rest averaged over
         `draws`, by default 512 to 4000. Later choices are as they would have been without this.
         """
-        context, mask = self._arguments().situation(context, eligible)
+        context, mask = self._arguments().context(context), self._arguments().mask(eligible)
         draws = None if draws is None else whole_number(draws, "draws")
-        chances = Chances(self._calls, self._cached(self._record).belief, self._seed)
+        chances = self._decisions.chances(self._cached(self._record).belief, self._seed)
         share, error = chances.of(context, mask, draws)
         index = pd.Index(self.model.actions.array(), name="action")
         if errors:
@@ -179,7 +182,7 @@ class Agent:
         seed = self._seed if seed is None else whole_number(seed, "seed", least=0)
         arguments, index = self._arguments(), getattr(contexts, "index", None)
         rounds = arguments.rounds(contexts)
-        chances = Chances(self._calls, self._cached(self._record).belief, seed)
+        chances = self._decisions.chances(self._cached(self._record).belief, seed)
         shares = chances.of_many(rounds, arguments.with_items, whole_number(draws, "draws"))
         columns = pd.Index(arguments.actions.array(), name="action")
         return pd.DataFrame(shares, index if isinstance(contexts, pd.DataFrame) else None, columns)
@@ -270,7 +273,7 @@ class Agent:
         same `links` list and `reward` again; different ones are refused.
         """
         record, own, turns = checkpoint.load(path, links, reward)
-        seed = own if seed is None else whole_number(seed, "seed", least=0)
+        seed = own if seed is None else as_seed(seed)
         agent = cls.__new__(cls)
         agent.__setstate__(Snapshot(record.keeping(keep), seed, turns))
         return agent
@@ -284,7 +287,8 @@ class Agent:
     def __setstate__(self, state: Snapshot) -> None:
         self._record, self._seed, self._turns = state
         self._cache, self._lock, self._saving = None, threading.RLock(), threading.RLock()
-        self._calls, self._lazy = Calls(state.record.learner, state.seed), rides_along(self.method)
+        self._decisions = Decisions(state.record.learner, state.seed)
+        self._lazy = self.method.rewards == "exact" and self.method.chain != "particles"
         self._checks, self._blurred = Arguments(self._record), False
         self._warned: set[str] = set()
         self._looked_at: Any = None
@@ -294,6 +298,13 @@ class Agent:
         if checks.model is not record.model or checks.columns is not record.columns:
             self._checks = Arguments(record)
         return self._checks
+
+    def _choose(self, rounds: np.ndarray, eligible: Any) -> list[Label]:
+        checks = self._arguments()
+        mask, belief = checks.mask(eligible), self._cached(self._record).belief
+        self._turns += 1
+        best = self._decisions.select(belief, self._turns, rounds, checks.with_items, mask)
+        return [checks.labels[position] for position in best]
 
     def _cached(self, record: Record) -> Cache:
         """The cache of `record`. If that is then not kept, the next call rebuilds the right one."""

@@ -18,7 +18,8 @@ from pp_dts.model.inputs import real_array
 from pp_dts.model.model import Model, check_rewards, every_row
 from pp_dts.model.prior import with_schema
 from pp_dts.model.rewards import noise_sd
-from pp_dts.model.tracing import padded
+
+NAMED = Mapping | pd.Series | pd.DataFrame
 
 
 class Arguments:
@@ -27,14 +28,15 @@ class Arguments:
     def __init__(self, record: Record) -> None:
         self.model = model = record.model
         self.actions, self._family, self._schema = model.actions, model.reward, model.prior.schema
+        self.labels = model.actions.labels
         self.columns, self._shape = record.columns, (len(model.actions), model.prior.dim)
         self._reach = np.sqrt(np.diag(model.prior.covariances[0])) / noise_sd(model.reward)
         self._items = np.zeros((len(self.actions), 0))
         if self._schema and self._schema.item_columns:
             self._items = self._schema.item_rows(self.actions)
 
-    def situation(self, context: Any, eligible: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        """The context, (d,) or (K, d) in the model's order, and a mask like the scores."""
+    def context(self, context: Any) -> np.ndarray:
+        """One round's, (d,) or (K, d) in the model's order."""
         (given, raw), (count, dim) = self._numbers(context), self._shape
         if raw and len(given) not in (1, count):
             raise InputError(
@@ -50,14 +52,17 @@ class Arguments:
             given = given[0]
         elif isinstance(context, pd.DataFrame) and (labels := self._labels(context)) is not None:
             given = given[self.actions.ordering(labels, "context's index")]
-        given = self.with_items(given) if raw else given
+        return self.with_items(given) if raw else given
+
+    def mask(self, eligible: Any) -> np.ndarray | None:
+        """K booleans, or None for all."""
         if eligible is None:
-            return given, None
-        mask = np.zeros(padded(count) if given.ndim == 1 else count, bool)
+            return None
+        mask = np.zeros(self._shape[0], bool)
         mask[self.actions.positions(eligible, "eligible")] = True
         if not mask.any():
             raise InputError("eligible is empty, so there is no action to choose.")
-        return given, mask
+        return mask
 
     def rounds(self, contexts: Any) -> np.ndarray:
         """Many rounds' contexts, each for `with_items`: (n, own features) or (n, K, d)."""
@@ -67,6 +72,8 @@ class Arguments:
             contexts = contexts.contexts
         (given, raw), (count, dim) = self._numbers(contexts, "contexts"), self._shape
         own = dim - self._items.shape[1]
+        if given.shape == (0,):
+            return given.reshape(0, own)
         if not raw and given.shape[1:] not in ((dim,), (count, dim)):
             raise InputError(
                 f"contexts must have shape (n, {dim}) or (n, {count}, {dim}), not {given.shape}."
@@ -113,10 +120,8 @@ class Arguments:
         """The array, and whether it is (n, own features) from raw columns."""
         if isinstance(context, list) and context and isinstance(context[0], Mapping):
             context = pd.DataFrame(context)
-        if type(context) is np.ndarray or not isinstance(
-            context, Mapping | pd.Series | pd.DataFrame
-        ):
-            return real_array(context, name), False
+        if type(context) is np.ndarray or not isinstance(context, NAMED):
+            return real_array(context, name, copy=False), False
 
         schema, keys = self._schema, list(context.keys())
         names = schema.features if schema else self.columns or ()

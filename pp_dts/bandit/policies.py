@@ -23,7 +23,7 @@ from pp_dts.model.inputs import instance, positive_number
 from pp_dts.model.links import Affine
 from pp_dts.model.model import Model
 from pp_dts.model.prior import DiffusionPrior
-from pp_dts.model.rewards import Gaussian, RewardFamily, is_gaussian, noise_sd
+from pp_dts.model.rewards import FAMILIES, Gaussian, RewardFamily, is_gaussian, noise_sd
 from pp_dts.model.tracing import float64
 
 __all__ = [
@@ -173,8 +173,8 @@ def _policy(
 @float64
 def _check_rises(model: Model) -> None:
     instance(model, "model", Model)
-    family = model.reward
-    if not is_gaussian(family) and not (np.diff(family.mean(jnp.linspace(-1.0, 1.0, 3))) > 0).all():
+    family, built_in = model.reward, type(model.reward) in FAMILIES.values()
+    if not built_in and not (np.diff(family.mean(jnp.linspace(-1.0, 1.0, 3))) > 0).all():
         raise InputError(
             f"The mean of {family!r} must rise with the score, since a policy chooses the highest "
             "score. Change the sign of the score in its distribution."

@@ -11,10 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from pp_dts.bandit.calls import Calls
-from pp_dts.errors import InputError
-from pp_dts.inference.online.learner import Belief
-from pp_dts.inference.posterior import OVERFLOW
+from pp_dts.bandit.scores import Scores, finite
 from pp_dts.model.inputs import check_memory
 from pp_dts.reference.progress import ticker
 
@@ -28,23 +25,22 @@ LEAST = 1e-300  # an eligible action's
 class Chances:
     """The propensities under one belief, which must not be used up meanwhile."""
 
-    def __init__(self, calls: Calls, belief: Belief, seed: Any) -> None:
-        self._calls, self._belief, self._rng = calls, belief, np.random.default_rng([seed, 7])
-        self._centres, book = calls.centres(belief, seed), belief.ledger
-        self._untried = np.array(book.slots)[: int(book.actions)] >= int(book.tried)
+    def __init__(self, scores: Scores, centres: np.ndarray, rng: np.random.Generator) -> None:
+        self._scores, self._centres, self._rng = scores, finite(centres), rng
+        self._untried = np.ones(len(scores.order), bool)
+        self._untried[scores.order[: scores.tried]] = False
 
     def of(
         self, context: np.ndarray, mask: Any = None, draws: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each action's propensity and its standard error."""
         count = len(self._untried)
-        allowed = np.ones(count, bool) if mask is None else mask[:count]
+        allowed = np.ones(count, bool) if mask is None else mask
         # Under one context the untried actions are alike, so one column stands for them all.
         alike = allowed & self._untried & (context.ndim == 1)
         columns = np.append(np.flatnonzero(allowed & ~alike), np.flatnonzero(alike)[:1])
-        scores = self._calls.scores(self._belief, context)[columns]
-        if not np.isfinite(scores).all() or not np.isfinite(self._centres).all():
-            raise InputError(f"The scores are not finite: {OVERFLOW}")
+        with np.errstate(all="ignore"):  # what is not finite is refused
+            scores = self._scores.lines(context, columns)
         draws = draws or int(np.clip(WORK // len(columns), *DRAWS))
         found = np.zeros((2, count))
         found[:, columns] = _integrate(scores, max(alike.sum(), 1), self._centres, draws, self._rng)

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-import duckdb
 import numpy as np
 import pandas as pd
 from pandas.io.common import get_handle
@@ -125,7 +125,7 @@ def open_table(
         raise InputError(f"Cannot read {source} ({reason}). Check it or export it again.") from None
 
 
-def _parquet(db: duckdb.DuckDBPyConnection, path: Path, copy: Path) -> Table:
+def _parquet(db: Any, path: Path, copy: Path) -> Table:
     cells = db.read_parquet(str(shutil.copyfile(path, copy)), hive_partitioning=False)
     # DuckDB renames X beside x, so the names come from the top level of the file's own schema.
     schema = db.execute("SELECT name, num_children FROM parquet_schema(?)", [str(copy)]).fetchall()
@@ -200,7 +200,7 @@ def find_rows(
     return np.array(filled[top.index(header) :]) + 1, sep
 
 
-def _text(db: duckdb.DuckDBPyConnection, copy: Path, text: list, at: Places, sep: str) -> Table:
+def _text(db: Any, copy: Path, text: list, at: Places, sep: str) -> Table:
     # The header and the rows may differ by separators at the end, or by R's column of row names.
     named, *widths = map(len, _records("\n".join(text[:1000]), sep))
     even = len(set(widths)) == 1 and text[0].endswith(sep * (named - widths[0]))

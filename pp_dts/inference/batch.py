@@ -15,12 +15,12 @@ from pp_dts.inference.solve import solve
 from pp_dts.model.history import Observations
 from pp_dts.model.inputs import check_memory
 from pp_dts.model.model import Model
-from pp_dts.model.tracing import key_from, padded
+from pp_dts.model.tracing import as_seed, padded
 
 
 def fit_fast(model: Model, data: Observations, method: str | Method, seed: int) -> Posterior:
     """Both seams, one after the other."""
-    method, key, dim = resolve(method, model), key_from(seed), model.prior.dim
+    method, seed, dim = resolve(method, model), as_seed(seed), model.prior.dim
     tried = len(np.unique(data.actions))
     check_memory(
         4 * padded(tried) * dim**2,
@@ -34,7 +34,7 @@ def fit_fast(model: Model, data: Observations, method: str | Method, seed: int) 
         sites = single_pass(learner, len(model.actions), Rows.none(dim), data)
     else:
         sites, diagnostics = gather(model, method, data, Rows.none(dim), centre)
-    solution = solve(model.prior, matched, Rows.of(data, sites), key, method)
+    solution = solve(model.prior, matched, Rows.of(data, sites), seed, method)
     return Posterior(model, solution, diagnostics, seed, data)
 
 

@@ -7,7 +7,7 @@ from pp_dts.inference.method import Method
 from pp_dts.inference.rewards import ep
 
 LOOSEST = 0.1  # of `strain.looseness`; at 0.3 the mean was off by 0.1 standard deviations
-MOST_UNEVEN = 6.0  # of `strain.unevenness`, where EP's spreads are about 5% too small
+MOST_UNEVEN = 6.0  # of `strain.unevenness`, where EP's widths are about 5% too small
 MOST_DRIFT = 6.0  # of `strain.drift`, which chance all but never reaches
 SHARPEST = 1e14  # n·xᵀΣ_1x / σ², past which the ledger's variances are mostly rounding
 REMEDY = "Its intervals may be too narrow or misplaced; use fit(model, history, 'reference')."
@@ -36,7 +36,7 @@ def doubts(method: Method, diagnostics: dict[str, Any]) -> dict[str, str]:
         found["looseness"] = (
             "The particles degenerated, so one Gaussian stands in for the centre's prior, and the "
             f"data do not pin the centre down: in one direction it keeps {looseness:.0%} of its "
-            f"prior spread. {REMEDY}"
+            f"prior width. {REMEDY}"
         )
     if (uneven := diagnostics.get("ep_unevenness", 0.0)) > MOST_UNEVEN:
         found["ep_unevenness"] = (

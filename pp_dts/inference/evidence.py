@@ -3,6 +3,7 @@
 Compiled code sees a fixed number of actions at a time, so a growing history compiles nothing.
 """
 
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -11,8 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pp_dts.inference.normal import Normal
+from pp_dts.inference.normal import Normal, given
 from pp_dts.inference.recursion import Conditional, Evidence, combine, pool
+from pp_dts.model.compiling import BARELY, compiled
 from pp_dts.model.history import Observations
 from pp_dts.model.slots import times
 from pp_dts.model.tracing import padded, to_numpy
@@ -138,10 +140,10 @@ def posterior_scores(
         part = Scores.of(contexts[at], conditionals, np.searchsorted(tried, actions[at]))
         scores.lean[at], scores.shift[at], scores.own[at] = part
         done += len(at)
-    return scores, to_numpy(start.given(total))
+    return scores, to_numpy(given(start, total))
 
 
-@jax.jit
+@functools.partial(compiled, tuning=BARELY)
 def _pool(total: Evidence, blocks: Array, root: Array) -> tuple[Evidence, Conditional]:
     more, conditionals = pool(Evidence.of(blocks), root)
     return combine(*jax.tree.map(lambda *both: jnp.concatenate(both), total, more)), conditionals

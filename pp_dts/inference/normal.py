@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from pp_dts.inference.linalg import triangle
 from pp_dts.inference.recursion import Evidence, cross
+from pp_dts.model.compiling import BARELY, compiled
 
 MOMENT_DRAWS = 2**15  # draws behind moments that have no closed form
 
@@ -18,7 +18,6 @@ class Normal(NamedTuple):
     mean: Any
     root: Any
 
-    @jax.jit
     def given(self, evidence: Evidence) -> "Normal":
         """The posterior."""
         conditional = cross(evidence, self.root)[1]
@@ -30,6 +29,9 @@ class Normal(NamedTuple):
         weights = jnp.full(len(points), 1 / len(points)) if weights is None else weights
         mean = weights @ points
         return cls(mean, square((points - mean).T * jnp.sqrt(weights)))
+
+
+given = compiled(Normal.given, BARELY)
 
 
 def square(root: Array) -> Array:

@@ -1,12 +1,11 @@
 """The posterior that a fast method returns."""
 
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import xarray as xr
 from jax import Array
 
 from pp_dts.errors import InputError
@@ -18,12 +17,16 @@ from pp_dts.inference.evidence import Scores
 from pp_dts.inference.normal import Normal
 from pp_dts.inference.recursion import Conditional, Evidence, marginalise
 from pp_dts.inference.solve import Latents, Solution
+from pp_dts.model.compiling import BARELY, compiled
 from pp_dts.model.draws import FEWER_ACTIONS, chosen, dataset
 from pp_dts.model.history import Observations
 from pp_dts.model.inputs import check_memory, whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.slots import slots_of
 from pp_dts.model.tracing import float64, key_from, to_numpy
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 OVERFLOW = (
     "a link or the reward family returned NaN or overflowed where the data lead. "
@@ -91,7 +94,7 @@ class Posterior:
         return (conditionals.covariance + inherited @ inherited.mT)[slots]
 
     @float64
-    def sample(self, draws: int = 1000, seed: int = 0, actions: Any = None) -> xr.Dataset:
+    def sample(self, draws: int = 1000, seed: int = 0, actions: Any = None) -> "xr.Dataset":
         """Joint draws, as one chain.
 
         The Dataset holds `theta` (chain, draw, action, feature), `centre` (chain, draw, feature)
@@ -147,7 +150,10 @@ class Posterior:
     @functools.cached_property
     @float64
     def _centre(self) -> Normal:
-        centre = to_numpy(_centre(self._latents, key_from(self._seed, 2)))
+        if isinstance(self._latents, GaussianLatents):
+            centre = to_numpy(_exact_centre(self._latents))
+        else:
+            centre = to_numpy(_centre(self._latents, key_from(self._seed, 2)))
         _refuse_overflow(centre)
         return centre
 
@@ -179,7 +185,7 @@ class Posterior:
         return level - 1
 
 
-@functools.partial(jax.jit, static_argnames="draws")
+@functools.partial(compiled, static_argnames="draws")
 def _draw(
     latents: Latents, conditionals: Conditional, slots: Array, key: Array, draws: int
 ) -> tuple[Array, Array, Array]:
@@ -195,9 +201,8 @@ def _draw(
     return jax.lax.map(one, (slots, jax.random.split(below, len(slots)))), centres, psi
 
 
-@jax.jit
-def _centre(latents: Latents, key: Array) -> Normal:
-    return latents.centre(key)
+_centre = compiled(lambda latents, key: latents.centre(key))
+_exact_centre = compiled(GaussianLatents.centre, BARELY)
 
 
 def _row(stack: Any, index: int) -> Any:

@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
-from jax import Array
 
 from pp_dts.inference.chain.fallback import degenerate, in_use
 from pp_dts.inference.chain.identity import IdentityLatents, condition_as_identity
@@ -13,9 +11,10 @@ from pp_dts.inference.chain.particles import Particles, twist
 from pp_dts.inference.evidence import Rows, pooling
 from pp_dts.inference.method import Method
 from pp_dts.inference.recursion import Conditional, Evidence
+from pp_dts.model.compiling import BARELY, compiled
 from pp_dts.model.history import join, take
 from pp_dts.model.prior import DiffusionPrior
-from pp_dts.model.tracing import to_numpy
+from pp_dts.model.tracing import key_from, to_numpy
 
 Latents = GaussianLatents | IdentityLatents | Particles
 
@@ -36,7 +35,7 @@ def solve(
     prior: DiffusionPrior,
     matched: LinearChain,
     rows: Rows,
-    key: Array,
+    seed: int,
     method: Method,
     standing: Particles | None = None,
 ) -> Solution:
@@ -53,7 +52,7 @@ def solve(
 
     latents: Latents
     if method.chain == "particles":
-        drawn = to_numpy(draw_particles(key, prior, matched, pooled, method.particles))
+        drawn = to_numpy(draw_particles(key_from(seed), prior, matched, pooled, method.particles))
         if standing and (degenerate(method, standing.ess) or degenerate(method, drawn.ess)):
             drawn = standing._replace(evidence=drawn.evidence, conditionals=drawn.conditionals)
         latents, ess = drawn, float(drawn.ess)
@@ -65,5 +64,6 @@ def solve(
     return Solution(method, tried, evidence, conditionals, pooled, to_numpy(latents), ess)
 
 
-draw_particles = jax.jit(twist, static_argnames="count")
-_as_identity, _condition = jax.jit(condition_as_identity), jax.jit(condition)
+draw_particles = compiled(twist, static_argnames="count")
+_as_identity = compiled(condition_as_identity, BARELY)
+_condition = compiled(condition, BARELY)

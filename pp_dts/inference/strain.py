@@ -3,13 +3,13 @@
 import functools
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
 from pp_dts.inference.evidence import Rows, Scores
 from pp_dts.inference.normal import Normal
+from pp_dts.model.compiling import compiled
 from pp_dts.model.history import Observations, take
 from pp_dts.model.inputs import LARGEST
 from pp_dts.model.rewards import RewardFamily
@@ -86,7 +86,7 @@ def drift(rows: Rows, now: np.ndarray, contexts: np.ndarray) -> float:
     return float(max(np.abs(moves).max(), (np.linalg.norm(moves) - len(moves) ** 0.5) * 2**0.5))
 
 
-@jax.jit
+@compiled
 def _bends(family: RewardFamily, mean: Any, moves: Any, rewards: Any) -> Any:
     scores = mean[:, None, None] + moves[:, :, None] * POINTS
     bends = -jnp.diff(family.log_likelihood(scores, rewards[:, None, None]), 2)

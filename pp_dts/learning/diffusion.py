@@ -8,7 +8,7 @@ from jax import Array
 
 from pp_dts.errors import InputError
 from pp_dts.model.denoiser import Denoiser
-from pp_dts.model.inputs import real_array, whole_number
+from pp_dts.model.inputs import one_of, real_array, whole_number
 from pp_dts.model.prior import DiffusionPrior
 
 
@@ -19,17 +19,24 @@ def prior_from_noise_predictor(
     spread: Any,
     mean: Any = 0.0,
     scale: Any = 1.0,
+    *,
+    variance: str = "large",
 ) -> DiffusionPrior:
     """Turn your own DDPM into a prior whose centre is a draw from it.
+
+    The predictor is of the noise, not of the clean point or the velocity, and nothing is clipped.
+    In diffusers that is prediction_type="epsilon" and clip_sample=False.
 
     Args:
         predictor: a JAX-traceable `(x, step) -> noise`, with x (d,) and an integer step from 0,
             the least noisy, to L - 1.
-        betas: the forward variances (L,), in that order. Reverse steps have the same variances.
+        betas: the forward variances (L,), in that order.
         dim: d.
         spread: Σ_1, how much the actions of one catalogue differ; a diffusion does not say.
         mean: the mean that the training data had before they were standardised, one or d numbers.
         scale: their standard deviation, likewise.
+        variance: of a reverse step. "large" is β_t. "small" is β_t (1 - ᾱ_{t-1}) / (1 - ᾱ_t), the
+            default of diffusers, where ᾱ_t is the product of 1 - β up to t.
     """
     betas, ones = real_array(betas, "betas"), np.ones(whole_number(dim, "dim"))
     mean, scale = real_array(mean, "mean"), real_array(scale, "scale")
@@ -39,7 +46,10 @@ def prior_from_noise_predictor(
         raise InputError(f"mean and scale must be one or {dim} numbers, and scale above zero.")
     if not callable(predictor):
         raise InputError("predictor must be a function of a point and a step.")
-    covariances = [variance * np.eye(dim) for variance in (*betas[1:], 1.0)]
+    noises, steps = -np.expm1(np.log1p(-betas).cumsum()), betas[1:]
+    if one_of(variance, "variance", ("large", "small")) == "small":
+        steps = steps * noises[:-1] / noises[1:]
+    covariances = [step * np.eye(dim) for step in (*steps, 1.0)]
     try:
         return assemble(predictor, betas, covariances, spread, mean * ones, scale * ones)
     except InputError as error:

@@ -20,7 +20,7 @@ from pp_dts.model.history import History
 from pp_dts.model.inputs import check_memory
 from pp_dts.model.model import Model, as_history, observe
 from pp_dts.model.prior import DiffusionPrior, with_schema
-from pp_dts.model.rewards import Gaussian, RewardFamily, is_gaussian
+from pp_dts.model.rewards import Gaussian, RewardFamily, is_gaussian, noise_sd
 from pp_dts.model.tracing import float64, padded
 from pp_dts.reference.progress import ticker
 from pp_dts.report.tables import mixed_model
@@ -56,7 +56,9 @@ class EmpiricalBayes:
         return self.model.prior
 
     def __repr__(self) -> str:
-        title = f"{self.model.reward!r} rewards, {len(self.model.actions)} actions"
+        reward = self.model.reward
+        noise = f" with sigma {noise_sd(reward):.6g}" if is_gaussian(reward) else ""
+        title = f"{type(reward).__name__} rewards{noise}, {len(self.model.actions)} actions"
         return "\n\n".join([title, mixed_model(self.table, self.prior.covariances[0]), *self.notes])
 
 

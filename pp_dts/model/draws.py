@@ -1,12 +1,14 @@
 """Draws as users get them: an xarray Dataset that ArviZ reads."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 
 from pp_dts.model.inputs import check_memory
 from pp_dts.model.model import Model
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 FEWER_ACTIONS = "Ask for some of the actions with actions=[...]"
 DIMS = {
@@ -18,8 +20,10 @@ DIMS = {
 
 def dataset(
     model: Model, theta: np.ndarray, centre: np.ndarray, psi: np.ndarray, positions: np.ndarray
-) -> xr.Dataset:
+) -> "xr.Dataset":
     """Name the axes of arrays that start with (chain, draw)."""
+    import xarray as xr  # which a choice need not wait for
+
     chains, draws, levels, dim = psi.shape
     coords = {
         "chain": np.arange(chains),

@@ -13,8 +13,8 @@ LARGEST = 1e100  # squares of larger numbers, summed, overflow float64
 FLOATS_PER_GIB = 2**27
 
 
-def real_array(value: Any, name: str) -> np.ndarray:
-    """Return a finite float64 copy of `value`, or say which entry is at fault."""
+def real_array(value: Any, name: str, copy: bool = True) -> np.ndarray:
+    """Return `value` as a finite float64 array, or say which entry is at fault."""
     if isinstance(value, float) and abs(value) <= LARGEST:
         return np.array(value)
     refuse_masked(value, name)
@@ -22,11 +22,14 @@ def real_array(value: Any, name: str) -> np.ndarray:
         given = np.asarray(value)
         if given.dtype.kind in "cmMSU":
             raise TypeError(f"its entries have type {given.dtype}")
-        array = given.astype(np.float64, order="C")
+        array = given.astype(np.float64, order="C", copy=copy)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be a rectangular array of real numbers: {error}") from None
-    if array.size and not np.abs(array).max() <= LARGEST:
-        at = tuple(np.argwhere(~(np.abs(array) <= LARGEST))[0])
+    # The sum of squares is one quick pass, and clears all but the rarest of good arrays.
+    # BLAS would be quicker still, but its threads then spin, and hold up compiled code.
+    squares = np.einsum("i,i", array.ravel(), array.ravel())
+    if not squares < LARGEST**2 and (bad := ~(np.abs(array) <= LARGEST)).any():
+        at = tuple(np.argwhere(bad)[0])
         axes = ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), at, strict=False))
         raise InputError(
             f"{name} holds {array[at]}{' at ' + axes if axes else ''}; "

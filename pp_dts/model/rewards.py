@@ -3,16 +3,18 @@
 import abc
 import copy
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
 from jax import Array
 
 from pp_dts.model.inputs import frozen, positive_number
 from pp_dts.model.tracing import Skeleton, split_arrays
+
+if TYPE_CHECKING:
+    from numpyro.distributions import Distribution
 
 BOOKKEEPING = ("_parts", "_fixed")
 
@@ -50,7 +52,7 @@ class RewardFamily(abc.ABC):
         return _revive, (type(self), settings(self))
 
     @abc.abstractmethod
-    def distribution(self, score: Array) -> dist.Distribution:
+    def distribution(self, score: Array) -> "Distribution":
         """The NumPyro distribution of the reward."""
 
     def mean(self, score: Array) -> Array:
@@ -96,14 +98,21 @@ def _revive(cls: type[RewardFamily], attributes: dict[str, Any]) -> RewardFamily
     return family
 
 
+def _numpyro() -> Any:
+    """Its distributions, imported late: the fast methods need none for the built-in families."""
+    import numpyro.distributions
+
+    return numpyro.distributions
+
+
 class Gaussian(RewardFamily):
     """Rewards N(x·θ, sigma²)."""
 
     def __init__(self, sigma: float = 1.0) -> None:
         self.sigma = np.float64(positive_number(sigma, "sigma"))
 
-    def distribution(self, score: Array) -> dist.Distribution:
-        return dist.Normal(score, self.sigma)
+    def distribution(self, score: Array) -> "Distribution":
+        return _numpyro().Normal(score, self.sigma)
 
     def allows(self, rewards: np.ndarray) -> np.ndarray:
         return np.isfinite(rewards)
@@ -112,8 +121,8 @@ class Gaussian(RewardFamily):
 class Bernoulli(RewardFamily):
     """Rewards of 0 or 1, with x·θ the log odds of a 1."""
 
-    def distribution(self, score: Array) -> dist.Distribution:
-        return dist.Bernoulli(logits=score)
+    def distribution(self, score: Array) -> "Distribution":
+        return _numpyro().Bernoulli(logits=score)
 
     def log_likelihood(self, score: Array, reward: Array) -> Array:
         return _log_sigmoid((2 * reward - 1) * score)
@@ -134,8 +143,8 @@ _log_sigmoid.defjvps(lambda change, _, x: change * jax.nn.sigmoid(-x))
 class Poisson(RewardFamily):
     """Rewards that are counts 0, 1, 2, ..., with mean exp(x·θ)."""
 
-    def distribution(self, score: Array) -> dist.Distribution:
-        return dist.Poisson(jnp.exp(score), validate_args=False)
+    def distribution(self, score: Array) -> "Distribution":
+        return _numpyro().Poisson(jnp.exp(score), validate_args=False)
 
     def log_likelihood(self, score: Array, reward: Array) -> Array:
         return reward * score - jnp.exp(score)
@@ -151,7 +160,7 @@ FAMILIES: dict[str, type[RewardFamily]] = {
 }
 
 
-def as_outcomes(distribution: dist.Distribution, rewards: Array) -> Array:
+def as_outcomes(distribution: "Distribution", rewards: Array) -> Array:
     """Rewards are kept as floats, but a discrete distribution may index by them."""
     return jnp.asarray(rewards).astype(int if distribution.support.is_discrete else float)
 

@@ -26,12 +26,22 @@ def float64(function: Callable[P, T]) -> Callable[P, T]:
     return wrapped
 
 
-def key_from(seed: int, stream: int = 0) -> Array:
-    """A random key. Streams keep apart the draws that different jobs make from one seed."""
+def as_seed(seed: Any) -> int:
+    """Refuse what cannot seed a key."""
     if whole_number(seed, "seed", least=0) >= 2**63:
         raise InputError(f"seed must be below 2**63, not {seed}.")
+    return int(seed)
+
+
+def key_from(seed: int, stream: int = 0) -> Array:
+    """A random key. Streams keep apart the draws that different jobs make from one seed."""
     # On a CPU, Philox draws normals about twice as fast as the default generator.
-    return jax.random.fold_in(jax.random.key(int(seed), impl="philox4x32"), stream)
+    return jax.random.fold_in(jax.random.key(as_seed(seed), impl="philox4x32"), stream)
+
+
+def as_key(data: Array) -> Array:
+    """A key from two 32-bit words, which are quicker to pass."""
+    return jax.random.wrap_key_data(data, impl="philox4x32")
 
 
 def to_numpy(tree: T) -> T:

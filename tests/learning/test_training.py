@@ -73,3 +73,19 @@ def test_a_users_noise_predictor_gives_its_own_distribution():
 def test_bad_estimates_are_refused(estimates, message):
     with pytest.raises(dts.InputError, match=message):
         dts.train_diffusion(estimates)
+
+
+def test_the_small_variance_is_exact_for_data_at_one_point_and_the_large_for_normal_data():
+    betas = np.array([0.1, 0.3, 0.6, 0.999999])
+    noises = 1 - np.cumprod(1 - betas)
+    cases = {"small": (noises**-0.5, noises), "large": (noises**0.5, np.ones(4))}
+    for variance, (gains, expected) in cases.items():
+        prior = dts.prior_from_noise_predictor(
+            lambda x, step, gains=gains: jnp.asarray(gains)[step] * x,
+            betas,
+            1,
+            0.0,
+            variance=variance,
+        )
+        psi = dts.fit(dts.Model(prior, dts.Gaussian(), 1), None, "paper").sample(20_000).psi
+        assert np.allclose(psi.var(["chain", "draw"]).squeeze(), expected, rtol=4 * 0.01)

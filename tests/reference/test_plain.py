@@ -1,3 +1,5 @@
+import sys
+
 import jax
 import numpy as np
 import pytest
@@ -96,3 +98,14 @@ def test_refits_of_a_growing_history_compile_nothing_and_so_take_no_more_memory(
         dts.fit(model, dts.History(*(column[:rounds] for column in columns)), "nuts")
     jax.monitoring.unregister_event_duration_listener(listen)
     assert not any(compiled)
+
+
+def test_a_broken_arviz_costs_no_run_and_changes_no_verdict(monkeypatch, caplog):
+    model, history = problem("LL")
+    expected = dts.fit(model, history, "nuts")
+    monkeypatch.setitem(sys.modules, "arviz", None)
+    found = dts.fit(model, history, "nuts")
+    assert found.converged
+    assert "ArviZ failed to import" in caplog.text
+    assert found.diagnostics["r_hat"] == pytest.approx(expected.diagnostics["r_hat"], abs=1e-3)
+    assert found.diagnostics == pytest.approx(expected.diagnostics, rel=0.1)

@@ -45,7 +45,7 @@ class GaussianLatents(NamedTuple):
         psi, centre = descend(self.conditionals, self.chain.link, noise[1:])
         return psi, self.last.draw(centre, noise[0])
 
-    def centre(self, key: Array) -> Normal:
+    def centre(self) -> Normal:
         """The centre's posterior moments."""
         mean, shares = marginalise(self.conditionals, self.chain.matrices, self.chain.offsets)
         roots = jnp.hstack([*(self.last.gain @ shares), self.last.root])

@@ -8,6 +8,7 @@ from jax import Array
 
 from pp_dts.inference.chain.linear import LinearChain
 from pp_dts.inference.normal import MOMENT_DRAWS, Normal, square
+from pp_dts.model.compiling import BARELY, compiled
 from pp_dts.model.inputs import check_memory
 from pp_dts.model.prior import DiffusionPrior, draw_latents
 from pp_dts.model.tracing import float64, key_from, to_numpy
@@ -22,15 +23,17 @@ def match(prior: DiffusionPrior) -> tuple[LinearChain, Normal]:
     if id(prior) not in _MATCHED:
         floats = 0 if prior.linear else MOMENT_DRAWS * prior.levels * prior.dim
         check_memory(floats, "The prior's draws", "Use fewer levels or features")
-        _MATCHED[id(prior)] = to_numpy(_match(prior))
+        _MATCHED[id(prior)] = to_numpy((_match_linear if prior.linear else _match_other)(prior))
         weakref.finalize(prior, _MATCHED.pop, id(prior), None)
     return _MATCHED[id(prior)]
 
 
-@jax.jit
 def _match(prior: DiffusionPrior) -> tuple[LinearChain, Normal]:
     chain = linearise(prior)
     return chain, chain.centre()
+
+
+_match_linear, _match_other = compiled(_match, BARELY), compiled(_match)
 
 
 def linearise(prior: DiffusionPrior) -> LinearChain:

@@ -4,7 +4,6 @@ A cache is a function of its record alone, so a lost one comes back the same. Co
 overwrites its arrays, so it is never the only copy of anything, and is never saved.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -31,6 +30,7 @@ from pp_dts.inference.online.record import (
 )
 from pp_dts.inference.online.staleness import Anchors
 from pp_dts.inference.solve import draw_particles
+from pp_dts.model.compiling import Bound
 from pp_dts.model.history import Observations
 from pp_dts.model.model import Model
 from pp_dts.model.tracing import key_from, padded, to_numpy
@@ -134,17 +134,7 @@ def _placed(tree: Any) -> Any:
 
 
 def _feeder(learner: Learner) -> Callable[..., Any]:
-    """`_feed` for this learner, whose pytree then need not be flattened at each call."""
-    arrays, structure = jax.tree.flatten(learner)
-    return functools.partial(_compiled_feed(structure), jax.device_put(arrays))
-
-
-@functools.lru_cache(maxsize=64)
-def _compiled_feed(structure: Any) -> Callable[..., Any]:
-    def feed(arrays: Any, belief: Belief, anchors: Anchors | None, packet: Array) -> Any:
-        return _feed(jax.tree.unflatten(structure, arrays), belief, anchors, packet)
-
-    return jax.jit(feed, donate_argnums=(1, 2))
+    return Bound(_feed, learner, donate_argnums=(1, 2))
 
 
 def _feed(learner: Learner, belief: Belief, anchors: Anchors | None, packet: Array) -> Any:

@@ -8,7 +8,6 @@ from pp_dts.inference.online.record import Record
 from pp_dts.inference.posterior import Posterior
 from pp_dts.inference.solve import solve
 from pp_dts.model.history import join, take
-from pp_dts.model.tracing import key_from
 
 
 def posterior_of(record: Record, cache: Cache) -> Posterior:
@@ -24,6 +23,6 @@ def posterior_of(record: Record, cache: Cache) -> Posterior:
         diagnostics["mle_failures"] = failures
     if learner.method.rewards == "ep":
         diagnostics["awaiting_refit"] = len(recent.rewards)
-    key, data = key_from(record.seed), join(record.settled.kept, recent)
-    solution = solve(learner.prior, learner.matched, rows, key, learner.method, standing)
-    return Posterior(record.model, solution, diagnostics, record.seed, data)
+    seed, data = record.seed, join(record.settled.kept, recent)
+    solution = solve(learner.prior, learner.matched, rows, seed, learner.method, standing)
+    return Posterior(record.model, solution, diagnostics, seed, data)

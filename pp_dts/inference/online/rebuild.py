@@ -6,9 +6,11 @@ import jax
 import numpy as np
 
 from pp_dts.inference.evidence import Rows
+from pp_dts.inference.normal import given
 from pp_dts.inference.online import archive, ledger
 from pp_dts.inference.online.learner import Belief, Learner
 from pp_dts.inference.recursion import Evidence
+from pp_dts.model.compiling import BARELY, compiled
 from pp_dts.model.history import Observations, take
 from pp_dts.model.tracing import to_numpy
 
@@ -32,7 +34,7 @@ def rebuild(
         kept = take(kept, kept.actions >= 0)
         kept = kept._replace(actions=np.searchsorted(tried, kept.actions))
         observations = archive.fill(archive.empty(len(blank.counts), dim, room, np), kept, lifted)
-    centre, evidence = to_numpy(learner.start.given(pooled)), pooled if learner.pools else None
+    centre, evidence = to_numpy(given(learner.start, pooled)), pooled if learner.pools else None
     return Belief(filled, centre, np.int64(0), evidence, observations, None), pooled
 
 
@@ -43,4 +45,4 @@ def _lifted(folded: Rows, root: np.ndarray) -> Iterator[np.ndarray]:
         yield np.asarray(_lift(blocks, root))[: len(tried)][used]
 
 
-_lift = jax.jit(jax.vmap(ledger.lift, (0, None)))
+_lift = compiled(jax.vmap(ledger.lift, (0, None)), BARELY)

@@ -14,12 +14,12 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from pp_dts.inference.evidence import Rows, Sites, posterior_scores
 from pp_dts.inference.normal import Normal
 from pp_dts.inference.rewards.tilted import site
+from pp_dts.model.compiling import compiled
 from pp_dts.model.history import Observations, join
 from pp_dts.model.rewards import RewardFamily
 from pp_dts.model.tracing import by_rows
@@ -141,4 +141,4 @@ def _blend(old: Sites, new: Sites, step: float) -> Sites:
     return Sites(weights, information / np.where(weights > 0, weights, 1.0), new.scores)
 
 
-_site = jax.jit(site)
+_site = compiled(site)

@@ -15,6 +15,7 @@ from jax import Array
 
 from pp_dts.inference.evidence import Sites
 from pp_dts.inference.linalg import solve_square
+from pp_dts.model.compiling import compiled
 from pp_dts.model.history import Observations
 from pp_dts.model.rewards import RewardFamily, curvature, slope
 from pp_dts.model.tracing import padded, to_numpy
@@ -107,7 +108,7 @@ def at_maxima(
     return Sites(*np.array(sites)[:, np.argsort(order)]), {"mle_failures": int(failures)}
 
 
-@jax.jit
+@compiled
 def _at_maxima(
     family: RewardFamily, data: Observations, counts: Array, ridge: float
 ) -> tuple[Sites, Array]:

@@ -1,0 +1,62 @@
+"""Compiling soon and seldom. Nothing here changes a global JAX setting unless a user calls it."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jaxlib.version
+from jax.experimental.compilation_cache import compilation_cache
+
+from pp_dts.files.atomic import as_path, make_folder
+
+T = TypeVar("T")
+
+# How hard to optimise. XLA's older code generator compiles in a third of the time, and makes some
+# loops a fifth slower. Later jaxlibs have dropped it.
+FULLY = ()
+OLDER = (("xla_cpu_use_fusion_emitters", False),) * jaxlib.version.__version__.startswith("0.10.")
+# For a function whose time is slight, or is spent in LAPACK.
+BARELY = (
+    *OLDER,
+    ("xla_backend_optimization_level", 0),
+    ("xla_cpu_parallel_codegen_split_count", 1),
+)
+
+
+def cache_compiled_code(folder: str | os.PathLike[str] = "~/.cache/pp-dts") -> None:
+    """Keep compiled code in `folder`, so that later processes which call this start sooner.
+
+    This turns on JAX's persistent cache, for all of the process's JAX code. What is in the folder
+    gets run, so let no one else write to it. It may be deleted at any time.
+    """
+    compilation_cache.reset_cache()
+    compilation_cache.set_cache_dir(str(make_folder(as_path(folder).expanduser())))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+
+
+def compiled(function: Callable[..., T], tuning: Any = OLDER, **options: Any) -> Callable[..., T]:
+    """`jax.jit` for a function that only Python calls."""
+    return jax.jit(function, compiler_options=dict(tuning), **options)
+
+
+class Bound:
+    """A compiled function whose first argument is fixed, and so is not flattened at each call."""
+
+    def __init__(self, function: Callable[..., Any], first: Any, **options: Any) -> None:
+        arrays, structure = jax.tree.flatten(first)
+        self._arrays = jax.device_put(arrays)
+        self._compiled = _for_structure(function, structure, **options)
+
+    def __call__(self, *others: Any) -> Any:
+        return self._compiled(self._arrays, *others)
+
+
+@functools.lru_cache(maxsize=128)
+def _for_structure(function: Callable[..., Any], structure: Any, **options: Any) -> Any:
+    @functools.wraps(function)
+    def whole(arrays: list[Any], *others: Any) -> Any:
+        return function(jax.tree.unflatten(structure, arrays), *others)
+
+    return compiled(whole, **options)

@@ -1,0 +1,58 @@
+"""The package as its neighbours meet it."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pp_dts as dts
+
+FIRST_CHOICE = """
+import sys, jax, numpy as np, pp_dts as dts
+dts.cache_compiled_code("cache")
+events = []
+jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
+model = dts.Model(dts.DiffusionPrior([np.eye(2)], [1.0, 1.0]), dts.Bernoulli(), 3)
+print(dts.Agent(model, history=dts.History([[1, 0.5]], [0], [1])).select([1, 0.2]))
+print(*(sum(event.endswith(end) for event in events) for end in ("misses", "hits")))
+print(any(name in sys.modules for name in ("numpyro", "xarray", "duckdb", "matplotlib")))
+"""
+OPTIMISED = """
+import numpy as np, pp_dts as dts
+problem = dts.draw_problem(dts.paper_problem("LN", rounds=0).model, 200)
+agent = dts.Agent(problem.model, history=problem.history)
+agent.update(np.ones(5), agent.select(np.ones(5)), 1)
+model = dts.paper_problem("LL", rounds=0).model
+regret = dts.simulate(dts.Environment(model, "per-action"), ["auto"], 100, 2).table.regret[0]
+print(regret, *agent.posterior.mean().ravel())
+"""
+
+
+def python(code, folder, without):
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith(without)
+    }
+    command = [sys.executable, "-W", "error", "-c", code]
+    return subprocess.check_output(command, cwd=folder, env=environment, text=True).split()
+
+
+def test_a_first_choice_compiles_little_and_a_second_process_nothing(tmp_path):
+    first, second = (python(FIRST_CHOICE, tmp_path, "JAX_") for _ in range(2))
+    assert 0 < int(first[1]) <= 7
+    assert second == [first[0], "0", first[1], "False"]
+
+
+def test_xlas_default_optimisation_gives_what_the_tests_setting_does(tmp_path, capsys):
+    exec(OPTIMISED, {})
+    ours, theirs = capsys.readouterr().out.split(), python(OPTIMISED, tmp_path, "XLA_FLAGS")
+    assert all(abs(float(a) - float(b)) < 1e-6 for a, b in zip(ours, theirs, strict=True))
+
+
+def test_an_editor_sees_every_public_name():
+    source = Path(dts.__file__)
+    assert source.with_name("py.typed").exists()
+    seen = {"TYPE_CHECKING": True, "__name__": "pp_dts"}
+    exec(
+        source.read_text(encoding="utf-8").replace("import TYPE_CHECKING, Any", "import Any"), seen
+    )
+    assert all(seen[name] is getattr(dts, name) for name in dts.__all__)
