@@ -13,6 +13,7 @@ PAGES = {
 }
 
 
+@pytest.mark.manual
 @pytest.mark.parametrize(
     "name", sorted(name for name, text in PAGES.items() if "```python" in text)
 )

@@ -93,6 +93,8 @@ def open_table(
         names = [str(name) for name in source.columns]
         yield Table(names, len(source), lambda i: source.iloc[:, i], Places("the DataFrame"))
         return
+    import duckdb  # which a frame, or an agent, need not wait for
+
     try:
         if not source.is_file():
             reason = "is a directory or a pipe" if source.exists() else "does not exist"

@@ -71,9 +71,7 @@ def _by_arviz(values: np.ndarray) -> tuple[Any, Any, Any]:
         try:
             import arviz as az
         except Exception as error:  # such as where it cannot write to the user's cache
-            logging.getLogger("pp_dts").warning(
-                f"ArviZ failed to import: {error!r}. Using NumPyro."
-            )
+            logging.getLogger("pp_dts").warning(f"ArviZ failed to import: {error!r}")
             return _by_numpyro(values)
 
         return (

@@ -18,7 +18,8 @@ MODEL = dts.Model(
 )
 # Rewards that vary more than the prior expects, so that tried actions often win.
 ROWS = RNG.normal(size=(500, 2)), np.arange(500) % TRIED, RNG.normal(0, 2.2, 500)
-SHARED, OWN = np.array([1.0, -0.4]), [1.0, -0.4] + RNG.normal(0, 0.1, (ACTIONS, 2))
+SHARED = np.array([1.0, -0.4])
+OWN = SHARED + RNG.normal(0, 0.1, (ACTIONS, 2))
 ODD = np.arange(1, ACTIONS, 2)
 
 
