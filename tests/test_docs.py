@@ -1,3 +1,4 @@
+import os
 import pkgutil
 import re
 from pathlib import Path
@@ -13,6 +14,10 @@ PAGES = {
 }
 
 
+def code(text):
+    return "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+
+
 @pytest.mark.manual
 @pytest.mark.parametrize(
     "name", sorted(name for name, text in PAGES.items() if "```python" in text)
@@ -20,14 +25,20 @@ PAGES = {
 def test_the_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}
-    for block in re.findall(r"```python\n(.*?)```", PAGES[name], re.DOTALL):
-        exec(block, names)
+    try:
+        exec(code(PAGES[name]), names)
+    finally:
+        dts.cache_compiled_code(os.environ["JAX_COMPILATION_CACHE_DIR"])  # an example may move it
     assert names["dts"] is dts
 
 
-def test_every_public_name_is_in_the_manual_and_has_a_docstring():
+def test_every_public_name_is_in_the_manual_with_a_docstring_and_an_example():
     for name in dts.__all__:
-        assert f"`{name}" in PAGES["api.md"]
+        assert f"`{name}`" in PAGES["api.md"]
+        assert any(
+            f"::: pp_dts.{name}\n" in text and f"dts.{name}" in code(text)
+            for text in PAGES.values()
+        )
         assert getattr(dts, name).__doc__
 
 

@@ -21,7 +21,10 @@ Data = History | Log | Observations | None
 
 
 class Model(eqx.Module):
-    """Model (1). `actions` is a count K, for labels 0 .. K-1, or a sequence of K labels."""
+    """Model (1). `actions` is a count K, for labels 0 .. K-1, or a sequence of K labels.
+
+    Its `prior`, `reward` and `actions` cannot be changed afterwards.
+    """
 
     prior: DiffusionPrior
     reward: RewardFamily

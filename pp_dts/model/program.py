@@ -19,7 +19,7 @@ def program(model: Model, history: Data = None, observed: bool = True) -> None:
 
     The sites are `psi_L` .. `psi_1` (d,), `centre` (d,), `theta` (K, d) and `reward` (n,).
     With `observed=False` the history's rewards are drawn afresh, as a predictive check needs.
-    Each reward's likelihood is raised to its weight.
+    Each reward's likelihood is raised to its weight. Run it inside `jax.enable_x64(True)`.
     """
     contexts, actions, rewards, weights = every_row(model, history)
 
