@@ -5,6 +5,7 @@ browsers draw with no script and no network.
 """
 
 import html
+import logging
 import os
 import re
 from pathlib import Path
@@ -43,7 +44,10 @@ def on_page_content(content: str, **_: Any) -> str:
 
     def draw(found: re.Match[str]) -> str:
         formula = html.unescape(found[2]).replace("{aligned}", "{align*}")
-        return convert(formula, display="block" if found[1] == "[" else "inline")
+        drawn = convert(formula, display="block" if found[1] == "[" else "inline")
+        if "\\" in drawn:
+            logging.getLogger("mkdocs").warning(f"This has a command that is not drawn: {formula}")
+        return drawn.replace("&#x0007E;", "∼")
 
     return MATH.sub(draw, content)
 

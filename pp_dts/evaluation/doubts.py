@@ -18,15 +18,18 @@ FALSE_ALARMS = 1e-4  # the chance that a test of right propensities fails
 
 def of_size(rewards: np.ndarray, weights: np.ndarray, name: str) -> Iterator[str]:
     """Too few rows count, or too few of those that do have an unusual reward."""
-    if (rows := effective_size(weights)) < FEWEST_ROWS:
+    rows, squares = effective_size(weights), (rewards - np.median(rewards)) ** 2
+    # The second is for clicks that the heavy rows might have had, and by chance did not.
+    terms = min(effective_size(weights**2 * squares), rows * effective_size(squares) / len(rewards))
+    if rows < FEWEST_ROWS:
         yield (
             f"The log cannot tell: for {name}, its {len(weights):,} rows are worth {rows:.0f}. "
             "Log more rounds, or explore more while logging."
         )
-    elif (terms := effective_size((weights * (rewards - np.median(rewards))) ** 2)) < FEWEST_TERMS:
+    elif terms < FEWEST_TERMS:
         yield (
-            f"The log cannot tell: the interval of {name} rests on about {terms:.0f} rows, as "
-            "happens when clicks are rare or a few weights are large. Log more rounds."
+            f"The log cannot tell: the interval of {name} rests on about {terms:.0f} of its rows, "
+            "as when clicks are rare or a few weights are large, so it may be far too narrow."
         )
 
 

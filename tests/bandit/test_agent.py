@@ -98,7 +98,7 @@ def test_a_growing_history_does_not_recompile_or_grow_the_state():
             dts.fit(MODEL, dts.History(np.ones((n, 3)), np.arange(n) % 4, np.ones(n)))
         return sum(array.nbytes for array in jax.tree.leaves(agent._cache.belief))
 
-    size = play([33])
+    size = play([33, 33])
     jax.monitoring.register_event_duration_secs_listener(listen)
     agent.update(np.ones((20_000, 3)), np.zeros(20_000, int), np.ones(20_000))
     compiled.clear()

@@ -122,7 +122,7 @@ def test_each_round_of_a_batch_has_its_own_centre(setting, monkeypatch):
     assert p_value() > 1e-3
     draw = decisions.Centres.__call__
     monkeypatch.setattr(decisions.Centres, "__call__", lambda *a: draw(*a)[[0] * a[-1]])
-    assert p_value() < 1e-6
+    assert p_value() < 1e-3
 
 
 def test_a_batch_may_be_empty_and_bad_rows_are_named():

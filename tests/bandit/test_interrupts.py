@@ -61,6 +61,7 @@ def state(agent):
     ("setting", "name"),
     [*itertools.product(["LL"], CALLS), ("LN", "one row"), ("LN", "a batch"), ("NL", "one row")],
 )
+@pytest.mark.slow
 def test_an_interrupt_at_any_line_leaves_all_of_the_call_or_none(setting, name):
     model, history = problem(setting, rounds=12)
     original = dts.Agent(model, history=history)

@@ -25,6 +25,7 @@ def test_a_log_gives_the_posterior_of_fit_in_any_order(name):
 
 
 @pytest.mark.parametrize("name", LOGS)
+@pytest.mark.slow
 def test_single_rows_in_the_worst_order_stay_close_where_one_pass_does_not(name):
     model, history = log_of(name, "by action, clicks last" if "K = " in name else "clicks last")
     agent, fit = dts.Agent(model), dts.fit(model, history)

@@ -11,6 +11,7 @@ MODEL = problem("LL")[0]
 WORLD = dts.Environment(MODEL, "per-action")
 
 
+@pytest.mark.slow
 def test_one_numpy_function_is_compared_calibrated_and_played():
     drawn = dts.paper_problem("LL", "small", rounds=100)
     table = dts.compare(drawn.model, drawn.history, [dense], reference="exact").table

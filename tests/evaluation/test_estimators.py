@@ -27,7 +27,9 @@ def test_the_estimates_are_those_of_obp():
     assert [label.get_text() for label in result.plot().axes[0].get_yticklabels()] == [
         *result.table.index
     ]
-    assert evaluate(policy=np.eye(5)[POLICY.argmin(1)]).verdict == "worse"
+    assert (
+        evaluate(policy=(1 - POLICY) ** 8 / ((1 - POLICY) ** 8).sum(1)[:, None]).verdict == "worse"
+    )
 
 
 @pytest.mark.parametrize("name", ["Gaussian", "30% clicks, adaptive logging"])
@@ -61,7 +63,7 @@ def test_a_wrong_propensity_column_is_noticed(wrong):
     ("frame", "policy", "words"),
     [
         (FRAME.assign(r=1.0 * (FRAME.index % 400 == 0)), POLICY, "rests on about"),
-        (FRAME.assign(r=0.0), POLICY, "rests on about 0"),
+        (FRAME.assign(r=0.0), POLICY, "rests on about 0 of"),
         (FRAME[:60], POLICY[:60], "60 rows are worth"),
         (FRAME, np.eye(6)[[5] * len(FRAME)], "never logged"),
     ],

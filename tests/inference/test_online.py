@@ -82,6 +82,7 @@ def test_an_agent_warns_of_degenerate_particles():
 
 
 @pytest.mark.filterwarnings("ignore::pp_dts.AccuracyWarning")
+@pytest.mark.slow
 def test_the_posterior_is_the_one_that_the_choices_come_from():
     """Near the edge of degeneracy, a fresh set of particles often decides otherwise."""
     method, met = dts.Method(particles=64), set()

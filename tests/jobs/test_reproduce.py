@@ -43,6 +43,7 @@ def cluster(tmp_path):
             process.wait()
 
 
+@pytest.mark.slow
 def test_a_sweep_survives_a_killed_worker_and_an_interruption(cluster, tmp_path):
     (address, worker), started = cluster, []
 

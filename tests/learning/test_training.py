@@ -12,6 +12,7 @@ def centres(prior, draws=4000):
     )
 
 
+@pytest.mark.slow
 def test_catalogues_give_a_chain_of_centres_and_a_spread_within(tmp_path):
     rng = np.random.default_rng(0)
     true = (

@@ -58,6 +58,7 @@ def test_the_collapsed_density_is_the_programs_whatever_the_stand_ins(rounds):
     assert float(ours) + untried == pytest.approx(float(program), rel=1e-10)
 
 
+@pytest.mark.slow
 def test_every_reference_agrees_with_nuts_on_the_plain_program(monkeypatch):
     model, history = problem("NN", rounds=12)  # so that some directions are unseen
     plain = dts.fit(model, history, "nuts")
@@ -133,6 +134,7 @@ def test_reference_goes_on_to_smc_where_nuts_fails(monkeypatch):
     assert "NUTS did not converge" in truth.why
 
 
+@pytest.mark.slow
 def test_a_million_actions_need_no_array_over_all_of_them():
     small, history = problem("LN")
     model, asked = dts.Model(small.prior, small.reward, 10**6), [2, 999_999, 2]
@@ -182,6 +184,7 @@ def test_each_action_is_judged_by_its_own_rows_when_most_have_nothing_to_move():
     assert -0.2 < (sign * np.asarray(state.own[0])).min() < 0.2  # the click is a wall at zero
 
 
+@pytest.mark.slow
 def test_smc_is_calibrated_and_a_planted_fault_is_caught():
     model, cheap = problem("NL")[0], dts.Smc(particles=512, runs=2, attempts=1)
 

@@ -51,6 +51,7 @@ def test_a_users_family_passes_through_program_fit_and_agent():
         agent.update(np.ones(3), agent.select(np.ones(3)), 6)
 
 
+@pytest.mark.slow
 def test_a_missed_mode_is_no_reference():
     comparison = dts.compare(*two_modes(), ["auto"], reference=dts.Nuts(attempts=2))
     assert comparison.reference.diagnostics["r_hat"] > 1.1
