@@ -111,7 +111,8 @@ def measure(name: str, case: Case, theirs: dict[str, Any]) -> dict[str, Any]:
     """One case. Where the effects differ, the reference under our prior says who is nearer."""
     log = case.log(name)
     learned = case.learn(log)
-    row = {"data": name, "family": case.family, "rows": len(log)} | gaps(learned, theirs)
+    row: dict[str, Any] = {"data": name, "family": case.family, "rows": len(log)}
+    row |= gaps(learned, theirs)
     row |= {"seconds": quickest({"": lambda: case.learn(log)})[""], "lme4": theirs.pop("seconds")}
     if row["effect"] > 0.05:
         truth = dts.fit(learned.model, log, "reference")

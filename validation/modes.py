@@ -64,7 +64,7 @@ def weights() -> pd.DataFrame:
             "auto": "auto",
             "reference": "reference",
         }.items():
-            posterior: Any = dts.fit(two_modes(slope, 0.3), seen(reward), method, seed)
+            posterior: Any = dts.fit(two_modes(slope, 0.3), seen(reward), method, seed)  # type: ignore[call-overload]
             psi = posterior.sample(4000, seed).psi.values[0, :, 0, 0]
             error = abs((psi > 0).mean() - density[grid > 0].sum() / density.sum())
             between = (np.abs(psi) < 0.5).mean() - density[np.abs(grid) < 0.5].sum() / density.sum()

@@ -32,11 +32,9 @@ def by_quadrature(agent: dts.Agent) -> np.ndarray:
 
 
 def measure(name: str, agent: dts.Agent, context: np.ndarray) -> dict[str, Any]:
-    """Without a quadrature, the truth is from 40 times the most draws that the default takes."""
+    """Without a quadrature, the truth is from 16,000 draws."""
     found, chosen = agent.propensities(context), [agent.select(context) for _ in range(300)]
-    truth = (
-        by_quadrature(agent) if context.size == 1 else agent.propensities(context, draws=160_000)
-    )
+    truth = by_quadrature(agent) if context.size == 1 else agent.propensities(context, draws=16_000)
     errors = np.abs(found / truth - 1)[chosen]
     return {
         "problem": name,
@@ -50,10 +48,12 @@ def measure(name: str, agent: dts.Agent, context: np.ndarray) -> dict[str, Any]:
 if __name__ == "__main__":
     problem, rng = dts.paper_problem("LL", "large"), np.random.default_rng(0)
     large, small = dts.Agent(problem.model, history=problem.history), one_feature(80, 5000)
+    each, early = rng.uniform(-1, 1, (10_000, 20)), dts.draw_problem(problem.model, 100).history
     rows = [
         measure("d = 1", one_feature(10_000, 5000), np.ones(1)),
         measure("large LL, shared", large, rng.uniform(-1, 1, 20)),
-        measure("large LL, per-action", large, rng.uniform(-1, 1, (10_000, 20))),
+        measure("large LL, per-action, n = 100", dts.Agent(problem.model, history=early), each),
+        measure("large LL, per-action", large, each),
     ]
     log = rng.normal(size=(1000, 1))
     times = quickest({"": lambda: small.propensities_many(log)})

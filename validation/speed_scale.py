@@ -39,25 +39,13 @@ def play(agent: dts.Agent, rounds: int) -> None:
         agent.update(context, agent.select(context), context[0])
 
 
-def many_actions() -> list[Row]:
-    """5000 rounds of an agent. The memory is the whole process's, with both agents."""
-    calls: Any = {f"{k}": lambda k=k: play(dts.Agent(model_of(k)), 5000) for k in (10**4, 10**6)}
-    times = quickest(calls)
-    return [
-        {"what": f"agent round, K = {k}", "ms": t / 5, "mb": peak_megabytes()}
-        for k, t in times.items()
-    ]
-
-
 def long_run() -> list[Row]:
-    """An agent with K = 100, after 10⁴ and 10⁵ rounds."""
+    """An agent with K = 100 and d = 20, as it plays a million rounds."""
     agent, rows = dts.Agent(model_of(100)), []
-    for rounds in (10**4, 10**5):
-        history = log_of(rounds - agent.rounds, 100)
-        agent.update(history.contexts, history.actions, history.rewards)
-        del history
-        ms = quickest({"": lambda: play(agent, 1000)})[""]
-        rows.append({"what": f"agent round, K = 100, n = {rounds}", "ms": ms, "mb": resident()})
+    for rounds in (10**4, 10**5, 10**6):
+        while agent.rounds < rounds:
+            play(agent, 10**4)
+        rows.append({"what": f"agent, K = 100, n = {rounds}", "mb": resident()})
     return rows
 
 
@@ -104,5 +92,5 @@ def joint() -> list[Row]:
 
 
 if __name__ == "__main__":
-    parts = many_actions, long_run, large_fits, refits, joint
+    parts = long_run, large_fits, refits, joint
     record("speed_scale", [row for part in parts for row in apart(part)])

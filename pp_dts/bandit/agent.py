@@ -159,7 +159,7 @@ class Agent:
 
         Returns a Series (K,) by label or, with `errors`, a DataFrame of `propensity` and
         `standard_error`. Each action's own score is integrated over, and the rest averaged over
-        `draws`, by default 512 to 4000. Later choices are as they would have been without this.
+        `draws`, by default 64 to 4000, aiming at an error of 2%. It changes no later choice.
         """
         context, mask = self._arguments().context(context), self._arguments().mask(eligible)
         draws = None if draws is None else whole_number(draws, "draws")
@@ -172,18 +172,19 @@ class Agent:
 
     @_call
     def propensities_many(
-        self, contexts: Any, draws: int = 256, seed: int | None = None
+        self, contexts: Any, draws: int | None = None, seed: int | None = None
     ) -> pd.DataFrame:
-        """`propensities` of many rounds, (n, K), with `draws` of their own for each.
+        """`propensities` of many rounds, (n, K), with `draws` for each: by default 32 to 256.
 
         `contexts` is a `Log`, a frame of raw columns, (n, d) or (n, K, d). The `seed` of the
         draws is by default the agent's.
         """
         seed = self._seed if seed is None else whole_number(seed, "seed", least=0)
+        draws = None if draws is None else whole_number(draws, "draws")
         arguments, index = self._arguments(), getattr(contexts, "index", None)
         rounds = arguments.rounds(contexts)
         chances = self._decisions.chances(self._cached(self._record).belief, seed)
-        shares = chances.of_many(rounds, arguments.with_items, whole_number(draws, "draws"))
+        shares = chances.of_many(rounds, arguments.with_items, draws)
         columns = pd.Index(arguments.actions.array(), name="action")
         return pd.DataFrame(shares, index if isinstance(contexts, pd.DataFrame) else None, columns)
 

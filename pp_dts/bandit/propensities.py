@@ -15,8 +15,11 @@ from pp_dts.bandit.scores import Scores, finite
 from pp_dts.model.inputs import check_memory
 from pp_dts.reference.progress import ticker
 
-DRAWS = (512, 4000)  # by default, the fewest and the most
-WORK = 2**22  # scores drawn, between those
+DRAWS = (64, 4000)  # by default, the fewest and the most
+DRAWS_A_ROW = (32, 256)  # of a log
+WORK = 2**18  # scores drawn, between those
+ERROR = 0.02  # of a chosen action's propensity, as a share of it; past this, draw again
+AGAIN = 16  # times as many at most
 AT_ONCE = 2**16  # scores, which then stay in the processor's cache
 MOST_DRAWS = 2**14  # for a context that a log repeats
 LEAST = 1e-300  # an eligible action's
@@ -41,15 +44,19 @@ class Chances:
         columns = np.append(np.flatnonzero(allowed & ~alike), np.flatnonzero(alike)[:1])
         with np.errstate(all="ignore"):  # what is not finite is refused
             scores = self._scores.lines(context, columns)
-        draws = draws or int(np.clip(WORK // len(columns), *DRAWS))
-        found = np.zeros((2, count))
-        found[:, columns] = _integrate(scores, max(alike.sum(), 1), self._centres, draws, self._rng)
-        found[:, alike] = found[:, columns[-1:]] / max(alike.sum(), 1)
+        found, copies = np.zeros((2, count)), max(alike.sum(), 1)
+        first = draws or int(np.clip(WORK // len(columns), *DRAWS))
+        found[:, columns] = _integrate(scores, copies, self._centres, first, self._rng)
+        more = int(min(first * min((found[1].sum() / ERROR) ** 2, AGAIN), DRAWS[1]))
+        if draws is None and more > first:
+            found[:, columns] = _integrate(scores, copies, self._centres, more, self._rng)
+        found[:, alike] = found[:, columns[-1:]] / copies
         return np.maximum(found[0], LEAST * allowed), found[1]
 
-    def of_many(self, rounds: np.ndarray, expand: Callable[..., Any], draws: int) -> np.ndarray:
+    def of_many(self, rounds: np.ndarray, expand: Callable[..., Any], draws: Any) -> np.ndarray:
         """(n, K), where `expand` makes a context of each round. Equal ones pool their draws."""
         check_memory(len(rounds) * len(self._untried), "The propensities", "Use fewer rows")
+        draws = draws or int(np.clip(WORK // len(self._untried), *DRAWS_A_ROW))
         distinct, back, counts = np.unique(rounds, axis=0, return_inverse=True, return_counts=True)
         shares, tick = np.zeros((len(distinct), len(self._untried))), ticker()
         for row, (own, count) in enumerate(zip(distinct, counts, strict=True)):

@@ -34,7 +34,7 @@ class Centres:
             return mean + rng.standard_normal((count, len(mean))) @ root.T
         key = rng.integers(2**32, size=2, dtype=np.uint32)
         size = 1 if count == 1 else padded(count, least=256)
-        return finite(np.array(self._draw(belief._replace(ledger=None), key, size))[:count])
+        return finite(np.array(self._draw(belief, key, size))[:count])
 
 
 def _draw_centres(learner: Learner, belief: Belief, key: jax.Array, count: int) -> jax.Array:

@@ -84,7 +84,7 @@ class Comparison:
 def compare(
     model: Model,
     history: History | Log,
-    methods: Sequence[Judged] | Mapping[str, Judged] = ("paper", "auto"),
+    methods: Sequence[Any] | Mapping[str, Any] = ("paper", "auto"),
     seed: int = 0,
     tolerance: float = 0.1,
     draws: int = 4000,

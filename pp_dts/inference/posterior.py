@@ -107,7 +107,7 @@ class Posterior:
         distinct, back = np.unique(positions, return_inverse=True)
         slots = slots_of(self._tried, distinct)
         arrays = _draw(self._latents, self._solution.conditionals, slots, key_from(seed, 1), draws)
-        theta, centre, psi = to_numpy(arrays)
+        theta, centre, psi = map(np.array, arrays)
         _refuse_overflow(centre)
         return dataset(
             self.model, theta[back].swapaxes(0, 1)[None], centre[None], psi[None], positions

@@ -97,7 +97,7 @@ class Actions(Sequence[Label]):
 
     def from_file(self, labels: np.ndarray) -> np.ndarray:
         """A log's labels, where "22" is the action 22 unless it is one itself."""
-        own = {str(label): label for label in self.labels if not isinstance(label, str)}
+        own: dict[str, Label] = {str(x): x for x in self.labels if not isinstance(x, str)}
         own |= {label: label for label in self.labels if isinstance(label, str)}
         codes, distinct = pd.factorize(labels)
         return np.array([own.get(label, label) for label in distinct], object)[codes]

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import equinox as eqx
@@ -46,7 +46,7 @@ class DiffusionPrior(eqx.Module):
 
     @float64
     def __init__(
-        self, links: Sequence[Any], covariances: Sequence[Any], dim: int | None = None
+        self, links: Iterable[Any], covariances: Iterable[Any], dim: int | None = None
     ) -> None:
         functions = [as_link(f, f"links[{i}]") for i, f in enumerate(_listed(links, "links"))]
         given = [
@@ -90,7 +90,7 @@ class DiffusionPrior(eqx.Module):
     @property
     def features(self) -> tuple[str, ...] | None:
         """The coordinates' names."""
-        return self.schema and self.schema.features
+        return self.schema.features if self.schema else None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the prior to one file, atomically and without pickle."""

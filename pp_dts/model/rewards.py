@@ -55,11 +55,11 @@ class RewardFamily(abc.ABC):
     def distribution(self, score: Array) -> "Distribution":
         """The NumPyro distribution of the reward."""
 
-    def mean(self, score: Array) -> Array:
+    def mean(self, score: Any) -> Array:
         """The expected reward, g(x·θ)."""
         return self.distribution(score).mean
 
-    def log_likelihood(self, score: Array, reward: Array) -> Array:
+    def log_likelihood(self, score: Any, reward: Any) -> Array:
         """The log probability of the reward, up to a term that is free of the score."""
         distribution = self.distribution(score)
         return distribution.log_prob(as_outcomes(distribution, reward))
@@ -124,7 +124,7 @@ class Bernoulli(RewardFamily):
     def distribution(self, score: Array) -> "Distribution":
         return _numpyro().Bernoulli(logits=score)
 
-    def log_likelihood(self, score: Array, reward: Array) -> Array:
+    def log_likelihood(self, score: Any, reward: Any) -> Array:
         return _log_sigmoid((2 * reward - 1) * score)
 
     def allows(self, rewards: np.ndarray) -> np.ndarray:
@@ -146,7 +146,7 @@ class Poisson(RewardFamily):
     def distribution(self, score: Array) -> "Distribution":
         return _numpyro().Poisson(jnp.exp(score), validate_args=False)
 
-    def log_likelihood(self, score: Array, reward: Array) -> Array:
+    def log_likelihood(self, score: Any, reward: Any) -> Array:
         return reward * score - jnp.exp(score)
 
     def allows(self, rewards: np.ndarray) -> np.ndarray:
