@@ -205,6 +205,7 @@ def reproduce(
 
 def main() -> None:
     """Run the command, with bad input and warnings as one plain line each."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and hold up XLA's
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:

@@ -63,6 +63,7 @@ def by_ep(
     dim = data.contexts.shape[1]
     start, nothing = Normal(np.zeros(dim), WIDE_SCORE * np.eye(dim)), Rows.none(dim)
     root, sites, converged = np.eye(varying) / 2 / max(varying, 1) ** 0.5, None, False
+    past: list[np.ndarray] = []
     for number in range(1, ROUNDS + 1):
 
         def tick(number: int = number) -> None:
@@ -83,8 +84,20 @@ def by_ep(
         found = maximise(evidence, near, WIDE_SCORE, tick, precision=1e-10)
         gain = now.volume + now.misfit - found.terms.volume - found.terms.misfit
         root, converged = found.root, gain < SETTLED and found.converged
+        if len(past := [*past[-2:], root @ root.T]) == 3 and not converged:
+            root = _ahead(*past)
+            past = [root @ root.T]
 
     some = strain.examined(data)
     scores, centre = posterior_scores(rows, spread, start, some.contexts, some.actions)
     uneven = strain.unevenness(family, some, scores, centre, len(data.rewards))
     return Found(root, 1.0, WIDE_SCORE, centre, converged, uneven > MOST_UNEVEN)
+
+
+def _ahead(first: np.ndarray, second: np.ndarray, third: np.ndarray) -> np.ndarray:
+    """A root of where these Σ_1 are heading, if their steps shrink steadily: Aitken's method."""
+    before, step = second - first, third - second
+    rate = np.vdot(before, step) / max(np.vdot(before, before), 1e-300)
+    rate = min(rate, 0.9) if 0.3 < rate < 1 else 0.0
+    values, vectors = np.linalg.eigh(third + step * rate / (1 - rate))
+    return vectors * np.sqrt(values.clip(0))
