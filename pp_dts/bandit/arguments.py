@@ -11,6 +11,7 @@ import pandas as pd
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.files.items import more_items
 from pp_dts.files.logs import Log
+from pp_dts.files.schema import as_text
 from pp_dts.inference.online.record import Record, as_table
 from pp_dts.model.actions import Label, label_array
 from pp_dts.model.history import History, aligned, column_names, row_weights
@@ -51,8 +52,10 @@ class Arguments:
         if raw and len(given) == 1:
             given = given[0]
         elif isinstance(context, pd.DataFrame) and (labels := self._labels(context)) is not None:
-            given = given[self.actions.ordering(labels, "context's index")]
-        return self.with_items(given) if raw else given
+            given = given[self.actions.ordering(labels, "context, with a row for each action,")]
+        if given.ndim == 1 and self._items.size:  # a logged row has its own item's features only
+            given = given[: dim - self._items.shape[1]]
+        return self.with_items(given)
 
     def mask(self, eligible: Any) -> np.ndarray | None:
         """K booleans, or None for all."""
@@ -169,6 +172,12 @@ def with_actions(model: Model, kept: list[Label], new: Any = ()) -> Model:
     schema = model.prior.schema
     if schema and schema.item_columns and isinstance(new, pd.DataFrame | str | os.PathLike):
         schema, new = more_items(schema, new, kept)
-    labels = [*kept, *label_array(new, "labels").tolist()]
+    added = label_array(new, "labels").tolist()
+    if schema and all(isinstance(label, str) for label in kept):  # as its log's file gave them
+        added = list(map(as_text, added))
+    elif added and (twins := (set(map(as_text, kept)) & set(map(as_text, set(added) - set(kept))))):
+        message = f"The label {min(twins)} is now two actions: one as a number and one as text."
+        warnings.warn(message, AccuracyWarning, stacklevel=4)
+    labels = [*kept, *added]
     prior = with_schema(model.prior, schema and schema.covering(labels))
     return Model(prior, model.reward, len(labels) if labels == list(range(len(labels))) else labels)

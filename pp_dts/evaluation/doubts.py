@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from pp_dts.bandit.agent import Agent
+from pp_dts.bandit.arguments import Arguments
 from pp_dts.evaluation.estimators import Estimate, effective_size
 from pp_dts.files.logs import Log
-from pp_dts.inference.online.record import Record
 from pp_dts.model.rewards import noise_sd
 
 FEWEST_ROWS = 100  # effective ones
@@ -71,14 +72,15 @@ def of_propensities(log: Log, contexts: np.ndarray) -> Iterator[str]:
             return
 
 
-def of_reuse(record: Record, log: Log) -> Iterator[str]:
+def of_reuse(agent: Agent, log: Log) -> Iterator[str]:
     """The agent has learned from just these rows, to judge by their Σ reward · context."""
-    if record.rounds != len(log) or record.model.prior.dim != len(log.features):
+    record = agent.__getstate__().record
+    if record.rounds != len(log):
         return
-    fixed, own = record.settled.fixed.values, log.rewards @ log.contexts
+    fixed, own = record.settled.fixed.values, log.rewards @ Arguments(record).rounds(log)
     held = fixed[:, -2] @ fixed[:, :-2] * noise_sd(record.model.reward) ** 2
     held += sum(rows.rewards @ rows.contexts for rows in (record.settled.kept, record.unsettled))
-    if own.any() and np.abs(held - own).max() <= 1e-8 * np.abs(own).max():
+    if own.any() and np.abs(held[: len(own)] - own).max() <= 1e-8 * np.abs(own).max():
         yield (
             "The agent has learned from this very log, so the estimates flatter it. Learn from the "
             "earlier rows, log[:n], and evaluate on the later, log[n:]."

@@ -111,7 +111,7 @@ def evaluate(
     said = [*doubts.of_propensities(log, contexts), *doubts.of_weights(weights)]
     said += doubts.of_size(log.rewards, weights, "this policy")
     if isinstance(policy, Agent):
-        said += doubts.of_reuse(policy._record, log)
+        said += doubts.of_reuse(policy, log)
     if replay:
         kept = replayed(policy, log, logged, seed)
         found["replay"] = Estimate.ratio(log.rewards, kept * 1.0)

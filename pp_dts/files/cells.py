@@ -125,7 +125,7 @@ def _parse(column: Column, text: str, mark: str) -> np.ndarray:
         codes, distinct = pd.factorize(np.array(cells, dtype=object))
     words = pd.Series(distinct, dtype=object).str.strip().str.lower()
     column.refuse(column.values.isna() | words.eq("").to_numpy()[codes], _MISSING)
-    fault = "is not a number. Write a plain number, or give each category a 0/1 column."
+    fault = "is not a number. Write a plain number, or name the column in --categorical."
     values = np.empty(len(words))
     for code, word in enumerate(words):
         try:

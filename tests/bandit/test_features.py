@@ -104,3 +104,30 @@ def test_a_number_names_the_one_text_label_that_spells_it():
     assert agent.posterior.mean().argmax() == 0
     with pytest.raises(dts.InputError, match="could mean any of"):
         agent.update([1.0], 7, 3.0)
+
+
+def test_a_logged_context_gives_each_item_its_own_features_singly_or_in_a_batch(agent):
+    row = LOG.contexts[0]
+    assert agent.propensities(row).equals(agent.propensities(FRAME.iloc[0]))
+    assert (
+        np.abs(agent.propensities_many([row], 4000).iloc[0] - agent.propensities(row)).max() < 0.03
+    )
+
+
+def test_a_number_is_not_added_beside_the_text_that_spells_it():
+    frame = FRAME.assign(item=FRAME.item.str[1:])
+    named = dts.Agent(dts.empirical_bayes(dts.read_log(frame, action="item", reward="spend")).model)
+    named.add_actions([12])
+    assert named.model.actions[-1] == "12"
+    with pytest.raises(dts.InputError, match="'3' 2 times"):
+        named.add_actions([3])
+    bare = dts.Agent(dts.Model(dts.DiffusionPrior([np.eye(1)], [1, 1]), dts.Gaussian(), ["3"]))
+    with pytest.warns(dts.AccuracyWarning, match="3 is now two actions"):
+        bare.add_actions([3])
+
+
+def test_its_own_log_is_noticed_however_that_is_read(agent):
+    columns = {"context": ["country", "age"], "categorical": ["country"], "propensity": "p"}
+    with pytest.warns(dts.AccuracyWarning):
+        result = dts.evaluate(agent, dts.read_log(FRAME, action="item", reward="spend", **columns))
+    assert "this very log" in " ".join(result.doubts)
