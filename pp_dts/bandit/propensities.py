@@ -62,7 +62,7 @@ class Chances:
         for row, (own, count) in enumerate(zip(distinct, counts, strict=True)):
             shares[row] = self.of(expand(own), None, max(draws, min(draws * count, MOST_DRAWS)))[0]
             tick(f"Propensities: context {row + 1} of {len(distinct)}")
-        return shares[back]
+        return shares[back.ravel()]
 
 
 def _integrate(

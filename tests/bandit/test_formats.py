@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -30,14 +31,17 @@ def test_an_agent_of_each_method_opens_whole_and_learns_on(version, name, tmp_pa
     agent = dts.Agent.load(tmp_path / "again")
     assert (agent.rounds, list(agent.model.actions)) == (60, LABELS)
     assert expected["method"].startswith(str(agent.posterior.method))
-    assert gap(agent.posterior, expected["saved"]) < 1e-7
+    # The files were made under JAX 0.10. Later ones draw other numbers from the same seed.
+    redrawn = agent.posterior.monte_carlo and not jax.__version__.startswith("0.10.")
+    slack = 0.15 if redrawn else 1e-7
+    assert gap(agent.posterior, expected["saved"]) < slack
 
     for row in rows()[60:]:
         assert agent.select(row[0]) in LABELS
         agent.update(*row)
     # Format 1 never refitted a site, and now the later rows' are.
     refitted = version == 1 and name in ("ep", "ep-particles")
-    assert gap(agent.posterior, expected["later"]) < (0.2 if refitted else 1e-7)
+    assert gap(agent.posterior, expected["later"]) < (0.2 if refitted else slack)
     assert gap(agent.posterior, expected["saved"]) > 0.4  # so those rows mattered
 
 
