@@ -104,6 +104,7 @@ class Life(RuleBasedStateMachine):
     ("setting", "method", "tolerance", "lives"),
     [("LL", "auto", 5e-10, 40), ("LN", "auto", 0.2, 10), ("LP", "paper", 1e-6, 5)],
 )
+@pytest.mark.filterwarnings("ignore:The label .* is now two actions")
 def test_an_agent_equals_fit_after_every_step(setting, method, tolerance, lives, monkeypatch):
     monkeypatch.setattr(record, "FIRST_ROOM", 64)  # so that short lives outgrow it
     run_state_machine_as_test(
