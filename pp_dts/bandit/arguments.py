@@ -52,7 +52,9 @@ class Arguments:
         if raw and len(given) == 1:
             given = given[0]
         elif isinstance(context, pd.DataFrame) and (labels := self._labels(context)) is not None:
-            given = given[self.actions.ordering(labels, "context, with a row for each action,")]
+            keyed = "context (one round's; for many, use select_many)"
+            name = "context's index" if labels is context.index else keyed
+            given = given[self.actions.ordering(labels, name)]
         if given.ndim == 1 and self._items.size:  # a logged row has its own item's features only
             given = given[: dim - self._items.shape[1]]
         return self.with_items(given)
