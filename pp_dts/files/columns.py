@@ -2,6 +2,8 @@
 
 import os
 import re
+import unicodedata
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,9 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pp_dts.errors import InputError
+from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.files.cells import Column
-from pp_dts.files.schema import as_text
+from pp_dts.files.schema import as_level
 from pp_dts.files.tables import Table, check_size, open_table, plain
 
 
@@ -85,12 +87,16 @@ def is_category(column: Column) -> bool:
 def read_levels(column: Column) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each row's place among the levels that occur, in a Categorical's order or else sorted."""
     codes, distinct = pd.factorize(column.values, sort=is_category(column))
-    texts = [as_text(value) for value in distinct]
-    blank = np.array([not text.strip() for text in texts] + [True])
+    texts = [as_level(value) for value in distinct]
+    blank = np.array([not text for text in texts] + [True])
     column.refuse(blank[codes], "is a missing category. Fill it in, such as with 'unknown'.")
     levels = list(dict.fromkeys(texts))
     if not is_category(column):  # by value where they are numbers, so a file sorts as a frame does
         numbers = pd.to_numeric(np.array(levels, object), errors="coerce")
         levels = [levels[place] for place in np.lexsort((levels, numbers))]
+    loose = pd.Index([unicodedata.normalize("NFKC", x).casefold().rstrip(".") for x in levels])
+    if alike := [x for x, twin in zip(levels, loose.duplicated(keep=False), strict=True) if twin]:
+        message = f"{alike[:6]} are read as different categories. If not meant, spell them alike."
+        warnings.warn(message, AccuracyWarning, stacklevel=2)
     places = {level: place for place, level in enumerate(levels)}
     return np.array([places[text] for text in texts])[codes], tuple(levels)

@@ -6,6 +6,7 @@ column becomes one 0/1 feature for each level but the first, as in R.
 
 import dataclasses
 import functools
+import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,9 +19,14 @@ from pp_dts.errors import AccuracyWarning, InputError
 
 
 def as_text(value: Any) -> str:
-    """What a level or a label is matched by, since 22 in a frame is "22" in a file."""
+    """What a label is matched by, since 22 in a frame is "22" in a file."""
     whole = isinstance(value, float | np.floating) and float(value).is_integer()
     return str(int(value) if whole else value)
+
+
+def as_level(value: Any) -> str:
+    """A category's name. Spaces around it, and how its accents are encoded, do not count."""
+    return unicodedata.normalize("NFC", as_text(value)).strip()
 
 
 class Variable(NamedTuple):
@@ -50,7 +56,7 @@ class Variable(NamedTuple):
         codes, distinct = pd.factorize(values)
         self._refuse(values, codes < 0, "is missing")
         places = {level: place for place, level in enumerate(self.levels)}
-        found = np.array([places.get(as_text(value), -1) for value in distinct], int)
+        found = np.array([places.get(as_level(value), -1) for value in distinct], int)
         if unseen := [as_text(value) for value in distinct[found < 0]]:
             warnings.warn(
                 f"{self.name!r} has values that the model has not seen, which get the average "

@@ -26,8 +26,9 @@ def real_array(value: Any, name: str, copy: bool = True) -> np.ndarray:
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be a rectangular array of real numbers: {error}") from None
     # The sum of squares is one quick pass, and clears all but the rarest of good arrays.
-    # BLAS would be quicker still, but its threads then spin, and hold up compiled code.
-    squares = np.einsum("i,i", array.ravel(), array.ravel())
+    # On a large one BLAS would use threads, which then spin, and hold up compiled code.
+    flat = array.ravel()
+    squares = np.vdot(flat, flat) if len(flat) < 4096 else np.einsum("i,i", flat, flat)
     if not squares < LARGEST**2 and (bad := ~(np.abs(array) <= LARGEST)).any():
         at = tuple(np.argwhere(bad)[0])
         axes = ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), at, strict=False))

@@ -131,3 +131,14 @@ def test_its_own_log_is_noticed_however_that_is_read(agent):
     with pytest.warns(dts.AccuracyWarning):
         result = dts.evaluate(agent, dts.read_log(FRAME, action="item", reward="spend", **columns))
     assert "this very log" in " ".join(result.doubts)
+
+
+def test_a_category_is_the_same_with_spaces_or_other_accents_and_warns_in_another_case(agent):
+    def features(*countries):
+        frame = FRAME[: len(countries)].assign(country=countries)
+        return dts.read_log(frame, **COLUMNS, categorical=["country"]).features[2:-2]
+
+    assert features("DE", " R\u00c9", "RE\u0301 ") == ("country[R\u00c9]",)
+    assert agent.propensities(ROW | {"country": " FR"}).equals(agent.propensities(ROW))
+    with pytest.warns(dts.AccuracyWarning, match="'FR', 'fr'. are read as different"):
+        assert features("DE", "FR", "fr") == ("country[FR]", "country[fr]")
