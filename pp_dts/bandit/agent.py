@@ -181,12 +181,13 @@ class Agent:
         """
         seed = self._seed if seed is None else whole_number(seed, "seed", least=0)
         draws = None if draws is None else whole_number(draws, "draws")
-        arguments, index = self._arguments(), getattr(contexts, "index", None)
+        arguments = self._arguments()
         rounds = arguments.rounds(contexts)
         chances = self._decisions.chances(self._cached(self._record).belief, seed)
         shares = chances.of_many(rounds, arguments.with_items, draws)
         columns = pd.Index(arguments.actions.array(), name="action")
-        return pd.DataFrame(shares, index if isinstance(contexts, pd.DataFrame) else None, columns)
+        index = contexts.index if isinstance(contexts, pd.DataFrame) else None
+        return pd.DataFrame(shares, index, columns)
 
     @_call
     def update(self, context: Any, action: Any, reward: Any, weight: Any = None) -> None:
@@ -197,10 +198,8 @@ class Agent:
         """
         arguments = self._arguments()
         rows = arguments.outcomes(context, action, reward, weight)
-        record, batch = (
-            named_by(self._record, context).plus(rows),
-            len(rows) if rows.ndim > 1 else 0,
-        )
+        record = named_by(self._record, context).plus(rows)
+        batch = len(rows) if rows.ndim > 1 else 0
 
         # A lazy agent's rows wait for its next choice, so that a round is one compiled call.
         if record.is_due(batch) or (not self._lazy and self._cached(record).stale):

@@ -164,9 +164,9 @@ class Arguments:
 
 def named_by(record: Record, context: Any) -> Record:
     """The record, with the names of the first labelled contexts that it learns from."""
-    if record.columns is not None or type(context) is np.ndarray or record.model.prior.schema:
+    if record.columns is not None or (names := column_names(context)) is None:
         return record
-    return record._replace(columns=column_names(context))
+    return record if record.model.prior.schema else record._replace(columns=names)
 
 
 def with_actions(model: Model, kept: list[Label], new: Any = ()) -> Model:

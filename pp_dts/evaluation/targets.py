@@ -1,6 +1,5 @@
 """The policy to be judged, an agent or a table, as probabilities on a log's rows."""
 
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import pandas as pd
 from pp_dts.bandit.agent import Agent
 from pp_dts.errors import InputError
 from pp_dts.files.logs import Log
-from pp_dts.files.schema import as_text
+from pp_dts.files.schema import as_text, spell_integers
 from pp_dts.model.actions import Actions
 from pp_dts.model.inputs import real_array
 
@@ -75,7 +74,7 @@ class Target(NamedTuple):
 def _columns(log: Log, count: int) -> Any:
     """The labels of `count` bare columns: 0 .. K-1 if the log's are among those, or its own."""
     labels = list(pd.unique(log.actions))
-    whole = all(re.fullmatch(r"0|-?[1-9]\d*", str(label)) for label in labels)
+    whole = spell_integers(labels)
     if whole and all(0 <= int(label) < count for label in labels):
         return count
     if len(labels) != count:

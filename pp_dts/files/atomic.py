@@ -65,3 +65,10 @@ def output_folder(out: str | os.PathLike[str], patterns: Iterable[str], *inputs:
         if any(map(written.samefile, given)):
             raise InputError(f"The results would overwrite {written}; choose another --out.")
     return folder
+
+
+def write_all(folder: Path, contents: dict[str, bytes]) -> None:
+    """Write each of these files into `folder`, atomically."""
+    for name, content in contents.items():
+        with replacing(folder / name) as file:
+            file.write_bytes(content)

@@ -11,7 +11,7 @@ import pandas as pd
 from pp_dts.errors import InputError
 from pp_dts.files.cells import Column, read_labels, read_numbers
 from pp_dts.files.columns import find_columns, is_category, names_in, opened, read_levels
-from pp_dts.files.schema import Schema, Variable, as_text
+from pp_dts.files.schema import Schema, Variable, as_text, spell_integers
 from pp_dts.files.tables import Table, plain
 
 _UNNAMED = re.compile(r"(Unnamed: \d+)?\s*")  # the row numbers that pandas and R write
@@ -64,7 +64,7 @@ def _read(
     keys.refuse(pd.Index(labels).duplicated(), "has a row already. Give each item one row.")
     if all(isinstance(label, str) for label in others):
         labels = list(map(as_text, labels))
-    elif all(re.fullmatch(r"0|-?[1-9]\d*", str(label)) for label in labels):
+    elif spell_integers(labels):
         labels = list(map(int, labels))
 
     positions = find_columns(table, [column.name for column in schema.item_columns])

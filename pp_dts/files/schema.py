@@ -6,6 +6,7 @@ column becomes one 0/1 feature for each level but the first, as in R.
 
 import dataclasses
 import functools
+import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,6 +23,11 @@ def as_text(value: Any) -> str:
     """What a label is matched by, since 22 in a frame is "22" in a file."""
     whole = isinstance(value, float | np.floating) and float(value).is_integer()
     return str(int(value) if whole else value)
+
+
+def spell_integers(labels: Iterable[Any]) -> bool:
+    """Whether each is an integer, or the text that one prints as: "7", but not "007"."""
+    return all(re.fullmatch(r"0|-?[1-9]\d*", str(label)) for label in labels)
 
 
 def as_level(value: Any) -> str:

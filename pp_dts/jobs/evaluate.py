@@ -8,7 +8,7 @@ import pandas as pd
 from pp_dts.bandit.agent import Agent
 from pp_dts.errors import InputError
 from pp_dts.evaluation.evaluate import Evaluation, evaluate
-from pp_dts.files.atomic import output_folder, replacing
+from pp_dts.files.atomic import output_folder, write_all
 from pp_dts.jobs import Progress, logs
 from pp_dts.learning.empirical_bayes import empirical_bayes, is_thin
 from pp_dts.model.inputs import whole_number
@@ -58,7 +58,5 @@ def run(
         "evaluation.csv": as_csv(table.reset_index()),
         "report.html": render("evaluation.html", result=result, learned=learned, earlier=cut),
     }
-    for name, content in files.items():
-        with replacing(folder / name) as file:
-            file.write_bytes(content)
+    write_all(folder, files)
     return result

@@ -14,7 +14,7 @@ from pp_dts.bandit.environment import Environment
 from pp_dts.bandit.simulate import simulate
 from pp_dts.checks.compare import Comparison, compare, sample_of_actions
 from pp_dts.errors import InputError
-from pp_dts.files.atomic import output_folder, replacing
+from pp_dts.files.atomic import output_folder, replacing, write_all
 from pp_dts.files.logs import Log
 from pp_dts.files.tables import plain
 from pp_dts.fitting import fit_quietly
@@ -108,9 +108,7 @@ def validate(
     }
     if sections[0].estimates is not None:
         files["actions.csv"] = as_csv(sections[0].estimates)
-    for name, content in files.items():
-        with replacing(folder / name) as file:
-            file.write_bytes(content)
+    write_all(folder, files)
     shown = ["problem", "method", "ran", "verdict", "error", "spread_ratio"]
     shown += ["regret", "regret_se"]
     return Validation(table[[column for column in shown if column in table]], notes)
