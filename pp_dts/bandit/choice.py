@@ -58,17 +58,17 @@ def score_moments(
     def take(array: Array, at: Array | None) -> Array:
         return array if at is None else array.at[at].get(**UNCHECKED)
 
+    def spread(rows: Array | None) -> list[Array]:
+        """Σ_1 x, feature by feature. Whole rows are gathered, which is quicker than columns."""
+        return [column * scales[j] for j, column in enumerate(take(mixed, rows).T)]
+
     def locate(slots: Array) -> tuple[Array, Any]:
         actions = take(ledger.order, slots)
-        rows = actions if picks is None else take(picks, actions)
-        return actions, [take(column, rows) for column in spread]
+        return actions, spread(actions if picks is None else take(picks, actions))
 
-    features = jnp.unstack(pool, axis=1)
-    if prior.diagonal:
-        spread = [column * covariance[j, j] for j, column in enumerate(features)]
-    else:
-        spread = list(covariance @ pool.T)
-    mean, variance = take(pool @ centre, picks), take(inner(features, spread), picks)
+    diagonal = jnp.diag(covariance)
+    mixed, scales = (pool, diagonal) if prior.diagonal else (pool @ covariance, [1] * len(centre))
+    mean, variance = take(pool @ centre, picks), take(inner(pool.T, spread(None)), picks)
     shift, explained = corrections(ledger, centre, len(mean), locate)
     return mean + shift, jnp.sqrt(jnp.maximum(variance - explained, 0.0))
 
