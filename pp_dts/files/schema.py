@@ -35,6 +35,28 @@ def as_level(value: Any) -> str:
     return unicodedata.normalize("NFC", as_text(value)).strip()
 
 
+def _places_among(values: Any, levels: tuple[str, ...]) -> np.ndarray:
+    """Each one's level, or -1. A frame's 12 will do for a file's "012" if no other can be meant."""
+    exact = {level: place for place, level in enumerate(levels)}
+    found = np.array([exact.get(as_level(value), -1) for value in values], int)
+    if found.min(initial=0) < 0:
+        texts = np.array([_untyped(level) for level in levels])
+        numbers = pd.to_numeric(np.array(levels, object), errors="coerce")
+        for at in np.flatnonzero(found < 0):
+            value = values[at]
+            numeric = pd.api.types.is_integer(value) or pd.api.types.is_float(value)
+            alike = numbers == value if numeric else texts == _untyped(as_level(value))
+            found[at] = alike.argmax() if alike.sum() == 1 else -1
+    return found
+
+
+def _untyped(level: str) -> str:
+    """Less what programs write differently: TRUE and True, 2.0 and 2, a date and its midnight."""
+    if re.fullmatch(r"true|false|-?\d+\.0+|\d{4}-\d\d-\d\d[T ][\d:.]+", level, re.IGNORECASE):
+        return re.sub(r"\.0+$", "", level).upper().replace(" ", "T").removesuffix("T00:00:00")
+    return level
+
+
 class Variable(NamedTuple):
     """One raw column. It is a number if it has no `levels`."""
 
@@ -61,8 +83,7 @@ class Variable(NamedTuple):
             return np.asarray(numbers, float)[:, None]
         codes, distinct = pd.factorize(values)
         self._refuse(values, codes < 0, "is missing")
-        places = {level: place for place, level in enumerate(self.levels)}
-        found = np.array([places.get(as_level(value), -1) for value in distinct], int)
+        found = _places_among(distinct, self.levels)
         if unseen := [as_text(value) for value in distinct[found < 0]]:
             warnings.warn(
                 f"{self.name!r} has values that the model has not seen, which get the average "

@@ -66,6 +66,43 @@ def test_an_unseen_category_gets_the_average_effect(learned):
     assert_allclose(*(agent.posterior.mean() for agent in agents))
 
 
+DAYS = pd.to_datetime(["2024-01-30", "2024-01-31"])
+
+
+def read_kinds(source):
+    return dts.read_log(source, action="a", reward="r", context=["kind"], categorical=["kind"])
+
+
+@pytest.mark.parametrize(
+    ("written", "typed"),
+    [
+        (["2.0", "2.5"], [2.0, 2.5]),
+        (["2.0", "3.0"], [2, 3]),
+        (["FALSE", "TRUE"], [False, True]),
+        (["false", "true"], [False, True]),
+        (["2024-01-30", "2024-01-31"], DAYS),
+        (["2024-01-30 08:00:00", "2024-01-31 08:00:00"], DAYS + pd.Timedelta(hours=8)),
+    ],
+)
+def test_a_category_is_the_same_in_a_file_and_in_a_frame(written, typed, tmp_path):
+    frame = pd.DataFrame({"a": "x", "r": [1.0, 2.0], "kind": typed})
+    frame.assign(kind=written).to_csv(tmp_path / "log.csv")
+    file, typed = read_kinds(tmp_path / "log.csv"), read_kinds(frame)
+    assert_allclose(file.schema.encode(frame), file.contexts)
+    assert_allclose(file.schema.encode(frame.iloc[1]), file.contexts[1:])
+    for one, other in (file, typed), (typed, file):
+        assert_allclose(one.schema.encode(other.schema.decode(other.contexts)), one.contexts)
+
+
+def test_a_number_names_a_padded_level_only_if_no_other_can_be_meant():
+    levels = ["01234", "07", "1.1", "7.0"]
+    schema = read_kinds(pd.DataFrame({"a": "x", "r": 1.0, "kind": levels})).schema
+    assert_allclose(schema.encode({"kind": 1234}), schema.encode({"kind": "01234"}))
+    for value in 7, "1.10", "1234":
+        with pytest.warns(dts.AccuracyWarning, match="has not seen"):
+            schema.encode({"kind": value})
+
+
 def test_a_new_item_is_judged_by_its_features_also_after_saving(agent, learned, tmp_path):
     agent.add_actions(pd.DataFrame({"item": ["cheap", "dear"], "price": [-9, 9], "kind": "toy"}))
     agent.remove_actions(["i3"])
