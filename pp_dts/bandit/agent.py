@@ -94,9 +94,9 @@ class Agent:
         model = with_actions(model, list(model.actions)) if model.prior.schema else model
         log = History([], [], []) if history is None else as_history(history, model)
         nothing = Settled.none(model.prior.dim)
-        record = Record(model, learner, seed, None, nothing, columns=log.columns)
+        record = Record(model, learner, seed, None, nothing)
         self.__setstate__(Snapshot(record.keeping(keep), seed, 0))
-        Agent.update(self, log.contexts, log.actions, log.rewards, log.weights)
+        Agent.update(self, log)
 
     def __repr__(self) -> str:
         return f"Agent({self.model!r}, {self.method}, {self.rounds} rounds)"
@@ -186,17 +186,21 @@ class Agent:
         chances = self._decisions.chances(self._cached(self._record).belief, seed)
         shares = chances.of_many(rounds, arguments.with_items, draws)
         columns = pd.Index(arguments.actions.array(), name="action")
-        index = contexts.index if isinstance(contexts, pd.DataFrame) else None
+        index = contexts.index if isinstance(contexts, pd.DataFrame | Log) else None
         return pd.DataFrame(shares, index, columns)
 
     @_call
-    def update(self, context: Any, action: Any, reward: Any, weight: Any = None) -> None:
+    def update(
+        self, context: Any, action: Any = None, reward: Any = None, weight: Any = None
+    ) -> None:
         """Learn from the chosen action's context (d,) and reward, or from (n, d), n and n.
 
-        A `weight`, by default 1, is the power of the likelihood: 3 counts as three copies. Updates
-        may come late and in any order.
+        A `History` or `Log` stands for all three. A `weight`, by default 1, is the power of the
+        likelihood: 3 counts as three copies. Updates may come late and in any order.
         """
         arguments = self._arguments()
+        if action is None or reward is None:
+            context, action, reward, weight = arguments.unpacked(context, action, reward, weight)
         rows = arguments.outcomes(context, action, reward, weight)
         record = named_by(self._record, context).plus(rows)
         batch = len(rows) if rows.ndim > 1 else 0

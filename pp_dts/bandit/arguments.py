@@ -16,7 +16,7 @@ from pp_dts.inference.online.record import Record, as_table
 from pp_dts.model.actions import Label, label_array
 from pp_dts.model.history import History, aligned, column_names, row_weights
 from pp_dts.model.inputs import real_array
-from pp_dts.model.model import Model, check_rewards, every_row
+from pp_dts.model.model import Model, as_history, check_rewards, every_row
 from pp_dts.model.prior import with_schema
 from pp_dts.model.rewards import noise_sd
 
@@ -91,6 +91,16 @@ class Arguments:
             return own
         return np.hstack([np.broadcast_to(own, (self._shape[0], own.shape[-1])), self._items])
 
+    def unpacked(self, log: Any, action: Any, reward: Any, weight: Any) -> tuple[Any, ...]:
+        """A `History` or `Log` as the arguments of `outcomes`. `weight` multiplies its own."""
+        if not isinstance(log, History | Log) or action is not None or reward is not None:
+            raise InputError("Give a context, an action and a reward, or a History or Log alone.")
+        log = as_history(log, self.model)
+        named = log.columns and not self._schema
+        contexts = pd.DataFrame(log.contexts, columns=log.columns) if named else log.contexts
+        weights = log.weights * row_weights(weight, log.weights.shape, "weight")
+        return contexts, log.actions, log.rewards, weights
+
     def outcomes(self, context: Any, action: Any, reward: Any, weight: Any) -> np.ndarray:
         """One observation, (d + 3,), or a batch, (n, d + 3), in the layout of `as_table`."""
         rewards = real_array(reward, "reward")
@@ -125,7 +135,13 @@ class Arguments:
         """The array, and whether it is (n, own features) from raw columns."""
         if isinstance(context, list) and context and isinstance(context[0], Mapping):
             context = pd.DataFrame(context)
-        if type(context) is np.ndarray or not isinstance(context, NAMED):
+        if type(context) is np.ndarray:
+            return real_array(context, name, copy=False), False
+        if self._schema and isinstance(context, tuple) and hasattr(context, "_asdict"):
+            context = context._asdict()  # as from `itertuples`
+        if isinstance(context, History | Log):
+            raise InputError(f"{name} is a whole log. To learn from one, call update(log).")
+        if not isinstance(context, NAMED):
             return real_array(context, name, copy=False), False
 
         schema, keys = self._schema, list(context.keys())

@@ -98,7 +98,7 @@ def evaluate(
     if predictions is None:
         predict: Any = Predictor.of(contexts, logged, log.rewards, count)
     else:
-        predict = target.table(predictions, len(log), "predictions")
+        predict = target.table(predictions, log, "predictions")
 
     chance, predicted, expected = np.zeros((3, len(log)))
     for rows in np.array_split(np.arange(len(log)), min(len(log), len(log) * count // AT_ONCE + 1)):

@@ -11,6 +11,7 @@ from pp_dts.errors import InputError
 from pp_dts.files.logs import Log
 from pp_dts.files.schema import as_text, spell_integers
 from pp_dts.model.actions import Actions
+from pp_dts.model.history import aligned
 from pp_dts.model.inputs import real_array
 
 Table = Callable[[np.ndarray], np.ndarray]  # from some rows' numbers to their (rows, K)
@@ -32,7 +33,7 @@ class Target(NamedTuple):
                 policy.model.actions,
                 lambda rows: policy.propensities_many(log[rows], seed=seed + rows[0]).to_numpy(),
             )
-        chances = real_array(policy, "policy, if it is not an Agent,")
+        chances = real_array(_by_row(policy, log, "policy"), "policy, if it is not an Agent,")
         if chances.ndim != 2 or len(chances) != len(log):
             raise InputError(f"policy must have shape ({len(log)}, K), not {chances.shape}.")
         bad = (chances < 0).any(1) | (np.abs(chances.sum(1) - 1) > 1e-3)
@@ -61,14 +62,28 @@ class Target(NamedTuple):
             )
         return found[codes]
 
-    def table(self, value: Any, rows: int, name: str) -> Table:
+    def table(self, value: Any, log: Log, name: str) -> Table:
         """Another (n, K) table over the same actions."""
-        values, shape = real_array(value, name), (rows, len(self.actions))
+        values, shape = real_array(_by_row(value, log, name), name), (len(log), len(self.actions))
         if values.shape != shape:
             raise InputError(f"{name} must have shape {shape}, not {values.shape}.")
         if isinstance(value, pd.DataFrame) and not isinstance(value.columns, pd.RangeIndex):
             values = values[:, self.actions.ordering(value.columns, f"{name}'s columns")]
         return values.__getitem__
+
+
+def _by_row(table: Any, log: Log, name: str) -> Any:
+    """In the log's order, if both are from frames that have the same index in other orders."""
+    if not isinstance(table, pd.DataFrame) or log.index is None:
+        return table
+    ordered = aligned(pd.DataFrame(index=log.index), table)[1]
+    if ordered is not table and table.index.equals(pd.RangeIndex(len(table))):
+        raise InputError(
+            f"{name} has the index 0 .. n-1, and the log has that in another order, so its rows "
+            f"could be meant either way. Give {name}.set_axis(log.index) to go by position, or "
+            f"{name}.loc[log.index] to go by label."
+        )
+    return ordered
 
 
 def _columns(log: Log, count: int) -> Any:

@@ -33,6 +33,7 @@ class Log:
         rewards: (n,).
         features: the names of the d columns.
         propensities: (n,), the logging policy's probability of each logged action, or None.
+        index: the rows' labels, if the source was a DataFrame.
     """
 
     contexts: np.ndarray
@@ -43,6 +44,7 @@ class Log:
     propensities: np.ndarray | None = None
     schema: Schema | None = field(default=None, repr=False)
     _rows: np.ndarray | None = field(default=None, repr=False, compare=False)  # in the source
+    index: pd.Index | None = field(default=None, repr=False, compare=False)
 
     def where(self, row: int) -> str:
         """Words that locate the 0-based `row` in the source, such as "log.csv, line 7"."""
@@ -53,10 +55,10 @@ class Log:
 
     def __getitem__(self, rows: Any) -> "Log":
         at = np.atleast_1d(np.arange(len(self))[rows])
-        columns = {name: getattr(self, name) for name in ("contexts", "actions", "rewards")}
-        columns |= {} if self.propensities is None else {"propensities": self.propensities}
+        names = "contexts", "actions", "rewards", "propensities", "index"
+        columns = {name: all_ for name in names if (all_ := getattr(self, name)) is not None}
         columns["_rows"] = np.arange(len(self)) if self._rows is None else self._rows
-        return dataclasses.replace(self, **{name: all_[at] for name, all_ in columns.items()})
+        return dataclasses.replace(self, **{name: whole[at] for name, whole in columns.items()})
 
 
 def read_log(
@@ -135,7 +137,10 @@ def read_log(
                 f"{labels[unknown[0]]!r} is not in the item table. Give it a row there."
             )
         contexts[:, schema.own :] = schema.item_rows(labels)[codes]
-    return Log(contexts, actions, numbers[0], schema.features, table.where, chances, schema)
+    index = source.index if isinstance(source, pd.DataFrame) else None
+    return Log(
+        contexts, actions, numbers[0], schema.features, table.where, chances, schema, index=index
+    )
 
 
 def _read_columns(

@@ -48,7 +48,7 @@ def run(
     progress("Evaluating on the later rows", 1, 3)
     result = evaluate(agent, later, seed, replay=replay)
     progress("Learning from those too", 2, 3)
-    agent.update(later.contexts, later.actions, later.rewards)
+    agent.update(later)
 
     agent.save(folder / "agent.safetensors")
     table = result.table.join(

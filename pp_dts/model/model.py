@@ -67,9 +67,13 @@ def _check_family(family: RewardFamily) -> None:
 
 
 def as_history(value: Any, model: Model | None = None, name: str = "history") -> History:
-    """A `History` as it is, and a `Log` in the model's own coordinates, if it names them."""
+    """In the model's own coordinates, if both name them."""
     if isinstance(value, History):
-        return value
+        given, names = value.columns or [], list((model and model.features) or ())
+        if given == names or sorted(given) != sorted(names):
+            return value
+        contexts = value.contexts[:, [given.index(name) for name in names]]
+        return History(contexts, value.actions, value.rewards, value.weights)
     if not isinstance(value, Log):
         raise InputError(
             f"{name} must be a History object or a Log, not a {type(value).__name__}. "

@@ -39,7 +39,8 @@ def test_only_the_named_effects_vary_and_results_carry_the_names(learned):
 def test_a_raw_row_in_any_form_is_the_context_made_by_hand(agent):
     by_hand = np.column_stack([np.tile([1, 0.5, 1, 0], (12, 1)), ITEMS.price, ITEMS.kind == "toy"])
     expected, more = agent.propensities(by_hand), {"unused": "x"} | dict(reversed(ROW.items()))
-    for row in (ROW, more, pd.Series(more), pd.DataFrame([more])):
+    frame = pd.DataFrame([more])
+    for row in (ROW, more, pd.Series(more), frame, next(frame.itertuples())):
         assert agent.propensities(row).equals(expected)
     assert agent.select(ROW) in agent.top_k(ROW, 12)[:6]
 
@@ -56,6 +57,33 @@ def test_a_later_log_with_fewer_levels_is_encoded_as_the_model_is(learned):
     later = dts.read_log(FRAME[rows], **COLUMNS, categorical=["country"])
     assert len(later.features) == len(LOG.features) - 1
     assert_allclose(dts.fit(learned.model, later).mean(), dts.fit(learned.model, LOG[rows]).mean())
+
+
+def test_an_agent_takes_in_a_log_that_was_encoded_otherwise(learned):
+    reordered = FRAME.astype({"country": pd.CategoricalDtype(["UK", "FR", "DE"])})
+    agent = dts.Agent(learned.model)
+    agent.update(dts.read_log(reordered, **COLUMNS | {"items": None}), weight=2)
+    twice = dts.History(LOG.contexts, LOG.actions, LOG.rewards, weights=2)
+    assert_allclose(agent.posterior.mean(), dts.fit(learned.model, twice).mean(), atol=1e-7)
+    for arguments in [ROW], [ROW, "i0"], [LOG, LOG.actions], [LOG, LOG.actions, LOG.rewards]:
+        with pytest.raises(dts.InputError, match=r"Log alone|update\(log\)"):
+            agent.update(*arguments)
+
+
+def test_a_history_with_the_features_in_another_order_is_matched_by_name(learned):
+    frame = pd.DataFrame(LOG.contexts, columns=LOG.features)
+    straight, turned = (
+        dts.History(each, LOG.actions, LOG.rewards) for each in (frame, frame.iloc[:, ::-1])
+    )
+    expected = dts.fit(learned.model, LOG).mean()
+    assert_allclose(dts.fit(learned.model, turned).mean(), expected)
+    assert_allclose(dts.Agent(learned.model, history=turned).posterior.mean(), expected, atol=1e-7)
+
+    unnamed = dts.Model(dts.DiffusionPrior([np.eye(6)], [1.0, 1.0]), dts.Gaussian(), ITEMS.item)
+    agents = [dts.Agent(unnamed, history=straight) for _ in range(2)]
+    agents[0].update(straight)
+    agents[1].update(turned)
+    assert_allclose(*(agent.posterior.mean() for agent in agents))
 
 
 def test_an_unseen_category_gets_the_average_effect(learned):

@@ -58,3 +58,10 @@ def test_an_action_that_the_agent_lacks_has_weight_zero():
     agent.remove_actions([2])
     weights = pd.Series(dts.evaluate(agent, LOG[20:2000]).weights)
     assert (weights.groupby(LOG[20:2000].actions).max() > 0).tolist() == [1, 1, 0, 1, 1]
+
+
+def test_an_agent_and_its_table_are_judged_alike_on_rows_in_any_order():
+    agent, log = dts.Agent(MODEL), LOG[:1000][::-1]
+    table = agent.propensities_many(log)
+    assert table.index.equals(log.index)
+    assert dts.evaluate(table, log).table.equals(dts.evaluate(agent, log).table)

@@ -107,3 +107,12 @@ def test_columns_are_matched_to_the_logs_labels():
 def test_bad_input_names_its_cause(words, call):
     with pytest.raises(dts.InputError, match=words):
         call()
+
+
+def test_frames_with_the_same_index_in_other_orders_are_matched_by_it():
+    expected, mixed = evaluate().table, FRAME.sample(frac=1, random_state=0)
+    policy, guesses = (pd.DataFrame(each)[::-1] for each in (POLICY, GUESSES))
+    for frame in FRAME, mixed:
+        pd.testing.assert_frame_equal(evaluate(frame, policy, predictions=guesses).table, expected)
+    with pytest.raises(dts.InputError, match="could be meant either way"):
+        evaluate(mixed, pd.DataFrame(POLICY))
