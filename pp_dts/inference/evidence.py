@@ -12,11 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pp_dts.inference.normal import Normal, given
 from pp_dts.inference.recursion import Conditional, Evidence, combine, pool
 from pp_dts.model.compiling import BARELY, compiled
-from pp_dts.model.history import Observations
-from pp_dts.model.slots import times
+from pp_dts.model.history import Observations, join
 from pp_dts.model.tracing import padded, to_numpy
 
 FOLDED = 2**20  # numbers in one call of QR, unless one action has more
@@ -100,47 +98,13 @@ class Rows(NamedTuple):
         return tried, Evidence.of(blocks)
 
 
-class Scores(NamedTuple):
-    """Each row's score is lean @ centre + shift + own @ ε, where ε is its action's own noise."""
-
-    lean: np.ndarray
-    shift: np.ndarray
-    own: np.ndarray
-
-    @classmethod
-    def of(cls, contexts: np.ndarray, actions: Conditional, slots: np.ndarray) -> "Scores":
-        """From the conditionals of (5), of which `slots` names one for each row."""
-        shift = (contexts * actions.offset[slots]).sum(1)
-        lean, own = (times(contexts, part, slots) for part in (actions.gain, actions.root))
-        return cls(lean, shift, own)
-
-    def moments(self, centre: Normal) -> tuple[np.ndarray, np.ndarray]:
-        """Their means and variances."""
-        shared = ((self.lean @ centre.root) ** 2).sum(1)
-        return self.lean @ centre.mean + self.shift, shared + (self.own**2).sum(1)
-
-
-def pooling(rows: Rows, root: Any) -> Iterator[tuple[np.ndarray, Conditional, Evidence]]:
-    """`pool`, block by block: its actions, their conditionals, and the centre's evidence so far."""
-    total = Evidence.of(np.zeros((rows.dim, rows.dim + 1)))
-    for tried, blocks in rows.folded().blocks():
+def pool_rows(rows: Rows, root: Any) -> tuple[Evidence, Conditional]:
+    """`pool`, block by block. The conditionals are in the order of `blocks`."""
+    total, parts = Evidence.of(np.zeros((rows.dim, rows.dim + 1))), []
+    for _, blocks in rows.folded().blocks():
         total, conditionals = to_numpy(_pool(total, blocks, root))
-        yield tried, conditionals, total
-
-
-def posterior_scores(
-    rows: Rows, root: Any, start: Normal, contexts: np.ndarray, actions: np.ndarray
-) -> tuple[Scores, Normal]:
-    """The scores of some tried actions, and the centre, given `rows` and the centre's prior."""
-    order = np.argsort(actions, kind="stable")
-    ordered, done = actions[order], 0
-    scores = Scores(np.empty(contexts.shape), np.empty(len(actions)), np.empty(contexts.shape))
-    for tried, conditionals, total in pooling(rows, root):  # noqa: B007
-        at = order[done : np.searchsorted(ordered, tried[-1], "right") if len(tried) else done]
-        part = Scores.of(contexts[at], conditionals, np.searchsorted(tried, actions[at]))
-        scores.lean[at], scores.shift[at], scores.own[at] = part
-        done += len(at)
-    return scores, to_numpy(given(start, total))
+        parts.append(conditionals)
+    return total, join(*parts)
 
 
 @functools.partial(compiled, tuning=BARELY)

@@ -13,9 +13,9 @@ from pp_dts.inference import strain
 from pp_dts.inference.chain.linear import GaussianLatents
 from pp_dts.inference.chain.moments import match
 from pp_dts.inference.doubts import doubts
-from pp_dts.inference.evidence import Scores
 from pp_dts.inference.normal import Normal
 from pp_dts.inference.recursion import Conditional, Evidence, marginalise
+from pp_dts.inference.scores import Scores
 from pp_dts.inference.solve import Latents, Solution
 from pp_dts.model.compiling import BARELY, compiled
 from pp_dts.model.draws import FEWER_ACTIONS, chosen, dataset

@@ -8,11 +8,11 @@ from pp_dts.inference.chain.fallback import degenerate, in_use
 from pp_dts.inference.chain.identity import IdentityLatents, condition_as_identity
 from pp_dts.inference.chain.linear import GaussianLatents, LinearChain, condition
 from pp_dts.inference.chain.particles import Particles, twist
-from pp_dts.inference.evidence import Rows, pooling
+from pp_dts.inference.evidence import Rows, pool_rows
 from pp_dts.inference.method import Method
 from pp_dts.inference.recursion import Conditional, Evidence
 from pp_dts.model.compiling import BARELY, compiled
-from pp_dts.model.history import join, take
+from pp_dts.model.history import take
 from pp_dts.model.prior import DiffusionPrior
 from pp_dts.model.tracing import key_from, to_numpy
 
@@ -46,9 +46,9 @@ def solve(
     """
     rows = rows.folded()
     tried, evidence = rows.by_slot()
-    _, parts, totals = zip(*pooling(rows, prior.roots[0]), strict=True)
-    conditionals = take(join(*parts), np.arange(len(evidence.rows)).clip(max=len(tried)))
-    pooled, ess = totals[-1], None
+    pooled, conditionals = pool_rows(rows, prior.roots[0])
+    conditionals = take(conditionals, np.arange(len(evidence.rows)).clip(max=len(tried)))
+    ess = None
 
     latents: Latents
     if method.chain == "particles":

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
-from pp_dts.inference.evidence import Rows, Scores
+from pp_dts.inference.evidence import Rows
 from pp_dts.inference.normal import Normal
+from pp_dts.inference.scores import Scores
 from pp_dts.model.compiling import compiled
 from pp_dts.model.history import Observations, take
 from pp_dts.model.inputs import LARGEST

@@ -8,11 +8,12 @@ import numpy as np
 from pp_dts.errors import InputError
 from pp_dts.inference import strain
 from pp_dts.inference.doubts import MOST_UNEVEN
-from pp_dts.inference.evidence import Rows, posterior_scores
+from pp_dts.inference.evidence import Rows
 from pp_dts.inference.normal import Normal
 from pp_dts.inference.posterior import OVERFLOW
 from pp_dts.inference.rewards import ep
 from pp_dts.inference.rewards.seam import gaussian_sites
+from pp_dts.inference.scores import posterior_scores
 from pp_dts.learning.marginal import Split, maximise, terms
 from pp_dts.model.history import Observations
 from pp_dts.model.rewards import RewardFamily

@@ -6,6 +6,9 @@ import pytest
 from scipy import integrate, special
 
 import pp_dts as dts
+from pp_dts.inference import scores
+from pp_dts.inference.evidence import Rows, pool_rows
+from pp_dts.inference.normal import Normal
 from pp_dts.inference.rewards.tilted import site
 from pp_dts.model.problems import paper_prior, uniform_history
 from tests.examples import Binomial, clicks, problem
@@ -56,10 +59,10 @@ def test_ep_converges_on_the_papers_networks():
     history = uniform_history(model, 400, 0)
     with pytest.warns(dts.AccuracyWarning, match="EP is outside"):  # the rewards are only signs
         posterior = dts.fit(model, history, dts.Method("ep", "moments"))
-    scores = (posterior.mean()[history.actions] * history.contexts).sum(1)
+    logits = (posterior.mean()[history.actions] * history.contexts).sum(1)
     assert posterior.diagnostics["ep_change"] <= 2e-3
-    assert np.abs(scores).max() > 1000
-    assert ((scores > 0) == history.rewards).mean() > 0.98
+    assert np.abs(logits).max() > 1000
+    assert ((logits > 0) == history.rewards).mean() > 0.98
 
 
 def test_ep_says_when_it_has_not_converged():
@@ -75,3 +78,21 @@ def test_ep_converges_from_a_wide_prior(variances):
         posterior = dts.fit(model, history)
         assert posterior.converged
         assert np.abs((posterior.mean() - theta) / sd(posterior)).max() < 4.5
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e8, [1e-6, 1, 1e6, 1, 1, 1]])
+def test_the_scores_that_ep_sees_are_the_recursions_for_any_number_of_rows(scale, monkeypatch):
+    monkeypatch.setattr(scores, "BLOCK", 2 * 6**2)  # two actions at a time
+    rng, counts = np.random.default_rng(0), [1, 2, 0, 40, 1, 1, 3, 5, 6, 1, 4, 7, 1]
+    actions = rng.permutation(np.repeat(np.arange(len(counts)), counts))
+    contexts = rng.normal(size=(len(actions), 6)) * scale
+    rows = Rows(actions, np.hstack([contexts, rng.normal(size=(len(actions), 2))]))
+    root, start = np.tril(rng.normal(size=(6, 6))), Normal(np.ones(6), np.eye(6))
+    asked = np.flatnonzero(actions != 4)
+    with jax.enable_x64(True):
+        found, centre = scores.posterior_scores(rows, root, start, contexts[asked], actions[asked])
+        total, conditionals = pool_rows(rows, root)
+        slots = np.unique(actions, return_inverse=True)[1]
+        whole = scores.Scores.of(contexts[asked], conditionals, slots[asked])
+        expected = whole.moments(jax.tree.map(np.asarray, start.given(total)))
+    assert np.array(found.moments(centre)) == pytest.approx(np.array(expected), abs=1e-6)

@@ -6,12 +6,13 @@ import numpy as np
 
 from pp_dts.errors import InputError
 from pp_dts.inference import strain
-from pp_dts.inference.evidence import Rows, Sites, posterior_scores
+from pp_dts.inference.evidence import Rows, Sites
 from pp_dts.inference.online.cache import single_pass
 from pp_dts.inference.online.record import Record, Settled
 from pp_dts.inference.posterior import OVERFLOW
 from pp_dts.inference.rewards import ep
 from pp_dts.inference.rewards.seam import gather
+from pp_dts.inference.scores import posterior_scores
 from pp_dts.model.history import LIGHTEST, Observations, join, take
 
 

@@ -16,9 +16,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pp_dts.inference.evidence import Rows, Sites, posterior_scores
+from pp_dts.inference.evidence import Rows, Sites
 from pp_dts.inference.normal import Normal
 from pp_dts.inference.rewards.tilted import site
+from pp_dts.inference.scores import posterior_scores
 from pp_dts.model.compiling import compiled
 from pp_dts.model.history import Observations, join
 from pp_dts.model.rewards import RewardFamily
