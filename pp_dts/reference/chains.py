@@ -4,6 +4,7 @@ import functools
 from typing import Any, Protocol
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpyro.infer.hmc import hmc
@@ -12,6 +13,7 @@ from pp_dts.reference.progress import Report
 
 MAX_TREE_DEPTH = 8  # ample once whitened, and it bounds the time lost on a hopeless posterior
 STRETCH = 100  # draws in one compiled call
+LEAPS = 2 ** np.arange(4, MAX_TREE_DEPTH) - 1  # the lengths of long paths
 
 
 class Target(Protocol):
@@ -56,6 +58,16 @@ def run_chain(
     return whites, values, int(diverged.sum())
 
 
+def _off_period(step: Array) -> Array:
+    """The step, shortened if one of NUTS's paths would be about one period of a standard normal.
+
+    In many dimensions such a path shows no U-turn, nor do its doublings, so every draw would take
+    the most leaps allowed.
+    """
+    whole = 2 * np.pi / LEAPS
+    return jnp.where(jnp.abs(step / whole - 1) < 0.1, 0.9 * whole, step).min()
+
+
 def _kernel(target: Target, start: Array, key: Array, acceptance: Any, warmup: int) -> Any:
     init, transition = hmc(target.potential, algo="NUTS")
     settings = {"target_accept_prob": acceptance, "max_tree_depth": MAX_TREE_DEPTH}
@@ -73,7 +85,9 @@ def _advance(target: Target, state: Any, acceptance: Any, steps: Array, warmup: 
     transition = _kernel(target, state.z, state.rng_key, acceptance, warmup)[1]
 
     def step(_: Array, carry: tuple[Any, Array]) -> tuple[Any, Array]:
-        state = transition(carry[0])
+        state, tuning = carry[0], carry[0].adapt_state
+        size = jnp.where(state.i < warmup, tuning.step_size, _off_period(tuning.step_size))
+        state = transition(state._replace(adapt_state=tuning._replace(step_size=size)))
         return state, carry[1] + state.diverging
 
     def keep(state: Any, count: Array) -> tuple[Any, Any]:
