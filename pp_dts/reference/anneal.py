@@ -19,9 +19,9 @@ from scipy import optimize, special
 
 from pp_dts.errors import InputError
 from pp_dts.reference.collapse import Collapsed, Remainder
-from pp_dts.reference.frame import fit_frame, prior_frame
-from pp_dts.reference.moves import evaluate, move
+from pp_dts.reference.moves import evaluate
 from pp_dts.reference.progress import Report
+from pp_dts.reference.tuning import Mover
 
 STRIDE = 0.3  # the standard deviation of a step's log weights, at an effort of one
 MAX_STEPS = 2000  # of a leg at that effort; the last takes all that is left
@@ -29,10 +29,6 @@ RESAMPLE = 0.7  # when the effective share of the particles falls below this
 HANDOVER = 0.4  # the power of sharp stand-ins after the first leg, wide enough to hold the truth
 SHARP = 1000  # times the prior's precision
 SOFTENING = 0.3  # the walls' first steepness, relative to the stand-ins'
-ACCEPTANCE = 0.65
-LEAPS = (4, 32)
-JUMP = 0.25  # paths lengthen until a move renews this share of the slowest coordinate's variance
-REFRAME = 6  # moves between fits of the frame
 SETTLE = 4  # moves before each set of draws, at an effort of one
 FLAT = 1e-3  # a row whose log terms differ by less between particles tells none apart
 
@@ -48,14 +44,12 @@ Step = tuple[Stage, np.ndarray]  # with the powers of its factors
 
 
 class Swarm:
-    """Weighted particles, with the tuning of their moves and the way that they have come."""
+    """Weighted particles, with their moves and the way that they have come."""
 
     def __init__(self, start: Step, noise: Any, own: Any, rng: Any, report: Report) -> None:
         (self.stage, self.powers), self.way, self._rng, self._report = start, [start], rng, report
         self.state = jax.tree.map(np.asarray, evaluate(self.stage.problem, noise, own))
-        self.log_weights = np.zeros(noise.shape[1])
-        self._frame = prior_frame(self.stage.problem.prior)
-        self._step, self._leaps, self._moves = 0.5, 8.0, 0
+        self.log_weights, self._mover = np.zeros(noise.shape[1]), Mover(rng)
 
     @property
     def log_ratio(self) -> float:
@@ -99,20 +93,10 @@ class Swarm:
             self.move()
 
     def move(self, times: int = 1) -> None:
-        """Move every particle, and tune the next move by this one."""
+        """Move every particle."""
         for _ in range(times):
-            problem, before = self.stage.problem, self.state.psi
-            if self._moves % REFRAME == 0 or self._moves < REFRAME:
-                self._frame = fit_frame(problem, before, self.powers[:-2])
-            tuning = self._step, round(self._leaps), self._rng.integers(2**63)
-            moved = move(problem, self._frame, self.state, self.powers, *tuning)
-            self.state, accepted = jax.tree.map(np.asarray, moved)
-            self._step = min(self._step * float(np.exp(accepted - ACCEPTANCE)), 1.5)
-            jumps, variance = ((self.state.psi - before) ** 2).mean(1), before.var(1)
-            slow = (jumps < 2 * JUMP * variance - 1e-24 * (before**2).max(1)).any()
-            self._leaps = float(np.clip(self._leaps * (1.3 if slow else 0.9), *LEAPS))
-            self._moves += 1
-            self._report(f"move {self._moves}, temperature {len(self.way)}")
+            self.state = self._mover(self.stage.problem, self.state, self.powers)
+            self._report(f"move {self._mover.moves}, temperature {len(self.way)}")
 
     def _gain(self, powers: np.ndarray) -> np.ndarray:
         # A family's own arithmetic overflows only where its likelihood has vanished.
@@ -187,7 +171,7 @@ def backwards(way: list[Step], noise: Any, own: Any, rng: Any, report: Report) -
     swarm = Swarm(way[-1], noise, own, rng, report)
     for index, step in enumerate(reversed(way[:-1])):
         swarm.reweigh(*step)
-        swarm.move(2 if index else 8 * SETTLE)  # spreading out is harder than closing in
+        swarm.move(SETTLE if index else 8 * SETTLE)  # spreading out is harder than closing in
     return -swarm.log_ratio
 
 

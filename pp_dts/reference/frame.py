@@ -18,7 +18,6 @@ import numpy as np
 from jax import Array
 
 from pp_dts.model.prior import DiffusionPrior
-from pp_dts.reference.collapse import Collapsed
 
 SLOPES = 32  # points at which the links' slopes are averaged
 UNROLLED = 4  # levels; deeper chains are a loop, which compiles once
@@ -32,12 +31,12 @@ class Frame(NamedTuple):
     pull: Any
 
 
-def fit_frame(problem: Collapsed, psi: Any, powers: Any = 1.0) -> Frame:
-    """The frame with the stand-ins' rows raised to `powers`, near the latents psi (L, N, d)."""
-    prior, taken = problem.prior, np.arange(SLOPES) * psi.shape[1] // SLOPES
+def fit_frame(prior: DiffusionPrior, rows: Any, psi: Any) -> Frame:
+    """The frame for a precision of rowsᵀ rows on the centre, near the latents psi (L, N, d)."""
+    taken = np.arange(SLOPES) * psi.shape[1] // SLOPES
     slopes = np.array(_slopes(prior, np.asarray(psi)[:, taken]))
     slopes[~np.isfinite(slopes)] = 0.0  # any frame is valid
-    rows, levels = (np.sqrt(powers) * np.asarray(problem.rows).T).T, []
+    rows, levels = np.linalg.qr(rows, mode="r"), []
     for slope, root in zip(slopes, np.asarray(prior.roots)[1:], strict=True):
         # The mean of the squares, so that the frame is narrow enough for every point.
         rows = np.linalg.qr(np.vstack(rows @ slope) / np.sqrt(SLOPES), mode="r")

@@ -26,7 +26,7 @@ class Framed(eqx.Module):
         """Fit the frame to prior draws. Under linear links the origin is the stand-ins' mode."""
         prior = problem.prior
         noise = np.random.default_rng(0).standard_normal((prior.levels, SLOPES, prior.dim))
-        frame = fit_frame(problem, _leave(prior, prior_frame(prior), noise)[1])
+        frame = fit_frame(prior, problem.rows, _leave(prior, prior_frame(prior), noise)[1])
         origin = np.zeros((prior.levels, 1, prior.dim))
         for _ in range(NEWTON_STEPS * prior.linear):  # there the frame makes the Hessian I
             origin = origin - np.asarray(_rough_slope(problem, frame, origin))
@@ -67,7 +67,8 @@ class Framed(eqx.Module):
         if prior.linear:
             return self
         psi = values[..., : self.origin.size].reshape(-1, prior.levels, prior.dim)
-        return Framed(self.problem, fit_frame(self.problem, psi.swapaxes(0, 1)), self.origin)
+        frame = fit_frame(prior, self.problem.rows, psi.swapaxes(0, 1))
+        return Framed(self.problem, frame, self.origin)
 
     def _split(self, white: Array) -> tuple[Array, Array]:
         levels, own = jnp.split(white, [self.origin.size])

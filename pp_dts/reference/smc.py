@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from pp_dts.errors import InputError
 from pp_dts.model.history import Observations
@@ -21,7 +21,8 @@ from pp_dts.reference.progress import Report, run_all
 MAX_EVIDENCE_SE = 0.2
 LEAST_DRAWS = 1024  # from each run
 WATCHED = 100  # coordinates of u, of the busiest actions, on which the runs must agree too
-GROWTH = (3.0, 7.0)  # of the effort, from one attempt to the next
+GROWTH = (2.0, 7.0)  # of the effort, from one attempt to the next
+NEAR = 2.0  # times too few effective draws, which earns a third attempt
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,18 +33,19 @@ class Smc:
         particles: in each run. By default from 256, for large problems, to 2048.
         runs: independent ones, which must agree on the moments and on the evidence.
         effort: multiplies the number of temperatures, and so the time.
-        attempts: before giving up. Each later one has three to seven times the effort.
+        attempts: before giving up. Each later one has two to seven times the effort. By default
+            two, and a third if the second had at least half of the precision needed.
     """
 
     particles: int | None = None
     runs: int = 8
     effort: float = 1.0
-    attempts: int = 2
+    attempts: int | None = None
 
     def __post_init__(self) -> None:
         whole_number(32 if self.particles is None else self.particles, "particles", least=32)
         whole_number(self.runs, "runs", least=2)
-        whole_number(self.attempts, "attempts")
+        whole_number(1 if self.attempts is None else self.attempts, "attempts")
         positive_number(self.effort, "effort")
 
 
@@ -64,8 +66,8 @@ class SmcPosterior(Reference):
 
         The parameters that generated it, `psi` (L, d) and `theta` (K, d), are one exact posterior
         draw. A run from the prior errs low on average, and a run from that draw back to the prior
-        errs high (Grosse, Ghahramani and Adams, 2015). The bounds are the means over runs, so they
-        hold up to noise of about `log_evidence_se`. A wide gap shows a mode that all runs missed.
+        errs high (Grosse, Ghahramani and Adams, 2015). Each bound is the mean over runs, moved
+        outwards by three of its standard errors. A wide gap shows a mode that all runs missed.
         """
         point = self._state_at(real_array(psi, "psi"), real_array(theta, "theta"))
         noise, own = (np.repeat(x[:, None], self._particles, axis=1) for x in point)
@@ -75,8 +77,9 @@ class SmcPosterior(Reference):
             rng = np.random.default_rng([seed, 10, index])
             return backwards(self._ways[index], noise, own, rng, report)
 
-        upper = np.mean(run_all(run, len(self._ways), "SMC backwards: run"))
-        return float(self._estimates.mean()), float(upper + self._problem.constant)
+        back = np.array(run_all(run, len(self._ways), "SMC backwards: run"))
+        upper = back.mean() + 3 * stats.sem(back) + self._problem.constant
+        return float(self._estimates.mean() - 3 * self.log_evidence_se), float(upper)
 
     def _state_at(self, psi: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The e and u that give these parameters."""
@@ -127,7 +130,7 @@ def run_smc(
         return values, swarm.log_ratio + problem.constant, swarm.way
 
     effort = settings.effort
-    for attempt in range(1, settings.attempts + 1):
+    for attempt in range(1, (settings.attempts or 3) + 1):
         runs, logs, ways = zip(
             *run_all(run, settings.runs, f"SMC, attempt {attempt}: run"), strict=True
         )
@@ -138,7 +141,7 @@ def run_smc(
             LEAST_ESS / max(min(found.ess_bulk, found.ess_tail), 1.0),
             (error / MAX_EVIDENCE_SE) ** 2,
         )
-        if short <= 1:
+        if short <= 1 or (settings.attempts is None and attempt > 1 and short > NEAR):
             break
         effort *= np.clip(2 * short, *GROWTH)
 

@@ -89,9 +89,10 @@ def test_on_linear_gaussian_problems_moments_and_evidence_match_the_closed_form(
     assert_close(smc, exact)
     known = closed_form(model, drawn.history)
     assert abs(smc.log_evidence - known) < 4 * smc.log_evidence_se < 0.4
-    low, high = smc.evidence_bounds(drawn.psi, drawn.theta)
-    assert low - 4 * smc.log_evidence_se < known < high + 4 * smc.log_evidence_se
-    assert high - low < 1
+    for seed in range(4):  # the way back is the noisier
+        low, high = smc.evidence_bounds(drawn.psi, drawn.theta, seed)
+        assert low - smc.log_evidence_se < known < high + smc.log_evidence_se
+        assert high - low < 1
 
 
 def test_two_modes_get_their_weights_and_evidence():
