@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from pp_dts.errors import AccuracyWarning
 from pp_dts.inference.batch import ep_sites, fit_fast
-from pp_dts.inference.method import RULES, Method
+from pp_dts.inference.method import RULES, Method, resolve
 from pp_dts.inference.posterior import Posterior
 from pp_dts.model.inputs import whole_number
 from pp_dts.model.model import Data, Model, observe
@@ -41,17 +41,18 @@ def fit(model: Model, history: Data = None, method: Any = "auto", seed: int = 0)
     Args:
         model: the `Model`.
         history: a `History` or a `Log`; None gives the prior.
-        method: a fast one: "auto" (the most accurate for the model), "exact" (refuses a model
+        method: "auto", which is "fast" unless that has a doubt, and then refines it by Monte
+            Carlo. A fast one: "fast" (the most accurate for the model), "exact" (refuses a model
             with no closed form), "paper" (dTS-LL, -LN, -NL or -NN, as published) or a `Method`.
             Or the truth: "reference" (the cheapest way to it that converges), "nuts" (on the
             plain program), "smc", or a `Nuts` or `Smc` with settings of your own.
         seed: for the methods that draw random numbers.
 
     Returns:
-        A `Posterior` from a fast method, and otherwise a `Reference`.
+        A `Posterior` from "auto" or a fast method, and otherwise a `Reference`.
     """
     posterior = fit_quietly(model, history, method, seed)
-    for doubt in doubts_about(posterior):
+    for doubt in posterior.doubts:
         warnings.warn(doubt, AccuracyWarning, stacklevel=2)
     return posterior
 
@@ -65,14 +66,10 @@ def fit_quietly(model: Model, history: Data, method: Any, seed: int) -> Posterio
 
         if choose.is_reference(method):
             return choose.run_reference(model, data, method, seed, lambda: ep_sites(model, data))
-    return fit_fast(model, data, method, seed)
+    method = resolve(method, model)
+    posterior = fit_fast(model, data, method, seed)
+    if method.refine and posterior.doubts:
+        from pp_dts.refinement import refine  # late too
 
-
-def doubts_about(posterior: Posterior | Reference) -> list[str]:
-    """What `fit` warns of."""
-    if isinstance(posterior, Posterior):
-        return posterior.doubts
-    remedy = "Smc(effort=10)" if posterior.method == "smc" else "'smc', or Nuts with more draws"
-    faults = "; ".join(posterior.faults)
-    doubt = f"{posterior.method.upper()} has not converged: {faults}. Try {remedy}."
-    return [doubt] if faults else []
+        return refine(posterior)
+    return posterior

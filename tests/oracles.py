@@ -3,7 +3,7 @@
 import mpmath
 import numpy as np
 from numpy.linalg import inv
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 import pp_dts as dts
 
@@ -55,6 +55,18 @@ def dense_marginals(model, history):
     mean, covariance = dense_joint(model, history)
     blocks = [covariance[i * dim : (i + 1) * dim, i * dim : (i + 1) * dim] for i in range(count)]
     return mean[: count * dim].reshape(count, dim), np.array(blocks)
+
+
+def log_evidence(model, history):
+    """log p(rewards) of a linear Gaussian model, from the dense joint covariance."""
+    prior, x = model.prior, history.contexts
+    mean, covariance = np.zeros(prior.dim), np.zeros((prior.dim, prior.dim))
+    for link, noise in zip(list(prior.links)[::-1], prior.covariances[:0:-1], strict=True):
+        mean = link.matrix @ mean + link.offset
+        covariance = link.matrix @ (covariance + noise) @ link.matrix.T
+    own = np.equal.outer(history.actions, history.actions) * (x @ prior.covariances[0] @ x.T)
+    total = x @ covariance @ x.T + own + model.reward.sigma**2 * np.eye(len(x))
+    return stats.multivariate_normal(x @ mean, total).logpdf(history.rewards)
 
 
 def exact_marginals(model, history):

@@ -56,7 +56,8 @@ class Agent:
 
     Args:
         model: the `Model`.
-        method: "auto", "paper", "exact" or a `Method`. It is resolved once, into `method`.
+        method: "auto", "fast", "paper", "exact" or a `Method`. It is resolved once, into
+            `method`. An agent does not refine, so "auto" is "fast" here, and warns of a doubt.
         seed: fixes every choice.
         history: a `History` or `Log` to start from.
         keep: under EP, the most observations to keep for refitting. Older ones stay as evidence

@@ -1,6 +1,5 @@
 """An agent as a file. The names of its arrays are the format, whatever the code calls them."""
 
-import dataclasses
 import os
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -45,7 +44,7 @@ def save(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
     (actions, values), kept, sites, settled_rounds, diagnostics = record.settled
     description, arrays = stored_model.describe(record.model)
     description |= {
-        "method": dataclasses.asdict(record.learner.method),
+        "method": {k: v for k, v in vars(record.learner.method).items() if k != "refine"},
         "keep": record.keep,
         "columns": record.columns,
         "seed": seed,

@@ -5,6 +5,7 @@ non-linear links they get the prior's true mean and covariance, from the moment-
 Those named `cited_` are instead the algorithms that section 5 cites, which know no prior.
 """
 
+import dataclasses
 from typing import Any, Protocol
 
 import equinox as eqx
@@ -165,7 +166,8 @@ def _policy(
     width: float | None = None,
 ) -> Thompson:
     _check_rises(Model(prior, family, 1))
-    learner = Learner(prior, family, resolve(method, Model(prior, family, 1)))
+    fast = dataclasses.replace(resolve(method, Model(prior, family, 1)), refine=False)
+    learner = Learner(prior, family, fast)
     bound = None if width is None else np.float64(positive_number(width, "width"))
     return Thompson(learner, bound, len(model.actions), name)
 

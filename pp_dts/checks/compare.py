@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pp_dts.checks import closed_form
 from pp_dts.checks.samplers import Draws, Judged, call, enough, flatten, named
 from pp_dts.checks.scores import BATCHES, score_choice, score_part, standardise
 from pp_dts.errors import InputError
 from pp_dts.files.logs import Log
-from pp_dts.fitting import doubts_about, fit, fit_quietly
+from pp_dts.fitting import fit, fit_quietly
 from pp_dts.inference.posterior import Posterior
 from pp_dts.model.history import History, Observations
 from pp_dts.model.inputs import check_memory, instance, memory_limit, positive_number, whole_number
@@ -130,9 +131,10 @@ def compare(
     samples = {name: enough(flatten(run[0]), LEAST_DRAWS, name) for name, run in runs.items()}
     if is_reference(reference):
         reference = fit_quietly(model, data, reference, seed)  # the verdict says if it is doubtful
-    labels, batches, faults = model.actions.array()[kept], BATCHES, list[str]()
+    labels, batches = model.actions.array()[kept], BATCHES
     if isinstance(reference, Posterior):
         truth = reference.sample(draws, int(rng.integers(2**31)), labels)
+        faults = closed_form.faults_of(reference, model, data)
     else:
         most = max(draws, TRUTH // (len(kept) * model.prior.dim))
         truth, faults = reference.chains(labels, most), reference.faults
@@ -213,7 +215,7 @@ def _run(
                 )
             )
             parts[str(posterior.method) + ("" if posterior.converged else ", not converged")] = None
-            doubts = doubts or doubts_about(posterior)
+            doubts = doubts or posterior.doubts
         times.append(time.perf_counter() - started)
     about = {"ran": " or ".join(parts), "seconds": min(times), "first_seconds": times[0]}
     return chains[0] if once else xr.concat(chains, "chain"), about | {"warning": " ".join(doubts)}

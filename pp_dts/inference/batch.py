@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from pp_dts.inference import strain
 from pp_dts.inference.chain.moments import match
 from pp_dts.inference.evidence import Rows
-from pp_dts.inference.method import Method, resolve
+from pp_dts.inference.method import Method
 from pp_dts.inference.online.cache import single_pass
 from pp_dts.inference.online.learner import Learner
 from pp_dts.inference.posterior import Posterior
@@ -18,9 +19,9 @@ from pp_dts.model.model import Model
 from pp_dts.model.tracing import as_seed, padded
 
 
-def fit_fast(model: Model, data: Observations, method: str | Method, seed: int) -> Posterior:
-    """Both seams, one after the other."""
-    method, seed, dim = resolve(method, model), as_seed(seed), model.prior.dim
+def fit_fast(model: Model, data: Observations, method: Method, seed: int) -> Posterior:
+    """Both seams of a resolved method, one after the other."""
+    seed, dim = as_seed(seed), model.prior.dim
     tried = len(np.unique(data.actions))
     check_memory(
         4 * padded(tried) * dim**2,
@@ -32,15 +33,15 @@ def fit_fast(model: Model, data: Observations, method: str | Method, seed: int) 
     if method.rewards == "ep" and method.single_pass:
         learner = Learner(model.prior, model.reward, method)
         sites = single_pass(learner, len(model.actions), Rows.none(dim), data)
+        rows = Rows.of(data, sites)
+        diagnostics = strain.of_sites(model, centre, rows, data, stale=rows.folded())
     else:
         sites, diagnostics = gather(model, method, data, Rows.none(dim), centre)
     solution = solve(model.prior, matched, Rows.of(data, sites), seed, method)
-    return Posterior(model, solution, diagnostics, seed, data)
+    return Posterior(model, solution, diagnostics, seed, data, sites)
 
 
 def ep_sites(model: Model, data: Observations) -> tuple[np.ndarray, np.ndarray]:
-    """EP's weight and target for each row of the history, or zeros where it found none."""
+    """EP's weight and target for each row of the history."""
     nothing, centre = Rows.none(model.prior.dim), match(model.prior)[1]
-    weights, targets, _ = gather(model, Method("ep"), data, nothing, centre)[0]
-    found = np.isfinite(weights) & np.isfinite(targets)
-    return np.where(found, weights, 0.0), np.where(found, targets, 0.0)
+    return gather(model, Method("ep"), data, nothing, centre)[0][:2]

@@ -8,12 +8,14 @@ from pp_dts.model.inputs import check_memory, one_of, positive_number, whole_num
 from pp_dts.model.model import Model
 from pp_dts.model.rewards import is_gaussian
 
-RULES = ("auto", "paper", "exact")
+RULES = ("auto", "fast", "paper", "exact")
 
 
 @dataclass(frozen=True)
 class Method:
     """A fast method: one part for each seam, or "auto" or "paper" to let the model decide.
+
+    The method "fast" is `Method()`, and the method "auto" is `Method(refine=True)`.
 
     Args:
         rewards: how an observation becomes Gaussian evidence: "exact", "mle" (section 3.1.2) or
@@ -27,6 +29,8 @@ class Method:
         particles: for "particles", how many.
         fallback: for "particles", use "moments" when they degenerate, instead of warning. The
             chain "auto" always does.
+        refine: where the result has a doubt, go on by Monte Carlo on the true model. Only `fit`
+            and the checks do so; an agent warns instead.
     """
 
     rewards: str = "auto"
@@ -37,6 +41,7 @@ class Method:
     single_pass: bool = False
     particles: int = 2048
     fallback: bool = False
+    refine: bool = False
 
     def __post_init__(self) -> None:
         one_of(self.rewards, "rewards", (*RULES, "mle", "ep"))
@@ -51,9 +56,11 @@ class Method:
         changed = [
             f"{field.name}={getattr(self, field.name)}"
             for field in dataclasses.fields(self)[2:]
-            if getattr(self, field.name) != field.default and field.name != "fallback"
+            if getattr(self, field.name) != field.default
+            and field.name not in ("fallback", "refine")
         ]
-        return f"{self.rewards}+{self.chain}" + (f" ({', '.join(changed)})" if changed else "")
+        parts = f"{self.rewards}+{self.chain}" + (f" ({', '.join(changed)})" if changed else "")
+        return f"{parts}, refined" if self.refine else parts
 
 
 def resolve(method: str | Method, model: Model) -> Method:
@@ -61,11 +68,12 @@ def resolve(method: str | Method, model: Model) -> Method:
     if not isinstance(method, Method):
         if method not in RULES:
             raise InputError(
-                f"method must be 'auto', 'paper', 'exact' or a Method here, not {method!r}. "
+                "method must be 'auto', 'fast', 'paper', 'exact' or a Method here, "
+                f"not {method!r}. "
                 "fit, compare, calibrate and simulate also take 'reference', 'nuts' and 'smc'."
             )
-        method = Method(method, method)
-    rewards, chain = method.rewards, method.chain
+        method = Method(method, method, refine=method == "auto")
+    rewards, chain = ("auto" if part == "fast" else part for part in (method.rewards, method.chain))
 
     if rewards in RULES and is_gaussian(model.reward):
         rewards = "exact"

@@ -11,14 +11,19 @@ from jax import Array
 from pp_dts.errors import InputError
 from pp_dts.inference import strain
 from pp_dts.inference.chain.linear import GaussianLatents
+from pp_dts.inference.chain.local_prior import local_shift
 from pp_dts.inference.chain.moments import match
-from pp_dts.inference.doubts import doubts
+from pp_dts.inference.chain.particles import Particles
+from pp_dts.inference.doubts import LOOSEST, MOST_SHIFT, doubts
+from pp_dts.inference.evidence import Sites
+from pp_dts.inference.log_evidence import log_evidence
 from pp_dts.inference.normal import Normal
 from pp_dts.inference.recursion import Conditional, Evidence, marginalise
+from pp_dts.inference.rewards import ep
 from pp_dts.inference.scores import Scores
 from pp_dts.inference.solve import Latents, Solution
 from pp_dts.model.compiling import BARELY, compiled
-from pp_dts.model.draws import FEWER_ACTIONS, chosen, dataset
+from pp_dts.model.draws import FEWER_ACTIONS, chosen, dataset, sites_of
 from pp_dts.model.history import Observations
 from pp_dts.model.inputs import check_memory, whole_number
 from pp_dts.model.model import Model
@@ -39,7 +44,8 @@ class Posterior:
 
     Attributes:
         model: the model.
-        method: the `Method` that ran, with "auto" and "paper" resolved.
+        method: the `Method` that ran, with its parts resolved. Its `refine` says whether Monte
+            Carlo on the true model went on from those parts.
         monte_carlo: whether `mean` and `covariance` are Monte Carlo estimates.
         doubts: each reason, in words, not to trust it. `fit` warns of these.
         converged: whether there is none.
@@ -53,27 +59,22 @@ class Posterior:
         diagnostics: dict[str, Any],
         seed: int,
         data: Observations,
+        sites: Sites | None = None,
     ) -> None:
-        """`data` holds the history, or its latest rows, to check EP against."""
+        """`data` is the history with its `sites`, or an agent's latest rows, to check EP by."""
         self.model, self.method, self.diagnostics = model, solution.method, dict(diagnostics)
         self._solution, self._tried, self._latents = solution, solution.tried, solution.latents
         self.monte_carlo = not isinstance(self._latents, GaussianLatents) or not model.prior.linear
-        self._seed = seed
+        self._seed, self._data, self._sites = seed, data, sites
 
         _refuse_overflow((solution.conditionals, self._latents))
-        if solution.particle_ess is not None:
-            self.diagnostics["particle_ess"] = solution.particle_ess
-            if self.method.chain != "particles":
-                centres = match(model.prior)[1], self._centre
-                self.diagnostics["looseness"] = strain.looseness(*centres)
-        if self.method.rewards == "ep" and (total := len(data.rewards)):
-            data = strain.examined(data)
-            slots = slots_of(self._tried, data.actions)
-            scores = Scores.of(data.contexts, solution.conditionals, slots)
-            uneven = strain.unevenness(model.reward, data, scores, self._centre, total)
-            self.diagnostics["ep_unevenness"] = uneven
+        self.diagnostics |= self._signs()
         self.doubts = list(doubts(self.method, self.diagnostics).values())
-        self.converged = not self.doubts
+
+    @property
+    def converged(self) -> bool:
+        """Whether there is no doubt."""
+        return not self.doubts
 
     def __repr__(self) -> str:
         moments = "Monte Carlo" if self.monte_carlo else "closed-form"
@@ -112,6 +113,22 @@ class Posterior:
         return dataset(
             self.model, theta[back].swapaxes(0, 1)[None], centre[None], psi[None], positions
         )
+
+    def sites(self, draws: int = 1000, seed: int = 0) -> dict[str, np.ndarray]:
+        """`sample`, keyed by the sites of `program`, for `Predictive` and `log_likelihood`."""
+        return sites_of(self.model, self.sample(draws, seed))
+
+    @functools.cached_property
+    @float64
+    def log_evidence(self) -> float | None:
+        """log p(rewards | contexts, actions): exact, EP's estimate, or that of the particles.
+
+        Under "moments" it is that of the moment-matched prior. The paper's approximations define
+        none, and an agent does not keep what it needs, so for those it is None.
+        """
+        if self._sites is None or self.method.rewards == "mle" or self.method.chain == "identity":
+            return None
+        return log_evidence(self.model, self._data, self._sites, self._solution)
 
     def evidence(self, level: int) -> Evidence:
         """The evidence on ψ_level, with Ḡ and B̄ of (8) and (9). Level 0 is the centre."""
@@ -156,6 +173,31 @@ class Posterior:
             centre = to_numpy(_centre(self._latents, key_from(self._seed, 2)))
         _refuse_overflow(centre)
         return centre
+
+    def _signs(self) -> dict[str, float]:
+        """What `doubts` judges. Those that need each row's site are not made for an agent."""
+        model, solution, data, sites = self.model, self._solution, self._data, self._sites
+        signs, particles = {}, self._latents if isinstance(self._latents, Particles) else None
+        if solution.particle_ess is not None:
+            signs["particle_ess"] = solution.particle_ess
+            if not particles:
+                signs["looseness"] = strain.looseness(match(model.prior)[1], self._centre)
+            if sites and particles:
+                signs["particle_error"] = solution.particle_ess**-0.5
+            elif sites and signs["looseness"] <= LOOSEST:
+                around = model.prior, solution.centre_evidence, self._centre
+                signs["local_shift"] = local_shift(*around, enough=MOST_SHIFT)
+        if self.method.rewards == "ep" and len(data.rewards):
+            slots, family = slots_of(self._tried, data.actions), model.reward
+            fitted = Scores.of(data.contexts, solution.conditionals, slots), self._centre
+            signs["ep_unevenness"] = strain.unevenness(family, data, *fitted)
+            if sites and self.diagnostics.get("ep_change", np.inf) <= ep.TOLERANCE:
+                if particles:
+                    signs["ep_misplaced"] = strain.misplaced(
+                        family, data, sites, *fitted, particles
+                    )
+                signs["ep_misshapen"] = strain.misshapen(family, data, sites, *fitted)
+        return signs
 
     def _is_close(self, other: "Posterior") -> bool:
         """Whether two Gaussian posteriors are the same, up to rounding."""

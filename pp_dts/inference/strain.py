@@ -7,12 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
-from pp_dts.inference.evidence import Rows
+from pp_dts.inference.chain.particles import Particles
+from pp_dts.inference.evidence import Rows, Sites
 from pp_dts.inference.normal import Normal
-from pp_dts.inference.scores import Scores
+from pp_dts.inference.scores import Scores, posterior_scores
 from pp_dts.model.compiling import compiled
 from pp_dts.model.history import Observations, take
 from pp_dts.model.inputs import LARGEST
+from pp_dts.model.model import Model
 from pp_dts.model.rewards import RewardFamily
 from pp_dts.model.tracing import by_rows
 
@@ -20,6 +22,9 @@ ROWS = 8192  # examined; a longer history is sampled
 LINES = 8  # of each kind
 FARTHEST = 4.0  # shift of a score that `drift` tells from a larger one
 POINTS = np.arange(-4.0, 5.0)  # standard deviations along a line
+GRID = np.linspace(-5, 5, 41)  # the same, for a score's whole posterior
+CENTRES = 64  # of the particles, at which the sites are checked
+NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)  # for an action's own noise
 
 
 def looseness(prior: Normal, posterior: Normal) -> float:
@@ -30,16 +35,36 @@ def looseness(prior: Normal, posterior: Normal) -> float:
     return float(np.linalg.norm(ratio, 2))
 
 
-def examined(data: Observations) -> Observations:
-    """At most `ROWS` rows that stand for all."""
-    if (total := len(data.rewards)) <= ROWS:
-        return data
-    return take(data, np.random.default_rng(0).choice(total, ROWS, replace=False))
+def examined(variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """At most `ROWS` rows, and how many each stands for, given the variances of their scores.
+
+    The least known are all taken, since a sample would miss a rare kind of row.
+    """
+    if len(variances) <= ROWS:
+        return np.arange(len(variances)), np.ones(len(variances))
+    others, loosest = np.split(np.argsort(variances), [-ROWS // 2])
+    sample = np.random.default_rng(0).choice(others, ROWS // 2, replace=False)
+    return np.append(loosest, sample), np.repeat([1.0, len(others) / len(sample)], ROWS // 2)
 
 
-def unevenness(
-    family: RewardFamily, data: Observations, scores: Scores, centre: Normal, total: int
-) -> float:
+def of_sites(
+    model: Model, start: Normal, rows: Rows, data: Observations, stale: Rows
+) -> dict[str, float]:
+    """EP's checks on the evidence `rows`, and on its `stale` part, which was not refitted.
+
+    `start` is the prior of the centre.
+    """
+    contexts = np.vstack([data.contexts, stale.values[:, :-2]])
+    actions, count = np.append(data.actions, stale.actions), len(data.rewards)
+    scores, centre = posterior_scores(rows, model.prior.roots[0], start, contexts, actions)
+    own, others = take(scores, slice(count)), take(scores, slice(count, None))
+    return {
+        "ep_unevenness": unevenness(model.reward, data, own, centre),
+        "drift": drift(stale, others.moments(centre)[0], data.contexts[:: 1 + count // ROWS]),
+    }
+
+
+def unevenness(family: RewardFamily, data: Observations, scores: Scores, centre: Normal) -> float:
     """The most that the log-likelihood's curvature varies along a line through the mean.
 
     The unit is the posterior's own curvature, and Gaussian rewards give zero. A line moves one
@@ -47,12 +72,11 @@ def unevenness(
     through the row's own action too. The most uneven rows get a line, without their own term,
     since EP gets the moments of one row exactly. What it gets wrong is many rows that cut off the
     same side, as rare or separable rewards do.
-
-    `data` is what was `examined` of `total` rows.
     """
-    if not total:
+    if not len(data.rewards):
         return 0.0
-    _, actions, rewards, weights = data
+    rows, copies = examined(scores.moments(centre)[1])
+    (_, actions, rewards, weights), scores = take(data, rows), take(scores, rows)
     mean, shared, own = scores.moments(centre)[0], scores.lean @ centre.root, scores.own
 
     def bends(moves: np.ndarray) -> np.ndarray:
@@ -64,9 +88,49 @@ def unevenness(
     moves = shared @ shared[picks.T.ravel()].T
     moves[:, LINES:] += own @ own[picks[:, 1]].T * (actions[:, None] == actions[picks[:, 1]])
     sizes = np.take_along_axis(sds, picks, axis=0).T.ravel()
-    counted = (weights[:, None] - (np.arange(len(mean))[:, None] == picks.T.ravel())).clip(0)
+    own_term = np.arange(len(mean))[:, None] == picks.T.ravel()
+    counted = ((weights * copies)[:, None] - own_term).clip(0)
     along = (counted[:, :, None] * bends(moves / np.where(sizes > 0, sizes, 1.0))).sum(0)
-    return float(np.ptp(along, axis=1).max() * total / len(mean))
+    return float(np.ptp(along, axis=1).max())
+
+
+def misshapen(
+    family: RewardFamily, data: Observations, sites: Sites, scores: Scores, centre: Normal
+) -> float:
+    """How far from its Gaussian any score's posterior lies, once its own likelihood is put back.
+
+    EP matches two moments, and not even those of a likelihood that is not log-concave. The
+    distance is Wasserstein's, in the score's standard deviations.
+    """
+    mean, variance = scores.moments(centre)
+    rows = examined(variance)[0]
+    grid = mean[rows, None] + np.sqrt(variance[rows, None]) * GRID
+    tilted = _log_ratios(family, take(data, rows), take(sites, rows), grid) - GRID**2 / 2
+    excess = special.softmax(tilted, axis=1) - special.softmax(-(GRID**2) / 2)
+    return float(np.abs(excess.cumsum(1)).sum(1).max() * (GRID[1] - GRID[0]))
+
+
+def misplaced(
+    family: RewardFamily,
+    data: Observations,
+    sites: Sites,
+    scores: Scores,
+    centre: Normal,
+    particles: Particles,
+) -> float:
+    """The standard deviation, over the particles, of the log of the likelihood over its sites.
+
+    The sites were fitted under one Gaussian for the centre, and the true chain may lead elsewhere.
+    """
+    rows, copies = examined(scores.moments(centre)[1])
+    shares = special.softmax(particles.log_weights).cumsum()
+    centres = particles.centres[np.searchsorted(shares, (np.arange(CENTRES) + 0.5) / CENTRES)]
+    lean, shift, own = take(scores, rows)
+    noise = np.linalg.norm(own, axis=1)[:, None, None] * NODES
+    grid = ((lean @ centres.T + shift[:, None])[:, :, None] + noise).reshape(len(rows), -1)
+    ratios = _log_ratios(family, take(data, rows), take(sites, rows), grid)
+    averaged = special.logsumexp(ratios.reshape(len(rows), CENTRES, -1), axis=2, b=NODE_WEIGHTS)
+    return float((copies @ averaged).std())
 
 
 def drift(rows: Rows, now: np.ndarray, contexts: np.ndarray) -> float:
@@ -85,6 +149,19 @@ def drift(rows: Rows, now: np.ndarray, contexts: np.ndarray) -> float:
         shifts = np.abs(moves) / np.where(sizes > 0, sizes * len(contexts) ** 0.5, np.inf)
         moves = moves * special.exprel(shifts.clip(max=FARTHEST))
     return float(max(np.abs(moves).max(), (np.linalg.norm(moves) - len(moves) ** 0.5) * 2**0.5))
+
+
+def _log_ratios(family: RewardFamily, data: Observations, sites: Sites, grid: Any) -> np.ndarray:
+    """Each row's log likelihood less its log site, at that row of the scores `grid`."""
+    likelihood = by_rows(functools.partial(_log_likelihood, family), grid, data.rewards)
+    misfit = sites.weights[:, None] * grid - sites.targets[:, None]
+    return data.weights[:, None] * likelihood + misfit**2 / 2
+
+
+@compiled
+def _log_likelihood(family: RewardFamily, scores: Any, rewards: Any) -> Any:
+    found = family.log_likelihood(scores, rewards[:, None])
+    return jnp.nan_to_num(found, nan=-LARGEST).clip(-LARGEST, LARGEST)  # where a family overflows
 
 
 @compiled

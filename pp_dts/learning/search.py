@@ -89,9 +89,8 @@ def by_ep(
             root = _ahead(*past)
             past = [root @ root.T]
 
-    some = strain.examined(data)
-    scores, centre = posterior_scores(rows, spread, start, some.contexts, some.actions)
-    uneven = strain.unevenness(family, some, scores, centre, len(data.rewards))
+    scores, centre = posterior_scores(rows, spread, start, data.contexts, data.actions)
+    uneven = strain.unevenness(family, data, scores, centre)
     return Found(root, 1.0, WIDE_SCORE, centre, converged, uneven > MOST_UNEVEN)
 
 

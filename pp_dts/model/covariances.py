@@ -1,8 +1,13 @@
 """Covariances as users give them, and their square roots."""
 
+from typing import Any
+
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from pp_dts.errors import InputError
+from pp_dts.model.tracing import is_traced
 
 EPSILON = np.finfo(np.float64).eps
 
@@ -14,7 +19,18 @@ def full_matrix(covariance: np.ndarray, dim: int, name: str) -> np.ndarray:
             f"{name} must be a variance, {dim} variances or a ({dim}, {dim}) matrix, "
             f"but has shape {covariance.shape}."
         )
-    return covariance if covariance.ndim == 2 else np.diag(covariance + np.zeros(dim))
+    return covariance if covariance.ndim == 2 else covariance * np.eye(dim)
+
+
+def traced_root(covariance: Any, dim: int) -> tuple[Any, bool]:
+    """`square_root` of a covariance that JAX is tracing, as the user gave it.
+
+    It has no values to check, so it counts as singular only where a variance is a plain zero.
+    """
+    if jnp.asarray(covariance).ndim == 2:
+        return jnp.linalg.cholesky(jnp.asarray(covariance)), False
+    known = [variance for variance in jax.tree.leaves(covariance) if not is_traced(variance)]
+    return jnp.sqrt(jnp.asarray(covariance)) * np.eye(dim), 0 in known
 
 
 def square_root(covariance: np.ndarray, name: str) -> tuple[np.ndarray, bool]:
@@ -45,5 +61,17 @@ def square_root(covariance: np.ndarray, name: str) -> tuple[np.ndarray, bool]:
         raise InputError(f"{refusal}: its smallest eigenvalue is {least:.3g}.")
 
     null = values <= 8 * len(values) * EPSILON
-    root = vectors * np.sqrt(values * ~null) if null.any() else np.linalg.cholesky(correlation)
+    if not null.any():
+        root = np.linalg.cholesky(correlation)
+    elif np.count_nonzero(correlation) == np.count_nonzero(variances):
+        root = correlation  # diagonal, so that a noise site means the same when this is traced
+    else:
+        root = vectors * np.sqrt(values * ~null)
     return scale[:, None] * root, bool(null.any())
+
+
+def left_inverse(root: np.ndarray) -> np.ndarray:
+    """The matrix that recovers ε from root @ ε, with zeros for the ε that a singular root hides."""
+    scale = np.linalg.norm(root, axis=1)
+    scale[scale == 0] = 1.0
+    return np.linalg.pinv(root / scale[:, None]) / scale

@@ -9,6 +9,7 @@ import pandas as pd
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.model.actions import label_array
 from pp_dts.model.inputs import frozen, real_array
+from pp_dts.model.tracing import rounded_up
 
 Table = TypeVar("Table", bound=tuple)
 LIGHTEST = 1e-300  # weight that counts; compiled code takes much less for zero
@@ -66,6 +67,13 @@ class Observations(NamedTuple):
     def weighty(self) -> "Observations":
         """Without the rows of weight zero."""
         return self if (counted := self.weights >= LIGHTEST).all() else take(self, counted)
+
+    def padded(self) -> "Observations":
+        """With blank rows of no weight added, so that similar histories share compiled code."""
+        if not (size := len(self.actions)):
+            return self
+        blank = take(self, np.zeros(rounded_up(size, 64) - size, int))
+        return join(self, blank._replace(contexts=0 * blank.contexts, weights=0 * blank.weights))
 
 
 def take(table: Table, rows: Any) -> Table:

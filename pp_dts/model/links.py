@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array
 
 from pp_dts.errors import InputError
-from pp_dts.model.inputs import frozen, real_array
-from pp_dts.model.tracing import Skeleton, split_arrays
+from pp_dts.model.inputs import frozen
+from pp_dts.model.tracing import Skeleton, is_traced, parameter, split_arrays
 
 Link = Callable[[Array], Array]
 
@@ -23,14 +23,13 @@ class Affine(eqx.Module):
     offset: np.ndarray
 
     def __init__(self, matrix: Any, offset: Any = 0.0) -> None:
-        self.matrix = frozen(real_array(matrix, "matrix"))
-        shift = real_array(offset, "offset")
+        self.matrix, shift = parameter(matrix, "matrix"), parameter(offset, "offset")
         if self.matrix.ndim != 2 or len(set(self.matrix.shape)) != 1 or not self.matrix.size:
             raise InputError(f"matrix must be square, (d, d), but has shape {self.matrix.shape}.")
         dim = len(self.matrix)
         if shift.shape not in ((), (dim,)):
             raise InputError(f"offset must have shape ({dim},), like matrix, not {shift.shape}.")
-        self.offset = frozen(shift + np.zeros(dim))
+        self.offset = parameter(shift + np.zeros(dim), "offset")
 
     def __call__(self, psi: Array) -> Array:
         return self.matrix @ psi + self.offset
@@ -85,7 +84,7 @@ class Links(eqx.Module):
         kind, row = self.places[index]
         return self.kinds[kind].fill([stack[row % len(stack)] for stack in self.weights[kind]])
 
-    def __call__(self, index: Any, psi: Array) -> Array:
+    def __call__(self, index: Any, psi: Any) -> Array:
         """Apply `self[index]`, for an index that may be traced, to a batch psi of shape (n, d)."""
         kind, row = jnp.asarray(self.places)[index]
 
@@ -96,8 +95,10 @@ class Links(eqx.Module):
         return jax.lax.switch(kind, list(map(branch, self.kinds, self.weights)), psi)
 
 
-def _stack(arrays: Sequence[Any]) -> np.ndarray:
+def _stack(arrays: Sequence[Any]) -> Any:
     """A copy with a row for each link, or just one row if they all share an array."""
+    if is_traced(arrays):
+        return jnp.stack(arrays)
     shared = all(array is arrays[0] or np.array_equal(array, arrays[0]) for array in arrays)
     return frozen(np.stack(arrays[:1] if shared else arrays))
 
@@ -106,7 +107,7 @@ def as_link(link: Any, name: str) -> Link:
     """Return a function as it is, and a matrix as an `Affine`."""
     if callable(link):
         return link
-    matrix = real_array(link, name)
+    matrix = parameter(link, name)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
         raise InputError(
             f"{name} must be a square matrix, an Affine or a function; it has shape {matrix.shape}."
@@ -115,8 +116,12 @@ def as_link(link: Any, name: str) -> Link:
 
 
 def probe(link: Link, points: np.ndarray, name: str) -> np.ndarray:
-    """Apply a link to `points` (n, d), and refuse it if it is not a finite map of R^d."""
+    """Apply a link to `points` (n, d), and refuse it if it is not a finite map of R^d.
+
+    Of traced values only the shape can be checked, and the points are passed on as they are.
+    """
     dim = points.shape[1]
+    values: Any
     if isinstance(link, Affine):
         values = points @ link.matrix.T + link.offset
     else:
@@ -124,20 +129,22 @@ def probe(link: Link, points: np.ndarray, name: str) -> np.ndarray:
             # Its own arrays will be traced too, such as the step that a noise predictor is given.
             arrays, skeleton = split_arrays(link)
             jax.eval_shape(lambda own, psi: skeleton.fill(own)(psi), arrays, points[0])
-            values = np.asarray(jax.vmap(lambda psi: jnp.asarray(link(psi)))(jnp.asarray(points)))
+            values = jax.vmap(lambda psi: jnp.asarray(link(psi)))(jnp.asarray(points))
         except Exception as error:
             raise InputError(
                 f"{name} failed on a vector of shape ({dim},). A link must be written with "
                 f"jax.numpy, tables included, and be traceable. {type(error).__name__}: {error}"
             ) from error
-    if values.shape != points.shape or np.iscomplexobj(values):
+    if values.shape != points.shape or jnp.iscomplexobj(values):
         raise InputError(
             f"{name} must return real numbers of shape ({dim},), "
             f"but returned {values.dtype} of shape {values.shape[1:]}."
         )
+    if is_traced(values):
+        return points
     if not (finite := np.isfinite(values).all(axis=1)).all():
         raise InputError(
             f"{name} returned NaN or infinity at {points[~finite][0]}, a draw from the prior. "
             "A link must be finite wherever the level above it can fall."
         )
-    return values.astype(np.float64)
+    return np.asarray(values, np.float64)

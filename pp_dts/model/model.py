@@ -14,10 +14,11 @@ from pp_dts.model.actions import Actions
 from pp_dts.model.history import History, Observations
 from pp_dts.model.inputs import instance
 from pp_dts.model.prior import DiffusionPrior
-from pp_dts.model.rewards import FAMILIES, RewardFamily, fixed_copy
-from pp_dts.model.tracing import float64
+from pp_dts.model.rewards import FAMILIES, RewardFamily, fixed_copy, sample_reward
+from pp_dts.model.tracing import float64, is_traced, key_from
 
 Data = History | Log | Observations | None
+SCORES = np.linspace(-6, 6, 49)  # at which a family's own log-likelihood is checked
 
 
 class Model(eqx.Module):
@@ -56,7 +57,7 @@ class Model(eqx.Module):
 
 @float64
 def _check_family(family: RewardFamily) -> None:
-    """Refuse a user's family that JAX could not compile."""
+    """Refuse a user's family that JAX could not compile, or that has two likelihoods."""
     try:
         jax.eval_shape(RewardFamily.log_likelihood, family, np.zeros(2), np.zeros(2))
     except Exception as error:
@@ -64,6 +65,22 @@ def _check_family(family: RewardFamily) -> None:
             f"{type(family).__name__}.distribution must be written with jax.numpy and return a "
             f"NumPyro distribution. {type(error).__name__}: {error}"
         ) from error
+    if type(family).log_likelihood is RewardFamily.log_likelihood or is_traced(family):
+        return
+    with jax.ensure_compile_time_eval():
+        rewards = np.asarray(sample_reward(family, key_from(0), SCORES))
+        scores, rewards = np.meshgrid(SCORES, rewards)
+        whole = np.asarray(RewardFamily.log_likelihood(family, scores, rewards))
+        left_out = whole - np.asarray(family.log_likelihood(scores, rewards))
+    # Far out, the distribution may be the less precise of the two.
+    plausible = whole > whole.max(axis=1, keepdims=True) - 10
+    for row, reward in zip(np.ma.array(left_out, mask=~plausible), rewards[:, 0], strict=True):
+        if row.count() and not row.ptp() < 1e-4:
+            raise InputError(
+                f"{type(family).__name__}.log_likelihood is not that of its distribution: for the "
+                f"reward {reward:g}, their difference varies by {row.ptp():.3g} with the score. "
+                "Correct one of them, or delete log_likelihood."
+            )
 
 
 def as_history(value: Any, model: Model | None = None, name: str = "history") -> History:

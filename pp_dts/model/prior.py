@@ -14,11 +14,11 @@ from jax import Array
 from pp_dts.errors import InputError
 from pp_dts.files import checkpoints
 from pp_dts.files.schema import Schema
-from pp_dts.model.covariances import full_matrix, square_root
-from pp_dts.model.inputs import frozen, real_array, whole_number
+from pp_dts.model.covariances import full_matrix, square_root, traced_root
+from pp_dts.model.inputs import whole_number
 from pp_dts.model.links import Affine, Links, as_link, probe
 from pp_dts.model.storage import PROBES, Arrays, Description, describe_links, restore_links
-from pp_dts.model.tracing import float64, key_from
+from pp_dts.model.tracing import float64, is_traced, key_from, parameter
 
 
 class DiffusionPrior(eqx.Module):
@@ -30,6 +30,9 @@ class DiffusionPrior(eqx.Module):
         covariances: Σ_1 .. Σ_{L+1}. Each is a variance, d variances or a positive
             semi-definite (d, d) matrix. Zero and singular ones are valid.
         dim: d, needed only where no link or covariance gives it.
+
+    For `program`, links and covariances may hold values that a user's own model has sampled. Write
+    a zero among sampled variances as a plain number in a list, such as `[tau**2, 0]`.
 
     The attributes `links` and `covariances`, (L + 1, d, d), keep that order. `dim` is d,
     `levels` is L, and `linear` says whether every link is a matrix or an `Affine`.
@@ -49,10 +52,8 @@ class DiffusionPrior(eqx.Module):
         self, links: Iterable[Any], covariances: Iterable[Any], dim: int | None = None
     ) -> None:
         functions = [as_link(f, f"links[{i}]") for i, f in enumerate(_listed(links, "links"))]
-        given = [
-            real_array(covariance, f"covariances[{i}]")
-            for i, covariance in enumerate(_listed(covariances, "covariances"))
-        ]
+        listed = _listed(covariances, "covariances")
+        given = [parameter(c, f"covariances[{i}]") for i, c in enumerate(listed)]
         if len(given) != len(functions) + 1:
             raise InputError(
                 f"covariances must have one entry more than links: {len(functions) + 1} "
@@ -60,20 +61,23 @@ class DiffusionPrior(eqx.Module):
             )
         dim = _dimension(functions, given, dim)
         full = [full_matrix(c, dim, f"covariances[{i}]") for i, c in enumerate(given)]
-        roots, singular = zip(
-            *(square_root(c, f"covariances[{i}]") for i, c in enumerate(full)), strict=True
-        )
+        factors = [
+            traced_root(listed[i], dim) if is_traced(c) else square_root(c, f"covariances[{i}]")
+            for i, c in enumerate(full)
+        ]
+        roots, singular = zip(*factors, strict=True)
 
         rng, points = np.random.default_rng(0), np.zeros((256, dim))
         for i in reversed(range(len(functions))):
-            points = points + rng.standard_normal(points.shape) @ roots[i + 1].T
+            if not is_traced(roots[i + 1]):
+                points = points + rng.standard_normal(points.shape) @ roots[i + 1].T
             points = probe(functions[i], points, f"links[{i}]")
 
         self.links = Links(functions)
-        self.covariances = frozen(np.stack([(c + c.T) / 2 for c in full]))
-        self.roots = frozen(np.stack(roots))
+        self.covariances = parameter([(c + c.T) / 2 for c in full], "covariances")
+        self.roots = parameter(roots, "covariances")
         self.singular = singular
-        self.diagonal = not (full[0] - np.diag(np.diag(full[0]))).any()
+        self.diagonal = not (is_traced(full[0]) or full[0][~np.eye(dim, dtype=bool)].any())
         self.linear = all(isinstance(link, Affine) for link in functions)
         self.schema = None
 

@@ -1,6 +1,7 @@
 """Equation (1) as a NumPyro program. It knows nothing of the recursion that it judges."""
 
 from contextlib import nullcontext
+from typing import Any
 
 import jax.numpy as jnp
 import numpyro
@@ -14,40 +15,68 @@ from pp_dts.model.rewards import as_outcomes
 NO_WEIGHT = 1e-37  # stands for zero, which NumPyro refuses as a scale
 
 
-def program(model: Model, history: Data = None, observed: bool = True) -> None:
-    """Model (1), for `MCMC`, `Predictive` and `render_model`.
+def program(
+    model: Model, history: Data = None, observed: bool = True, *, centred: bool = True
+) -> None:
+    """Model (1), for `MCMC`, `Predictive` and `render_model`, alone or inside your own model.
 
     The sites are `psi_L` .. `psi_1` (d,), `centre` (d,), `theta` (K, d) and `reward` (n,).
-    With `observed=False` the history's rewards are drawn afresh, as a predictive check needs.
     Each reward's likelihood is raised to its weight. Run it inside `jax.enable_x64(True)`.
+
+    Args:
+        model: the `Model`. Its σ, covariances and links may hold values that you have sampled.
+        history: a `History` or a `Log`.
+        observed: if false, the rewards are drawn afresh, as a predictive check needs.
+        centred: if false, each Gaussian site follows from standard normal noise, a site such as
+            `theta_noise`. NUTS needs that where the data say little about a sampled covariance.
+            A site with a singular covariance has no density, so it is always drawn that way.
     """
     contexts, actions, rewards, weights = every_row(model, history)
 
-    centre = latents(model.prior)
+    centre = latents(model.prior, centred)
 
     with numpyro.plate("action", len(model.actions)):
-        theta = gaussian("theta", centre, model.prior, 1)
+        theta = gaussian("theta", centre, model.prior, 1, centred)
 
-    scores = jnp.sum(contexts * theta[actions], axis=-1)
+    scores = jnp.sum(contexts * jnp.asarray(theta)[actions], axis=-1)
     reward = model.reward.distribution(scores)
     rounds = numpyro.plate("round", len(scores)) if len(scores) else nullcontext()
     with rounds, numpyro.handlers.scale(scale=weights.clip(NO_WEIGHT)):
         numpyro.sample("reward", reward, obs=as_outcomes(reward, rewards) if observed else None)
 
 
-def latents(prior: DiffusionPrior) -> Array:
+def latents(prior: DiffusionPrior, centred: bool) -> Array:
     """The first two lines of (1): ψ_L down to ψ_1. Returns the centre f_1(ψ_1)."""
     mean = jnp.zeros(prior.dim)
     for level in range(prior.levels, 0, -1):
-        psi = gaussian(f"psi_{level}", mean, prior, level + 1)
+        psi = gaussian(f"psi_{level}", mean, prior, level + 1, centred)
         mean = jnp.asarray(prior.links[level - 1](psi), float)
-    return numpyro.deterministic("centre", mean)
+    return derived("centre", mean)
 
 
-def gaussian(name: str, mean: Array, prior: DiffusionPrior, level: int) -> Array:
-    """A site N(mean, Σ_level). A singular one has no density, so its noise is sampled instead."""
-    root = jnp.asarray(prior.roots[level - 1])
-    if not prior.singular[level - 1]:
+def gaussian(name: str, mean: Array, prior: DiffusionPrior, level: int, centred: bool) -> Array:
+    """A site N(mean, Σ_level)."""
+    root = jnp.asarray(prior.roots[level - 1], float)
+    if centred and not prior.singular[level - 1]:
         return numpyro.sample(name, dist.MultivariateNormal(mean, scale_tril=root))
     noise = numpyro.sample(f"{name}_noise", dist.Normal(jnp.zeros(prior.dim)).to_event(1))
-    return numpyro.deterministic(name, mean + noise @ root.T)
+    return derived(name, mean + noise @ root.T)
+
+
+def derived(name: str, value: Array) -> Array:
+    """A deterministic site that takes the value which it is given, as a sampled one does.
+
+    `Predictive` withholds its draws from deterministic sites. Given θ and none of its noise, it
+    would silently predict from the prior. So what it withholds is asked for under another type.
+    """
+    withheld = _offered(name, "mutable") if _offered(name, "deterministic") is None else None
+    return numpyro.deterministic(name, value if withheld is None else withheld)
+
+
+def _offered(name: str, kind: str) -> Array | None:
+    """What NumPyro's handlers would put in a site of this type, without recording one."""
+    site: dict[str, Any] = {"type": kind, "name": name, "value": None, "cond_indep_stack": []}
+    for handler in reversed(numpyro.primitives._PYRO_STACK):
+        if not site.get("stop"):
+            handler.process_message(site)
+    return site["value"]

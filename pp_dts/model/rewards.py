@@ -2,6 +2,7 @@
 
 import abc
 import copy
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,25 +12,36 @@ import numpy as np
 from jax import Array
 
 from pp_dts.model.inputs import frozen, positive_number
-from pp_dts.model.tracing import Skeleton, split_arrays
+from pp_dts.model.tracing import Skeleton, by_rows, is_traced, split_arrays
 
 if TYPE_CHECKING:
     from numpyro.distributions import Distribution
 
 BOOKKEEPING = ("_parts", "_fixed")
+DERIVED = ("mean", "log_likelihood", "allows")  # from `distribution`
 
 
 class RewardFamily(abc.ABC):
     """The distribution of a reward given its score x·θ. Subclass it and write `distribution`.
 
-    The other methods follow from that one, and may be overridden for speed or precision. All
-    work elementwise on arrays of any shape. For a bandit, the mean must rise with the score.
+    The other methods follow from that one. They may be overridden for speed or precision, and a
+    `Model` refuses a `log_likelihood` that is not the distribution's. A subclass that changes
+    `distribution` inherits none of those overrides. All methods work elementwise on arrays of any
+    shape. For a bandit, the mean must rise with the score.
     """
 
     __slots__ = BOOKKEEPING
 
     def __init_subclass__(cls) -> None:
-        """Make it a pytree whose leaves are its arrays, so new values need no new compiling."""
+        """Drop the overrides that were written for another distribution, and make it a pytree.
+
+        The leaves are its arrays, so new values need no new compiling.
+        """
+        for name in DERIVED:
+            author = next(base for base in cls.__mro__ if name in vars(base))
+            meant_for = getattr(author, "distribution", RewardFamily.distribution)
+            if meant_for not in (cls.distribution, RewardFamily.distribution):
+                setattr(cls, name, getattr(RewardFamily, name))
 
         def flatten(family: RewardFamily) -> Any:
             # JAX may put anything in a leaf's place, so a rebuilt family remembers its split.
@@ -66,7 +78,9 @@ class RewardFamily(abc.ABC):
 
     def allows(self, rewards: np.ndarray) -> np.ndarray:
         """Which of these rewards can occur."""
-        return np.asarray(self.distribution(jnp.zeros(())).support(rewards))
+        with jax.ensure_compile_time_eval():  # the program asks inside NumPyro's `jit`
+            allowed = self.distribution(jnp.zeros(())).support(rewards)
+        return np.ones(np.shape(rewards), bool) if is_traced(allowed) else np.asarray(allowed)
 
     def __repr__(self) -> str:
         arguments = ", ".join(f"{name}={value}" for name, value in settings(self).items())
@@ -108,11 +122,14 @@ def _numpyro() -> Any:
 class Gaussian(RewardFamily):
     """Rewards N(x·θ, sigma²)."""
 
-    def __init__(self, sigma: float = 1.0) -> None:
-        self.sigma = np.float64(positive_number(sigma, "sigma"))
+    def __init__(self, sigma: Any = 1.0) -> None:
+        self.sigma = sigma if is_traced(sigma) else np.float64(positive_number(sigma, "sigma"))
 
     def distribution(self, score: Array) -> "Distribution":
         return _numpyro().Normal(score, self.sigma)
+
+    def log_likelihood(self, score: Any, reward: Any) -> Array:
+        return -(((reward - score) / self.sigma) ** 2) / 2
 
     def allows(self, rewards: np.ndarray) -> np.ndarray:
         return np.isfinite(rewards)
@@ -175,6 +192,20 @@ def noise_sd(family: RewardFamily) -> Any:
     return vars(family)["sigma"] if is_gaussian(family) else 1.0
 
 
+def log_normaliser(family: RewardFamily, rewards: np.ndarray, weights: np.ndarray) -> float:
+    """The part of the rewards' log probability that `log_likelihood` leaves out."""
+    if is_gaussian(family):
+        return float(-weights.sum() * np.log(2 * np.pi * noise_sd(family) ** 2) / 2)
+    return float(weights @ by_rows(functools.partial(_left_out, family), rewards))
+
+
+@jax.jit
+def _left_out(family: RewardFamily, rewards: Array) -> Array:
+    scores = jnp.zeros_like(rewards)
+    whole = RewardFamily.log_likelihood(family, scores, rewards)
+    return whole - family.log_likelihood(scores, rewards)
+
+
 def slope(family: RewardFamily, score: Array, reward: Array) -> Array:
     """The derivative of the log-likelihood in the score."""
     # NumPyro's distributions on logits differentiate wrongly at exactly zero.
@@ -188,7 +219,7 @@ def curvature(family: RewardFamily, score: Array, reward: Array) -> Array:
     return jnp.maximum(-second, 0.0)
 
 
-def sample_reward(family: RewardFamily, key: Array, score: Array) -> Array:
+def sample_reward(family: RewardFamily, key: Array, score: Any) -> Array:
     """Draw rewards, as floats."""
     # JAX draws Poisson variates with its default generator only.
     key = jax.random.wrap_key_data(jax.random.bits(key, (2,), jnp.uint32), impl="threefry2x32")

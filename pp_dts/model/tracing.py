@@ -5,11 +5,12 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from pp_dts.errors import InputError
-from pp_dts.model.inputs import whole_number
+from pp_dts.model.inputs import frozen, real_array, whole_number
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -24,6 +25,16 @@ def float64(function: Callable[P, T]) -> Callable[P, T]:
             return function(*args, **kwargs)
 
     return wrapped
+
+
+def is_traced(tree: Any) -> bool:
+    """Whether JAX is tracing any of it, as inside a user's own model: then it has no values."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def parameter(value: Any, name: str) -> Any:
+    """A model's parameter as a checked, read-only array, or as JAX's if it is traced."""
+    return jnp.asarray(value) if is_traced(value) else frozen(real_array(value, name))
 
 
 def as_seed(seed: Any) -> int:

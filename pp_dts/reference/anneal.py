@@ -18,10 +18,11 @@ import numpy as np
 from scipy import optimize, special
 
 from pp_dts.errors import InputError
+from pp_dts.model.compiling import compiled
 from pp_dts.reference.collapse import Collapsed, Remainder
 from pp_dts.reference.moves import evaluate
 from pp_dts.reference.progress import Report
-from pp_dts.reference.tuning import Mover
+from pp_dts.reference.tuning import Mover, Path, renewal
 
 STRIDE = 0.3  # the standard deviation of a step's log weights, at an effort of one
 MAX_STEPS = 2000  # of a leg at that effort; the last takes all that is left
@@ -29,7 +30,8 @@ RESAMPLE = 0.7  # when the effective share of the particles falls below this
 HANDOVER = 0.4  # the power of sharp stand-ins after the first leg, wide enough to hold the truth
 SHARP = 1000  # times the prior's precision
 SOFTENING = 0.3  # the walls' first steepness, relative to the stand-ins'
-SETTLE = 4  # moves before each set of draws, at an effort of one
+SETTLE = 4  # moves at the last temperature, before any draws are kept
+MOST_MOVES = 13  # from one set of draws to the next, at an effort of one
 FLAT = 1e-3  # a row whose log terms differ by less between particles tells none apart
 
 
@@ -44,20 +46,26 @@ Step = tuple[Stage, np.ndarray]  # with the powers of its factors
 
 
 class Swarm:
-    """Weighted particles, with their moves and the way that they have come."""
+    """Weighted particles, with their moves and the way that they have come.
 
-    def __init__(self, start: Step, noise: Any, own: Any, rng: Any, report: Report) -> None:
+    They may be split evenly into `runs`, which share temperatures and tuning but never exchange a
+    particle. Many small runs then cost no more than one large one.
+    """
+
+    def __init__(
+        self, start: Step, noise: Any, own: Any, rng: Any, report: Report, runs: int = 1
+    ) -> None:
         (self.stage, self.powers), self.way, self._rng, self._report = start, [start], rng, report
         self.state = jax.tree.map(np.asarray, evaluate(self.stage.problem, noise, own))
-        self.log_weights, self._mover = np.zeros(noise.shape[1]), Mover(rng)
+        self.log_weights, self._mover = np.zeros(noise.shape[1]).reshape(runs, -1), Mover(rng)
 
     @property
-    def log_ratio(self) -> float:
-        """The log of the present normalising constant over the first."""
-        return special.logsumexp(self.log_weights) - np.log(len(self.log_weights))
+    def log_ratios(self) -> np.ndarray:
+        """Each run's estimate of the log of the present normalising constant over the first."""
+        return np.logaddexp.reduce(self.log_weights, axis=1) - np.log(self.log_weights.shape[1])
 
     def reweigh(self, stage: Stage, powers: np.ndarray, resample: bool = False) -> None:
-        """Go to the next density, and resample if the weights are then uneven."""
+        """Go to the next density, and resample each run whose weights are then uneven."""
         if stage is self.stage:
             gain = self._gain(powers - self.powers)
         else:
@@ -66,47 +74,64 @@ class Swarm:
             gain += self._gain(powers)
         self.powers, self.log_weights = powers, self.log_weights + gain
         self.way = [*self.way, (stage, powers)]
-        if not np.isfinite(self.log_ratio):
+        if not np.isfinite(log_ratios := self.log_ratios).all():
             raise InputError(
                 "The likelihood overflowed or vanished at every particle. Check that the links "
                 "and the reward family are finite everywhere, or rescale the data."
             )
-        weights, count = special.softmax(self.log_weights), len(self.log_weights)
-        if resample or weights @ weights * RESAMPLE * count > 1:
+        weights, count = special.softmax(self.log_weights, axis=1), gain.shape[1]
+        chosen = np.arange(gain.size).reshape(gain.shape)
+        for run in np.flatnonzero(resample | ((weights**2).sum(1) * RESAMPLE * count > 1)):
             points = (self._rng.random() + np.arange(count)) / count
-            self.state = self.state.take(np.searchsorted(np.cumsum(weights)[:-1], points))
-            self.log_weights = np.full(count, self.log_ratio)
+            chosen[run] = chosen[run, np.searchsorted(np.cumsum(weights[run])[:-1], points)]
+            self.log_weights[run] = log_ratios[run]
+        self.state = self.state.take(chosen.ravel())
 
     def follow(self, path: Callable[[float], np.ndarray], effort: float) -> None:
         """Take the powers from path(0) to path(1), in steps whose weights are equally uneven."""
 
-        def excess(time: float) -> float:
-            gain = self._gain(path(time) - self.powers)
-            weights = special.softmax(self.log_weights) * np.isfinite(gain)
-            return _spread(gain, weights) - STRIDE / effort
+        def excess(step: float) -> float:
+            gain = self._gain(path(time + step) - self.powers)
+            return _spread(gain, weights * np.isfinite(gain)) - STRIDE / effort
 
         time, last = 0.0, len(self.way) + MAX_STEPS * effort
         while time < 1:
-            whole = len(self.way) >= last or not excess(1.0) > 0
-            time = 1.0 if whole else optimize.brentq(excess, time, 1, xtol=1e-300, disp=False)
+            weights = special.softmax(self.log_weights, axis=1)
+            if whole := len(self.way) >= last or not excess(1 - time) > 0:
+                time = 1.0
+            else:
+                time += optimize.brentq(excess, 0, 1 - time, xtol=1e-300, rtol=0.03, disp=False)
             self.reweigh(self.stage, path(time), resample=whole)
             self.move()
 
-    def move(self, times: int = 1) -> None:
+    def move(self, times: int = 1, path: Path = "any") -> None:
         """Move every particle."""
         for _ in range(times):
-            self.state = self._mover(self.stage.problem, self.state, self.powers)
+            self.state = self._mover(self.stage.problem, self.state, self.powers, path)
             self._report(f"move {self._mover.moves}, temperature {len(self.way)}")
+
+    def decorrelate(self) -> int:
+        """Make long moves until the particles have half forgotten where they were, and count them.
+
+        Between separate modes they never do, so it also stops once more moves gain little.
+        """
+        start, moves, renewed = self.state, 0, 0.0
+        while moves < MOST_MOVES:
+            self.move(more := max(moves // 2, 1), "long")
+            moves, before, renewed = moves + more, renewed, renewal(start, self.state)
+            if not 1.1 * before < renewed < 0.5:
+                break
+        return moves
 
     def _gain(self, powers: np.ndarray) -> np.ndarray:
         # A family's own arithmetic overflows only where its likelihood has vanished.
         used = powers != 0
         gain = self.state.factors[:, used] @ powers[used]
-        return np.where(np.isfinite(gain), gain, -np.inf)
+        return np.where(np.isfinite(gain), gain, -np.inf).reshape(self.log_weights.shape)
 
     def _enter(self, stage: Stage) -> None:
         """Coordinates of u that no row has seen so far still have their prior."""
-        own = self._rng.standard_normal((stage.problem.own_size, len(self.log_weights)))
+        own = self._rng.standard_normal((stage.problem.own_size, self.log_weights.size))
         _, new, old = np.intersect1d(stage.columns, self.stage.columns, return_indices=True)
         own[new] = self.state.own[old]
         state = evaluate(stage.problem, self.state.noise, own)
@@ -114,10 +139,10 @@ class Swarm:
 
 
 def forwards(
-    problem: Collapsed, count: int, effort: float, rng: np.random.Generator, report: Report
+    problem: Collapsed, runs: int, particles: int, effort: float, rng: Any, report: Report
 ) -> Iterator[Swarm]:
     """Equally weighted particles of the posterior, again and again with moves in between."""
-    prior, rest = problem.prior, problem.remainder
+    prior, rest, count = problem.prior, problem.remainder, runs * particles
     noise, nothing = rng.standard_normal((prior.levels, count, prior.dim)), np.zeros((0, count))
     problem, strengths = _principal(problem, noise)
     handover = 1 - (rest is not None) * (1 - HANDOVER) * strengths / (strengths + SHARP)
@@ -125,7 +150,7 @@ def forwards(
     # All directions narrow at one pace. If the sharp ones led, the particles would first go where
     # the prior is densest along the others, which under networks is towards zero, and get lost.
     levels = Stage(dataclasses.replace(problem, remainder=None), np.arange(0))
-    swarm = Swarm((levels, np.zeros(prior.dim + 2)), noise, nothing, rng, report)
+    swarm = Swarm((levels, np.zeros(prior.dim + 2)), noise, nothing, rng, report, runs)
     swarm.follow(lambda t: np.r_[handover * _rise(t, strengths.max() / strengths), 0, 0], effort)
     if rest is None:
         return _harvest(swarm, levels, effort)
@@ -159,11 +184,13 @@ def _principal(problem: Collapsed, noise: np.ndarray) -> tuple[Collapsed, np.nda
 
 
 def _harvest(swarm: Swarm, whole: Stage, effort: float) -> Iterator[Swarm]:
+    swarm.move(SETTLE)
+    gap = math.ceil(swarm.decorrelate() * min(effort, 2))
     while True:
-        swarm.move(math.ceil(SETTLE * effort))
         finished = copy.copy(swarm)
         finished.reweigh(whole, swarm.powers, resample=True)
         yield finished
+        swarm.move(gap, "fixed")
 
 
 def backwards(way: list[Step], noise: Any, own: Any, rng: Any, report: Report) -> float:
@@ -172,7 +199,7 @@ def backwards(way: list[Step], noise: Any, own: Any, rng: Any, report: Report) -
     for index, step in enumerate(reversed(way[:-1])):
         swarm.reweigh(*step)
         swarm.move(SETTLE if index else 8 * SETTLE)  # spreading out is harder than closing in
-    return -swarm.log_ratio
+    return -swarm.log_ratios[0]
 
 
 def _rise(time: float, pace: Any) -> Any:
@@ -185,12 +212,13 @@ def _spread(values: np.ndarray, weights: np.ndarray) -> float:
     kept = weights > 0
     if not kept.any():
         return 0.0
-    values = values[kept] - np.average(values[kept], weights=weights[kept])
+    shares = weights[kept] / weights.sum()
+    values = values[kept] - shares @ values[kept]
     scale = max(np.abs(values).max(), 1e-300)  # so that the squares do not overflow
-    return scale * np.sqrt(np.average((values / scale) ** 2, weights=weights[kept]))
+    return scale * np.sqrt(shares @ (values / scale) ** 2)
 
 
-@jax.jit
+@compiled
 def _ranges(rest: Remainder, centre: Any, own: Any) -> Any:
     likelihood, stand_in = rest.log_terms(centre, rest.offsets(own))
     return likelihood.ptp(axis=1) + stand_in.ptp(axis=1)

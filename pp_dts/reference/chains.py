@@ -29,12 +29,6 @@ class Target(Protocol):
     def values(self, white: Array) -> Array:
         """ψ_1 .. ψ_L, the centre and then what is sampled of the actions, end to end."""
 
-    def starts(self, key: Array, chains: int) -> np.ndarray:
-        """Dispersed points."""
-
-    def refined(self, whites: np.ndarray, values: np.ndarray) -> "Target":
-        """The same posterior, whitened better by a run's draws."""
-
 
 def run_chain(
     target: Target,

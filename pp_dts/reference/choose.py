@@ -23,6 +23,16 @@ def is_reference(method: Any) -> bool:
     return isinstance(method, Nuts | Smc) or (isinstance(method, str) and method in NAMES)
 
 
+def stand_ins(model: Model, data: Observations, guess: Callable[[], StandIns]) -> StandIns:
+    """The likelihood itself if it is Gaussian, and otherwise the guess, where that is finite."""
+    if is_gaussian(model.reward) or not len(data.weights):
+        weights = np.sqrt(data.weights) / noise_sd(model.reward)
+        return weights, weights * data.rewards
+    weights, targets = guess()
+    found = np.isfinite(weights) & np.isfinite(targets)
+    return np.where(found, weights, 0.0), np.where(found, targets, 0.0)
+
+
 def run_reference(
     model: Model, data: Observations, method: Any, seed: int, guess: Callable[[], StandIns]
 ) -> Reference:
@@ -31,10 +41,7 @@ def run_reference(
     if isinstance(settings, Nuts) and not settings.collapsed:
         return run_plain(model, data, settings, seed)
 
-    weights = np.sqrt(data.weights) / noise_sd(model.reward)
-    exact = is_gaussian(model.reward) or not len(weights)
-    stand_ins = (weights, weights * data.rewards) if exact else guess()
-    problem = model, data, *collapse(model, data, stand_ins)
+    problem = model, data, *collapse(model, data, stand_ins(model, data, guess))
     if isinstance(settings, Nuts):
         return run_collapsed(*problem, settings, seed)
     if isinstance(settings, Smc):

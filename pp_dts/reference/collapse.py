@@ -14,7 +14,6 @@ The stand-ins cancel, so any will do: good ones only make u nearly independent o
 rewards they are the likelihood itself, the last factor is one, and only the L·d latents are left.
 """
 
-import functools
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -23,13 +22,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pp_dts.model.history import Observations
+from pp_dts.model.history import Observations, take
 from pp_dts.model.inputs import check_memory
 from pp_dts.model.model import Model
 from pp_dts.model.prior import DiffusionPrior
-from pp_dts.model.rewards import RewardFamily, as_outcomes, is_gaussian, noise_sd
+from pp_dts.model.rewards import RewardFamily, is_gaussian, log_normaliser
 from pp_dts.model.slots import times
-from pp_dts.model.tracing import by_rows, padded
+from pp_dts.model.tracing import padded
 
 StandIns = tuple[np.ndarray, np.ndarray]  # a weight and a target for each row of the history
 
@@ -132,10 +131,29 @@ class Completion(NamedTuple):
         """Where each action's part of u begins."""
         return np.cumsum(self.seen) - self.seen
 
+    def is_seen(self, slots: np.ndarray) -> np.ndarray:
+        """Which coordinates of each slot's u are sampled, (slots, 1, d)."""
+        return np.arange(self.root.shape[-1]) < self.seen[slots, None, None]
+
+    def theta(self, slots: np.ndarray, centre: Any, own: Any, noise: Any = None) -> np.ndarray:
+        """θ (slots, draws, d), from centres (draws, d) and the long u (draws, size).
+
+        What the data do not see of u is zero, or comes from `noise`, which is overwritten.
+        """
+        noise = np.zeros((len(slots), *centre.shape)) if noise is None else noise
+        slot, _, place = np.nonzero(self.is_seen(slots))
+        noise[slot, :, place] = own.T[self.starts[slots[slot]] + place]
+        theta = noise @ self.root[slots].mT
+        theta += np.matmul(centre, self.gain[slots].mT, out=noise)
+        theta += self.offset[slots, None]
+        return theta
+
 
 def collapse(model: Model, data: Observations, stand_ins: StandIns) -> tuple[Collapsed, Completion]:
     """The model over what the data can see, and the way back to θ."""
-    prior, dim = model.prior, model.prior.dim
+    prior, dim, exact = model.prior, model.prior.dim, is_gaussian(model.reward)
+    if not exact:
+        data, stand_ins = _merged(data, stand_ins)
     weights, targets = stand_ins
     spread = prior.roots[0][:, prior.roots[0].any(axis=0)]
     tried, slots, counts = np.unique(data.actions, return_inverse=True, return_counts=True)
@@ -159,11 +177,11 @@ def collapse(model: Model, data: Observations, stand_ins: StandIns) -> tuple[Col
         misfit[at] -= left @ ((1 - shrink) * inside)
         log_volume += np.log(shrink).sum()
 
-    exact = is_gaussian(model.reward)
     ranks = np.append(np.minimum(counts, 0 if exact else spread.shape[1]), 0)
     completion = Completion(tried, np.eye(dim) - pull[..., :dim], pull[..., dim], root, ranks)
     pooled: Any = np.linalg.qr(np.vstack([misfit, np.zeros((dim + 1, dim + 1))]), mode="r")
-    constant = log_volume - pooled[dim, dim] ** 2 / 2 + _normaliser(model.reward, data)
+    constant = log_volume - pooled[dim, dim] ** 2 / 2
+    constant += log_normaliser(model.reward, data.rewards, data.weights)
     remainder = None
     if len(slots) and not exact:
         remainder = _remainder(model.reward, data, stand_ins, slots, completion)
@@ -171,18 +189,18 @@ def collapse(model: Model, data: Observations, stand_ins: StandIns) -> tuple[Col
     return Collapsed(prior, rows, targets, remainder, np.float64(constant)), completion
 
 
-def _normaliser(family: RewardFamily, data: Observations) -> float:
-    """What the factors leave out of the rewards' log probability, since it is free of the score."""
-    if is_gaussian(family):
-        return -data.weights.sum() * np.log(2 * np.pi * noise_sd(family) ** 2) / 2
-    return data.weights @ by_rows(functools.partial(_left_out, family), data.rewards)
-
-
-@jax.jit
-def _left_out(family: RewardFamily, rewards: Array) -> Array:
-    scores = jnp.zeros_like(rewards)
-    whole = family.distribution(scores)
-    return whole.log_prob(as_outcomes(whole, rewards)) - family.log_likelihood(scores, rewards)
+def _merged(data: Observations, stand_ins: StandIns) -> tuple[Observations, StandIns]:
+    """Equal rows as one, of their summed weight. A click log over categories has few others."""
+    table = np.column_stack([data.actions, data.rewards, data.contexts])
+    _, first, groups = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    weights, targets = stand_ins
+    powers, precision, information = (
+        np.bincount(groups.ravel(), column)
+        for column in (data.weights, weights**2, weights * targets)
+    )
+    weights = np.sqrt(precision)
+    merged = take(data, first)._replace(weights=powers)
+    return merged, (weights, information / np.where(weights > 0, weights, 1.0))
 
 
 def _remainder(

@@ -17,6 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from pp_dts.model.compiling import compiled
 from pp_dts.model.prior import DiffusionPrior
 
 SLOPES = 32  # points at which the links' slopes are averaged
@@ -89,7 +90,7 @@ def prior_frame(prior: DiffusionPrior) -> Frame:
     return Frame(identity, identity, 0 * identity)
 
 
-@jax.jit
+@compiled
 def _slopes(prior: DiffusionPrior, psi: Array) -> Array:
     def level(at: tuple[Array, Array]) -> Array:
         return jax.vmap(jax.jacfwd(lambda one: prior.links(at[0], one[None])[0]))(at[1])

@@ -1,5 +1,6 @@
 """The collapsed model in one frame, as a target for NUTS."""
 
+import functools
 from typing import Any
 
 import equinox as eqx
@@ -8,8 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from pp_dts.model.compiling import BARELY, compiled
+from pp_dts.model.tracing import to_numpy
 from pp_dts.reference.collapse import Collapsed
 from pp_dts.reference.frame import SLOPES, Frame, enter, fit_frame, leave, prior_frame
+from pp_dts.reference.moves import State
 
 NEWTON_STEPS = 4  # one would do but for rounding
 
@@ -50,6 +54,10 @@ class Framed(eqx.Module):
         _, psi, centre = leave(self.problem.prior, self.frame, levels)
         return jnp.concatenate([psi.ravel(), centre[0], own])
 
+    def state(self, whites: np.ndarray) -> tuple[State, Any]:
+        """The state at `whites` (N, size), without its factors, and the log density there."""
+        return to_numpy(_state(self, whites))
+
     def starts(self, key: Array, chains: int) -> np.ndarray:
         """Under non-linear links the levels are prior draws, so that a missed mode shows."""
         prior, size = self.problem.prior, self.origin.size
@@ -78,6 +86,13 @@ class Framed(eqx.Module):
 def _energy(problem: Collapsed, frame: Frame, levels: Array, offsets: Array | None = None) -> Array:
     noise, _, centre = leave(problem.prior, frame, levels)
     return (noise**2).sum() / 2 - problem.log_factors(centre, offsets).sum()
+
+
+@functools.partial(compiled, tuning=BARELY)
+def _state(target: Framed, whites: Array) -> tuple[State, Array]:
+    levels, own = jax.vmap(target._split)(whites)
+    noise, psi, centre = leave(target.problem.prior, target.frame, levels[:, :, 0].swapaxes(0, 1))
+    return State(noise, own.T, psi, centre, None), -jax.vmap(target.potential)(whites)
 
 
 _rough_slope = jax.jit(jax.grad(_energy, argnums=2))

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from pp_dts.model.compiling import compiled
 from pp_dts.reference.collapse import Collapsed, Remainder
 from pp_dts.reference.frame import Frame, enter, leave, prior_frame
 
@@ -32,8 +33,13 @@ class State(NamedTuple):
         by_column = (field[:, chosen] for field in self[:3])
         return State(*by_column, self.centre[chosen], self.factors[chosen])  # type: ignore[call-arg]
 
+    def log_density(self, powers: Any) -> Any:
+        """Of each particle, up to a constant, with the factors raised to these powers."""
+        own = 0.0 if self.own is None else (self.own**2).sum(0)
+        return self.factors @ powers - ((self.noise**2).sum((0, 2)) + own) / 2
 
-@jax.jit
+
+@compiled
 def evaluate(problem: Collapsed, noise: Array, own: Array) -> State:
     """The state with this e and u."""
     _, psi, centre = leave(problem.prior, prior_frame(problem.prior), noise)
@@ -41,7 +47,6 @@ def evaluate(problem: Collapsed, noise: Array, own: Array) -> State:
     return State(noise, own, psi, centre, problem.log_factors(centre, offsets))
 
 
-@jax.jit
 def move(
     problem: Collapsed, frame: Frame, state: State, powers: Array, step: Any, leaps: Any, seed: Any
 ) -> tuple[State, Array]:
@@ -54,21 +59,19 @@ def move(
         noise, psi, centre = leave(prior, frame, white)
         return State(noise, None, psi, centre, problem.log_factors(centre, offsets))
 
-    def energy(state: State) -> Array:
-        return (state.noise**2).sum((0, 2)) / 2 - state.factors @ powers
-
     # Steps of many sizes suit particles in narrow places too, and no path returns to its start.
     steps = step * jax.random.uniform(jitter, (count, 1), minval=0.3)
 
     def leap(_: Array, path: tuple[Array, Array]) -> tuple[Array, Array]:
         white = path[0] + steps / 2 * path[1]
-        momentum = path[1] - steps * jax.grad(lambda white: energy(at(white)).sum())(white)
+        force = jax.grad(lambda white: at(white).log_density(powers).sum())(white)
+        momentum = path[1] + steps * force
         return white + steps / 2 * momentum, momentum
 
     first = jax.random.normal(kick, state.noise.shape)
     white, last = jax.lax.fori_loop(0, leaps, leap, (enter(prior, frame, state.noise), first))
     old, new = state._replace(own=None), at(white)
-    gain = energy(old) - energy(new) + (first**2 - last**2).sum((0, 2)) / 2
+    gain = new.log_density(powers) - old.log_density(powers) + (first**2 - last**2).sum((0, 2)) / 2
     accept = jnp.log(jax.random.uniform(decide, (count,))) < gain
     state = jax.tree.map(lambda new, old: jnp.where(accept[:, None], new, old), new, old)._replace(
         own=state.own

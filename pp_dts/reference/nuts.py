@@ -1,25 +1,28 @@
 """NUTS on the plain or the collapsed model, run until it converges or shown not to."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import jax
 import numpy as np
 from jax import Array
 
 from pp_dts.errors import InputError
-from pp_dts.model.history import Observations, join, take
+from pp_dts.model.history import Observations
 from pp_dts.model.inputs import check_memory, whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.prior import draw_parameters
 from pp_dts.model.tracing import key_from, rounded_up
-from pp_dts.reference.chains import Target, run_chain
+from pp_dts.reference.chains import run_chain
 from pp_dts.reference.collapse import Collapsed, Completion
 from pp_dts.reference.diagnostics import LEAST_ESS, Diagnostics, diagnose
 from pp_dts.reference.framed import Framed
 from pp_dts.reference.plain import Whitened
 from pp_dts.reference.posterior import Reference
 from pp_dts.reference.progress import Report, run_all
+from pp_dts.reference.proof import Points, completed, evenly
 
+T = TypeVar("T", Framed, Whitened)
 MAX_PARAMETERS = 1500  # of the plain program, (tried actions + L) · d; a gradient costs its square
 MAX_CELLS = 1_000_000  # rows · d
 SMALL = 256  # up to this K · d, untried actions stay in the program, so its shape is fixed
@@ -55,7 +58,7 @@ class Nuts:
 class NutsPosterior(Reference):
     """A `Reference` from NUTS."""
 
-    method = "nuts"
+    method, _remedy = "nuts", "Try 'smc', or Nuts with more draws."
 
 
 def check_size(model: Model, data: Observations, settings: Nuts) -> None:
@@ -86,23 +89,23 @@ def run_plain(model: Model, data: Observations, settings: Nuts, seed: int) -> Nu
         tried = np.unique(data.actions)
         spare = np.setdiff1d(sampled, tried)[: rounded_up(len(tried), 4) - len(tried)]
         sampled = np.union1d(tried, spare)
-    # Each new shape is compiled and kept, so rows of no weight make similar histories share one.
-    rows, size = data._replace(actions=np.searchsorted(sampled, data.actions)), len(data.actions)
-    if size:
-        blank = take(rows, np.zeros(rounded_up(size, 64) - size, int))
-        rows = join(rows, blank._replace(contexts=0 * blank.contexts, weights=0 * blank.weights))
+    rows = data._replace(actions=np.searchsorted(sampled, data.actions)).padded()
     target = Whitened.of(Model(prior, model.reward, len(sampled)), rows)
 
-    values, found = _converge(target, model, settings, sampling)
+    target, whites, values, found = _converge(target, model, settings, sampling)
     latents, own = np.split(values, [(prior.levels + 1) * dim], axis=2)
     theta = np.array(_draw_parameters(prior, completing, latents[..., -dim:], count))
     theta[:, :, sampled] = own.reshape(*own.shape[:2], -1, dim)
     values = np.concatenate([latents, theta.reshape(*theta.shape[:2], -1)], axis=2)
 
+    few = values.reshape(-1, prior.levels + 1 + count, dim)[evenly(values[..., 0].size)]
+    psi, centre, actions = np.split(few, [prior.levels, prior.levels + 1], axis=1)
+    points = Points(sampled, actions[:, sampled], centre[:, 0], psi, target.log_density(whites))
+
     identity = np.broadcast_to(np.eye(dim), (count, dim, dim))
     nothing = np.broadcast_to(0.0, identity.shape)
     held = Completion(np.arange(count), nothing, nothing[:, 0], identity, np.full(count, dim))
-    return NutsPosterior(model, data, values, held, found, "NUTS on the plain program")
+    return NutsPosterior(model, data, values, held, found, points, "NUTS on the plain program")
 
 
 def run_collapsed(
@@ -111,11 +114,12 @@ def run_collapsed(
     """Sample what the data can see."""
     size = model.prior.levels * model.prior.dim + int(to.seen.sum())
     check_memory(_chains(model, settings) * settings.draws * size, "The draws", "Take fewer draws")
-    values, found = _converge(
+    target, whites, values, found = _converge(
         Framed.of(problem), model, settings, key_from(seed, 3), size + model.prior.dim
     )
+    points = completed(model, to, *target.state(whites))
     why = f"NUTS on the {size:,} coordinates that the data can see"
-    return NutsPosterior(model, data, values, to, found, why)
+    return NutsPosterior(model, data, values, to, found, points, why)
 
 
 def _chains(model: Model, settings: Nuts) -> int:
@@ -123,11 +127,18 @@ def _chains(model: Model, settings: Nuts) -> int:
 
 
 def _converge(
-    target: Target, model: Model, settings: Nuts, key: Array, kept: int | None = None
-) -> tuple[np.ndarray, Diagnostics]:
-    """The first `kept` of the target's values, since the rest are padding, with diagnostics."""
+    target: T, model: Model, settings: Nuts, key: Array, kept: int | None = None
+) -> tuple[T, np.ndarray, np.ndarray, Diagnostics]:
+    """The last attempt's target, a few of its positions, its values and their diagnostics.
+
+    Only the first `kept` of the values are returned, since the rest are padding.
+    """
     chains = _chains(model, settings)
     acceptance, thin = (0.8 if model.prior.linear else 0.9), 1
+
+    placed: T
+    starts: np.ndarray
+    keys: Array
 
     def chain(index: int, report: Report) -> tuple[np.ndarray, np.ndarray, int]:
         lengths = thin, settings.warmup, settings.draws
@@ -145,7 +156,8 @@ def _converge(
             settings.target_ess / max(found.ess_bulk, 1.0),
             LEAST_ESS / max(min(found.ess_bulk, found.ess_tail), 1.0),
         )
-        if (short <= 1 and not found.faults()) or not np.isfinite(values).all():
+        hopeless = attempt == settings.attempts or not np.isfinite(values).all()
+        if hopeless or (short <= 1 and not found.faults()):
             break
 
         target = target.refined(whites, values)
@@ -153,7 +165,8 @@ def _converge(
             acceptance = 1 - (1 - acceptance) / 5
         if found.r_hat < 1.2:  # beyond that the chains are apart, and length will not join them
             thin = min(int(np.ceil(thin * max(2.0, 1.3 * short))), 32)
-    return values, found
+    whites = whites.reshape(-1, whites.shape[-1])
+    return target, whites[evenly(len(whites))], values, found
 
 
 _draw_parameters = jax.jit(draw_parameters, static_argnums=3)

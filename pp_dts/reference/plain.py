@@ -23,6 +23,7 @@ from pp_dts.model.history import Observations
 from pp_dts.model.model import Model
 from pp_dts.model.program import program
 from pp_dts.model.rewards import curvature
+from pp_dts.reference.proof import hidden
 
 
 class PartlyCentred(Reparam):
@@ -104,6 +105,14 @@ class Whitened(eqx.Module):
     def values(self, white: Array) -> Array:
         """See `Target.values`."""
         return self.target.values(self.mode + self.root @ white)
+
+    def log_density(self, whites: np.ndarray) -> np.ndarray:
+        """At `whites` (N, size), without the noise that a singular covariance hides."""
+        positions, prior = self.mode + whites @ self.root.T, self.target.model.prior
+        actions = len(self.target.model.actions)
+        idle = np.vstack([hidden(prior)[1:], np.tile(hidden(prior)[0], (actions, 1))]).ravel()
+        potentials = np.array([_potential(self.target, position) for position in positions])
+        return positions**2 @ idle / 2 - potentials
 
     def starts(self, key: Array, chains: int) -> np.ndarray:
         """Where the chains begin."""

@@ -9,15 +9,20 @@ import numpy as np
 import xarray as xr
 
 from pp_dts.errors import InputError
-from pp_dts.model.draws import FEWER_ACTIONS, chosen, dataset
+from pp_dts.model.draws import FEWER_ACTIONS, chosen, dataset, sites_of
 from pp_dts.model.history import Observations
 from pp_dts.model.inputs import check_memory, whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.slots import slots_of
 from pp_dts.reference.collapse import Completion
 from pp_dts.reference.diagnostics import Diagnostics
+from pp_dts.reference.proof import Points, gap_faults, program_gap
 
 CHUNK = 2**22  # numbers of θ in memory at once, for covariances
+NO_REMEDY = (
+    "Running longer will not help: check that the links and the reward family are pure functions, "
+    "and that no variance is lost in the rounding of its mean."
+)
 
 
 class Reference:
@@ -27,7 +32,8 @@ class Reference:
         model: the model.
         method: "nuts" or "smc".
         why: what ran, and why, in words.
-        diagnostics: the worst `r_hat`, `ess_bulk` and `ess_tail`, and the `divergences`.
+        diagnostics: the worst `r_hat`, `ess_bulk` and `ess_tail`, the `divergences`, and the
+            `program_gap`: how far its log density is from the program's, but for a constant.
         converged: whether the draws may be taken as the truth.
         faults: why not, in words.
         log_evidence: log p(rewards | contexts, actions). Only SMC gives it; otherwise None.
@@ -35,6 +41,7 @@ class Reference:
     """
 
     method: str
+    _remedy: str
     monte_carlo = True
     log_evidence: float | None = None
     log_evidence_se: float | None = None
@@ -46,11 +53,14 @@ class Reference:
         values: np.ndarray,
         completion: Completion,
         found: Diagnostics,
+        points: Points,
         why: str,
     ) -> None:
         """`values` is (chain, draw, coordinate), with ψ, the centre and u end to end."""
         self.model, self.why, self._data, self._completion = model, why, data, completion
-        self.diagnostics, self.faults = dataclasses.asdict(found), found.faults()
+        gap = program_gap(model, data, points)
+        self.diagnostics = dataclasses.asdict(found) | {"program_gap": gap}
+        self.faults = gap_faults(gap) + found.faults()
         levels, dim = model.prior.levels, model.prior.dim
         self._shape, pooled = values.shape[:2], values.reshape(-1, values.shape[2])
         psi, self._centre, self._own = np.split(pooled, [levels * dim, (levels + 1) * dim], axis=1)
@@ -60,6 +70,14 @@ class Reference:
     def converged(self) -> bool:
         """Whether there is no fault."""
         return not self.faults
+
+    @property
+    def doubts(self) -> list[str]:
+        """What `fit` warns of: the faults, with the remedy."""
+        if not self.faults:
+            return []
+        remedy = NO_REMEDY if gap_faults(self.diagnostics["program_gap"]) else self._remedy
+        return [f"{self.method.upper()} has not converged: {'; '.join(self.faults)}. {remedy}"]
 
     @property
     def size(self) -> int:
@@ -73,16 +91,17 @@ class Reference:
     def mean(self, actions: Any = None) -> np.ndarray:
         """E[θ_i | history], (K, d), for all actions or for the labels in `actions`."""
         slots, back = np.unique(self._slots(chosen(self.model, actions)), return_inverse=True)
-        return self._theta(slots, self._centre.mean(0)[None], self._own.mean(0)[None])[back, 0]
+        centre, own = self._centre.mean(0)[None], self._own.mean(0)[None]
+        return self._completion.theta(slots, centre, own)[back, 0]
 
     def covariance(self, actions: Any = None) -> np.ndarray:
         """Cov[θ_i | history], (K, d, d)."""
         slots, back = np.unique(self._slots(chosen(self.model, actions)), return_inverse=True)
         check_memory(len(back) * self.model.prior.dim**2, "The covariances", FEWER_ACTIONS)
-        unseen = self._completion.root[slots] * ~self._seen(slots)
+        unseen = self._completion.root[slots] * ~self._completion.is_seen(slots)
         total, step = unseen @ unseen.mT, max(1, CHUNK // self._centre.size)
         for at in range(0, len(slots), step):
-            theta = self._theta(slots[at : at + step], self._centre, self._own)
+            theta = self._completion.theta(slots[at : at + step], self._centre, self._own)
             theta -= theta.mean(1, keepdims=True)
             total[at : at + step] += theta.mT @ theta / (self.size - 1)
         return total[back]
@@ -94,9 +113,11 @@ class Reference:
                 f"draws is {draws}, but this posterior holds {self.size}. "
                 "Fit it again with method=Nuts(draws=...) or Smc(particles=...)."
             )
-        rng = np.random.default_rng(whole_number(seed, "seed", least=0))
-        taken = np.sort(rng.choice(self.size, draws, replace=False))
-        return self._complete(taken[None], chosen(self.model, actions), seed)
+        return self._resample(draws, seed, actions)
+
+    def sites(self, draws: int = 1000, seed: int = 0) -> dict[str, np.ndarray]:
+        """`sample`, keyed by the sites of `program`, for `Predictive` and `log_likelihood`."""
+        return sites_of(self.model, self.sample(draws, seed))
 
     def chains(self, actions: Any = None, most: int | None = None) -> xr.Dataset:
         """The draws held, by chain or run, with θ for all actions or for those in `actions`.
@@ -114,31 +135,26 @@ class Reference:
         """`chains()`, kept."""
         return self.chains()
 
+    def _resample(self, draws: int, seed: int, actions: Any) -> xr.Dataset:
+        """Any number of the draws held, in their order, each as seldom as may be."""
+        rng = np.random.default_rng(whole_number(seed, "seed", least=0))
+        size = whole_number(draws, "draws") * self._psi[0].size
+        check_memory(size, f"{draws} draws", "Take fewer draws")
+        taken = np.sort(np.resize(rng.permutation(self.size), draws))
+        return self._complete(taken[None], chosen(self.model, actions), seed)
+
     def _complete(self, taken: np.ndarray, positions: np.ndarray, seed: int) -> xr.Dataset:
         size = taken.size * len(positions) * self.model.prior.dim
         check_memory(size, f"{taken.size} draws", f"{FEWER_ACTIONS}, take fewer draws")
         distinct, back = np.unique(positions, return_inverse=True)
-        rows = slice(None) if taken.size == self.size else taken.ravel()
+        rows = slice(None) if np.array_equal(taken.ravel(), range(self.size)) else taken.ravel()
         noise = np.empty((len(distinct), taken.size, self.model.prior.dim))
         for position, own in zip(distinct, noise, strict=True):  # alike in any request
             np.random.default_rng([seed, 11, position]).standard_normal(out=own)
-        theta = self._theta(self._slots(distinct), self._centre[rows], self._own[rows], noise)
+        slots = self._slots(distinct)
+        theta = self._completion.theta(slots, self._centre[rows], self._own[rows], noise)
         theta = theta[back].swapaxes(0, 1).reshape(*taken.shape, len(back), theta.shape[2])
         return dataset(self.model, theta, self._centre[taken], self._psi[taken], positions)
-
-    def _theta(self, slots: np.ndarray, centre: Any, own: Any, noise: Any = None) -> np.ndarray:
-        """(slots, draws, d). What the data do not see of u is zero, or from `noise`, used up."""
-        to, shape = self._completion, (len(slots), *centre.shape)
-        noise = np.zeros(shape) if noise is None else noise
-        slot, _, place = np.nonzero(self._seen(slots))
-        noise[slot, :, place] = own.T[to.starts[slots[slot]] + place]
-        theta = noise @ to.root[slots].mT
-        theta += np.matmul(centre, to.gain[slots].mT, out=noise)
-        theta += to.offset[slots, None]
-        return theta
-
-    def _seen(self, slots: np.ndarray) -> np.ndarray:
-        return np.arange(self.model.prior.dim) < self._completion.seen[slots, None, None]
 
     def _slots(self, positions: np.ndarray) -> np.ndarray:
         return slots_of(self._completion.tried, positions)

@@ -12,7 +12,7 @@ from pp_dts.model.tracing import float64
 
 T = TypeVar("T")
 Report = Callable[[str], None]
-INTERVAL = 20.0  # seconds between lines, which go to the logger "pp_dts"
+INTERVAL = 5.0  # seconds between lines, which go to the logger "pp_dts"
 
 
 def ticker(interval: float | None = None) -> Report:

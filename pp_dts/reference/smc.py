@@ -2,7 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special, stats
@@ -12,11 +12,12 @@ from pp_dts.model.history import Observations
 from pp_dts.model.inputs import check_memory, positive_number, real_array, whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.tracing import float64, padded
-from pp_dts.reference.anneal import Step, backwards, forwards
+from pp_dts.reference.anneal import Step, Swarm, backwards, forwards
 from pp_dts.reference.collapse import Collapsed, Completion
 from pp_dts.reference.diagnostics import LEAST_ESS, MAX_R_HAT, agreement
 from pp_dts.reference.posterior import Reference
 from pp_dts.reference.progress import Report, run_all
+from pp_dts.reference.proof import completed, evenly
 
 MAX_EVIDENCE_SE = 0.2
 LEAST_DRAWS = 1024  # from each run
@@ -52,7 +53,7 @@ class Smc:
 class SmcPosterior(Reference):
     """A `Reference` from sequential Monte Carlo, with `log_evidence`. Each run is a chain."""
 
-    method = "smc"
+    method, _remedy = "smc", "Try Smc(effort=10)."
     log_evidence: float
     log_evidence_se: float
     _problem: Collapsed
@@ -104,54 +105,94 @@ class SmcPosterior(Reference):
         return noise(prior.roots[1:], psi - np.array([*means, 0 * centre])), own
 
 
+class Plan(NamedTuple):
+    """The size of one attempt."""
+
+    swarms: int  # which have nothing in common, and use a core each
+    runs: int  # in each swarm
+    particles: int  # in each run
+    draws: int  # from each run, at least
+    effort: float
+    latents: bool = True  # whether the runs must agree on ψ, as well as on what θ depends on
+
+
+def usual_particles(problem: Collapsed) -> int:
+    """From 256, for a large problem, to 2048."""
+    rows = 0 if problem.remainder is None else np.count_nonzero(problem.remainder.powers)
+    size = problem.prior.levels * problem.prior.dim + int(rows) // 8
+    return int(np.clip(2**15 // padded(size), 256, 2048))
+
+
 def run_smc(
     model: Model, data: Observations, problem: Collapsed, to: Completion, settings: Smc, seed: int
 ) -> SmcPosterior:
-    """Pool the runs of the first attempt that converges, or else of the last."""
-    latents = model.prior.levels * model.prior.dim
-    rows = 0 if problem.remainder is None else len(data.rewards)
-    count = settings.particles or int(np.clip(2**15 // padded(latents + rows // 8), 256, 2048))
-    sweeps, seen = -(-LEAST_DRAWS // count), int(to.seen.sum())
-    floats = count * max(rows, settings.runs * sweeps * (latents + seen))
-    check_memory(floats, "The particles", "Use fewer particles or runs")
-
-    busiest = np.argsort(-np.repeat(np.unique_counts(data.actions).counts, to.seen[:-1]))[:WATCHED]
-    shared = latents + model.prior.dim
-    watched = np.append(np.arange(shared), shared + busiest)
-
-    def run(index: int, report: Report) -> tuple[np.ndarray, float, list[Step]]:
-        rng = np.random.default_rng([seed, 9, attempt, index])
-        kept = []
-        for swarm in itertools.islice(forwards(problem, count, effort, rng, report), sweeps):
-            _, own, psi, centre, _ = swarm.state
-            kept.append(np.hstack([*psi, centre, own[:seen].T]))
-        # Relatives stay neighbours, so that dependence shows as autocorrelation.
-        values = np.stack(kept, axis=1).reshape(count * sweeps, -1)
-        return values, swarm.log_ratio + problem.constant, swarm.way
-
-    effort = settings.effort
+    """The first attempt that converges, or else the last."""
+    particles = settings.particles or usual_particles(problem)
+    plan = Plan(settings.runs, 1, particles, LEAST_DRAWS, settings.effort)
     for attempt in range(1, (settings.attempts or 3) + 1):
-        runs, logs, ways = zip(
-            *run_all(run, settings.runs, f"SMC, attempt {attempt}: run"), strict=True
-        )
-        values, estimates = np.stack(runs), np.array(logs)
-        found, error = agreement(values[..., watched]), estimates.std(ddof=1) / len(logs) ** 0.5
-        short = max(
-            (found.r_hat**2 - 1) / (MAX_R_HAT**2 - 1),
-            LEAST_ESS / max(min(found.ess_bulk, found.ess_tail), 1.0),
-            (error / MAX_EVIDENCE_SE) ** 2,
-        )
+        name = f"SMC, attempt {attempt}: run"
+        posterior = run_plan(model, data, problem, to, plan, [seed, 9, attempt], name)
+        error = posterior.log_evidence_se
+        short = max(shortfall(posterior), (error / MAX_EVIDENCE_SE) ** 2)
         if short <= 1 or (settings.attempts is None and attempt > 1 and short > NEAR):
             break
-        effort *= np.clip(2 * short, *GROWTH)
+        plan = plan._replace(effort=plan.effort * np.clip(1.5 * short, *GROWTH))
 
-    why = f"SMC with {settings.runs} runs of {count} particles and {len(ways[0]) - 1} temperatures"
-    posterior = SmcPosterior(model, data, values, to, found, why)
-    posterior.log_evidence = float(special.logsumexp(estimates) - np.log(len(estimates)))
-    posterior.log_evidence_se = float(error)
-    posterior._problem, posterior._ways = problem, list(ways)
-    posterior._estimates, posterior._particles = estimates, count
     if not error <= MAX_EVIDENCE_SE:
         fault = f"the log evidence has a standard error of {error:.2f}, above {MAX_EVIDENCE_SE}"
         posterior.faults.append(fault)
+    return posterior
+
+
+def shortfall(posterior: SmcPosterior) -> float:
+    """How many times too few effective draws the runs hold to have converged."""
+    found = posterior.diagnostics
+    return max(
+        (found["r_hat"] ** 2 - 1) / (MAX_R_HAT**2 - 1),
+        LEAST_ESS / max(min(found["ess_bulk"], found["ess_tail"]), 1.0),
+    )
+
+
+def run_plan(
+    model: Model,
+    data: Observations,
+    problem: Collapsed,
+    to: Completion,
+    plan: Plan,
+    seeds: list[int],
+    name: str,
+) -> SmcPosterior:
+    """One attempt: its runs pooled, and judged by how well they agree."""
+    shared, seen = (model.prior.levels + 1) * model.prior.dim, int(to.seen.sum())
+    rows = 0 if problem.remainder is None else len(problem.remainder.powers)
+    sweeps, count = -(-plan.draws // plan.particles), plan.runs * plan.particles
+    floats = count * max(rows, plan.swarms * sweeps * (shared + seen))
+    check_memory(floats, "The particles", "Use fewer particles or runs")
+    values: np.ndarray = np.empty((plan.swarms, count, sweeps, shared + seen))
+
+    def run(index: int, report: Report) -> Swarm:
+        rng = np.random.default_rng([*seeds, index])
+        swarms = forwards(problem, plan.runs, plan.particles, plan.effort, rng, report)
+        for sweep, swarm in enumerate(itertools.islice(swarms, sweeps)):
+            _, own, psi, centre, _ = swarm.state
+            values[index, :, sweep] = np.hstack([*psi, centre, own[:seen].T])
+        return swarm
+
+    swarms = run_all(run, plan.swarms, name)
+    # Relatives stay neighbours, so that dependence shows as autocorrelation.
+    values = values.reshape(plan.swarms * plan.runs, plan.particles * sweeps, -1)
+    busiest = np.argsort(-np.repeat(np.unique_counts(data.actions).counts, to.seen[:-1]))[:WATCHED]
+    first = 0 if plan.latents else shared - model.prior.dim
+    found = agreement(values[..., np.append(np.arange(first, shared), shared + busiest)])
+
+    few = swarms[0].state.take(evenly(count))
+    points = completed(model, to, few, few.log_density(swarms[0].powers))
+    why = f"SMC with {len(values)} runs of {plan.particles} particles"
+    why += f" and {len(swarms[0].way) - 1} temperatures"
+    posterior = SmcPosterior(model, data, values, to, found, points, why)
+    estimates = np.concatenate([swarm.log_ratios for swarm in swarms]) + problem.constant
+    posterior.log_evidence = float(special.logsumexp(estimates) - np.log(len(estimates)))
+    posterior.log_evidence_se = float(estimates.std(ddof=1) / len(estimates) ** 0.5)
+    posterior._problem, posterior._ways = problem, [swarm.way for swarm in swarms]
+    posterior._estimates, posterior._particles = estimates, plan.particles
     return posterior

@@ -4,11 +4,12 @@ Most paths are short. That renews the stiff directions, on which the next weight
 temperatures are cheap. Now and then a long one travels the curved ridges that networks leave.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import numpy as np
 
+from pp_dts.model.compiling import Bound, compiled
 from pp_dts.model.rewards import curvature
 from pp_dts.reference.collapse import Collapsed, Remainder
 from pp_dts.reference.frame import Frame, fit_frame
@@ -20,6 +21,8 @@ CYCLE = 8  # moves from one fit of the frame, and one long path, to the next
 JUMP = 0.25  # long paths grow until one renews this share of the slowest coordinate's variance
 WALL = 2.0  # times a likelihood's mean curvature, since few particles are at its wall at once
 
+Path = Literal["any", "long", "fixed"]  # as the cycle has it; long; long and with no more tuning
+
 
 class Mover:
     """Call it for one move of every particle."""
@@ -29,24 +32,46 @@ class Mover:
     def __init__(self, rng: np.random.Generator) -> None:
         self.moves, self._rng, self._step = 0, rng, 0.5
         self._leaps, self._care = 2.0 * SHORT, 0.8  # a long path's leaps, and its share of the step
+        self._problem: Collapsed | None = None
 
-    def __call__(self, problem: Collapsed, state: State, powers: np.ndarray) -> State:
-        long = self.moves % CYCLE == CYCLE - 1
-        if long or self.moves < CYCLE:
+    def __call__(
+        self, problem: Collapsed, state: State, powers: np.ndarray, path: Path = "any"
+    ) -> State:
+        if problem is not self._problem:
+            self._problem, self._move = problem, Bound(move, problem)
+        due = self.moves % CYCLE == CYCLE - 1
+        if path != "fixed" and (due or self.moves < CYCLE):
             self._frame = fit_frame(problem.prior, stiffness(problem, state, powers), state.psi)
-        path = (self._care * self._step, round(self._leaps)) if long else (self._step, SHORT)
-        moved = move(problem, self._frame, state, powers, *path, self._rng.integers(2**63))
+        long = due or path != "any"
+        length = (self._care * self._step, round(self._leaps)) if long else (self._step, SHORT)
+        moved = self._move(self._frame, state, powers, *length, self._rng.integers(2**63))
         new, accepted = jax.tree.map(np.asarray, moved)
+        self.moves += 1
+
         change = float(np.exp(accepted - ACCEPTANCE))
-        if long:
-            jumps, variance = ((new.psi - state.psi) ** 2).mean(1), state.psi.var(1)
-            slow = (jumps < 2 * JUMP * variance - 1e-24 * (state.psi**2).max(1)).any()
+        if not long:
+            self._step = min(self._step * change, 1.5)
+        elif path != "fixed":
+            slow = _renewed(state.psi, new.psi, axis=1).min() < JUMP
             self._leaps = float(np.clip(self._leaps * (2.0 if slow else 0.8), SHORT, LONGEST))
             self._care = min(self._care * change, 1.0)
-        else:
-            self._step = min(self._step * change, 1.5)
-        self.moves += 1
         return new
+
+
+def renewal(old: State, new: State) -> float:
+    """One less the correlation between two states of the same particles.
+
+    It is the least over the coordinates that θ depends on, and the latents' average.
+    """
+    parts = _renewed(old.centre, new.centre, axis=0), _renewed(old.own, new.own, axis=1)
+    return float(min(np.concatenate(parts).min(), _renewed(old.psi, new.psi, axis=1).mean()))
+
+
+def _renewed(old: np.ndarray, new: np.ndarray, axis: int) -> np.ndarray:
+    """The same for each coordinate of an array whose particles lie along `axis`."""
+    jumps, variance = ((new - old) ** 2).mean(axis), old.var(axis) + new.var(axis)
+    varies = variance > 1e-24 * (old**2).max(axis)
+    return np.divide(jumps, variance, out=np.ones_like(jumps), where=varies)
 
 
 def stiffness(problem: Collapsed, state: State, powers: np.ndarray) -> np.ndarray:
@@ -63,7 +88,7 @@ def stiffness(problem: Collapsed, state: State, powers: np.ndarray) -> np.ndarra
     return np.vstack([rows, np.sqrt(extra)[:, None] * rest.lean])
 
 
-@jax.jit
+@compiled
 def _bends(rest: Remainder, state: State) -> Any:
     scores = rest.lean @ state.centre.T + rest.offsets(state.own)
     return rest.powers * curvature(rest.family, scores, rest.rewards[:, None]).mean(1)

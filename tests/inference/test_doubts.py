@@ -1,11 +1,16 @@
 import warnings
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import pp_dts as dts
-from tests.examples import problem
+from pp_dts.fitting import fit_quietly
+from pp_dts.inference import strain
+from pp_dts.inference.doubts import LOOSEST, doubts
+from tests.examples import assert_close, problem
 from tests.oracles import sd
+from validation import awkward
 
 WIDE = dts.Model(dts.DiffusionPrior([np.eye(3)] * 2, [0.1, 50, 50]), dts.Bernoulli(), 6)
 
@@ -32,10 +37,12 @@ def play(agent, history):
 
 @pytest.mark.parametrize("history", [no_clicks_in_one_group(), separable()])
 def test_ep_warns_where_it_is_too_narrow_and_the_remedy_works(history):
-    with pytest.warns(dts.AccuracyWarning, match="EP is outside.*'reference'"):
-        posterior = dts.fit(WIDE, history)
+    with pytest.warns(dts.AccuracyWarning, match="EP is outside.*'auto'"):
+        posterior = dts.fit(WIDE, history, "fast")
     assert not posterior.converged
-    assert (sd(posterior) / sd(dts.fit(WIDE, history, "reference"))).min() < 0.95
+    truth = dts.fit(WIDE, history, "reference")
+    assert (sd(posterior) / sd(truth)).min() < 0.95
+    assert_close(truth, dts.fit(WIDE, history), slack=0.03)
     with pytest.warns(dts.AccuracyWarning, match="EP is outside"):
         dts.Agent(WIDE, history=history)
     with pytest.warns(dts.AccuracyWarning, match="EP is outside") as said:
@@ -45,8 +52,8 @@ def test_ep_warns_where_it_is_too_narrow_and_the_remedy_works(history):
 
 def test_the_fallback_warns_until_the_data_pin_the_centre_down():
     few, many = (dts.paper_problem("NL", "large", rounds=rounds) for rounds in (10, 200))
-    with pytest.warns(dts.AccuracyWarning, match="do not pin the centre down.*'reference'"):
-        assert dts.fit(few.model, few.history).diagnostics["looseness"] > 0.5
+    with pytest.warns(dts.AccuracyWarning, match="do not pin the centre down.*'auto'"):
+        assert dts.fit(few.model, few.history, "fast").diagnostics["looseness"] > 0.5
     assert dts.fit(many.model, many.history).method.chain == "moments"
     with pytest.warns(dts.AccuracyWarning, match="do not pin the centre down"):
         dts.Agent(few.model, history=few.history)
@@ -65,3 +72,44 @@ def test_evidence_that_cannot_be_refitted_warns_of_a_sorted_log_and_not_of_a_shu
             play(agent, dts.History(contexts[order], actions[order], clicks[order]))
             assert agent.posterior.converged == sound
         assert sum("cannot be refitted" in str(one.message) for one in said) == 2 * (not sound)
+
+
+def test_a_single_pass_by_fit_warns_of_a_sorted_log_and_not_of_a_shuffled():
+    model, rng = problem("LN")[0], np.random.default_rng(0)
+    contexts, actions = np.tile([1.0, 0, 0], (1000, 1)), rng.integers(4, size=1000)
+    clicks, once = np.arange(1000) >= 700, dts.Method(single_pass=True)
+    assert dts.fit(model, dts.History(contexts, actions, rng.permutation(clicks)), once).converged
+    with pytest.warns(dts.AccuracyWarning, match="cannot be refitted"):
+        dts.fit(model, dts.History(contexts, actions, clicks), once)
+
+
+def test_a_rare_kind_of_row_is_examined_in_a_long_log(monkeypatch):
+    monkeypatch.setattr(strain, "ROWS", 64)
+    rng, contexts = np.random.default_rng(0), np.eye(3)[[0, 1] * 1500 + [2] * 10]
+    clicks = (rng.random(3010) < 0.3) * (1 - contexts[:, 2])
+    with pytest.warns(dts.AccuracyWarning, match="EP is outside"):
+        dts.fit(WIDE, dts.History(contexts, np.arange(3010) % 4, clicks), "fast")
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed", "sign"),
+    [
+        (6, 9, "ep_misshapen"),
+        (5, 2, "ep_misplaced"),
+        (4, 10, "particle_error"),
+        (4, 1, "looseness"),
+    ],
+)
+def test_each_sign_finds_an_error_that_the_others_miss(kind, seed, sign):
+    posterior = fit_quietly(*awkward.problem(kind, seed), "fast", seed)
+    assert list(doubts(posterior.method, posterior.diagnostics)) == [sign]
+
+
+def test_sharp_data_beyond_the_priors_reach_raise_a_doubt():
+    prior = dts.DiffusionPrior([jnp.tanh], [0.0, 4.0], dim=3)
+    model = dts.Model(prior, dts.Gaussian(1e-3), 1)
+    history = dts.History(np.eye(3), [0] * 3, [0.3, -0.5, 1.01])
+    with pytest.warns(dts.AccuracyWarning, match="true prior moves the centre"):
+        posterior = dts.fit(model, history, "fast")
+    assert posterior.diagnostics["looseness"] < LOOSEST
+    assert posterior.mean().max() > 1 > dts.fit(model, history).mean().max()

@@ -111,7 +111,7 @@ REFUSED = {
     "function has no exact": lambda: dts.fit(
         dts.Model(prior(jnp.tanh, dim=2), dts.Gaussian(), 1), None, "exact"
     ),
-    "method must be": lambda: fit(method="fast"),
+    "method must be": lambda: fit(method="quick"),
     "chain must be one of": lambda: dts.Method(chain="ep"),
     "ridge must be": lambda: dts.Method(ridge=0),
     "limit for one array is 2 GiB": lambda: fit().sample(10**9),

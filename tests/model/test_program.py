@@ -1,6 +1,8 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro
+import numpyro.distributions as dist
 import pytest
 from numpyro.infer import MCMC, NUTS, Predictive
 from numpyro.infer.util import log_density
@@ -74,3 +76,133 @@ def test_a_family_that_indexes_by_the_reward():
     grid = np.linspace(-10, 10, 2001)
     mean = np.average(grid, weights=np.exp(-(grid**2) / 4) * stats.logistic.cdf(grid - 1))
     assert dts.fit(model, history).mean()[0, 0] == pytest.approx(mean, abs=1e-3)
+
+
+class Rare(dts.Bernoulli):
+    def distribution(self, score):
+        return dist.Bernoulli(logits=score - 3)
+
+
+class Shifted:
+    def distribution(self, score):
+        return dist.Bernoulli(logits=score - 3)
+
+
+class Mixed(Shifted, dts.Bernoulli):
+    pass
+
+
+class Exposed(dts.Poisson):
+    def distribution(self, score):
+        return dist.Poisson(jnp.exp(score - 3))
+
+
+class Counted(dts.Bernoulli):
+    def distribution(self, score):
+        return dist.Binomial(2, logits=score - 3)
+
+
+@pytest.mark.parametrize("family", [Rare(), Mixed(), Exposed(), Counted()], ids=repr)
+def test_a_subclass_is_what_its_distribution_says(family):
+    rewards = np.resize([0, 2] if isinstance(family, Counted) else [0, 1], 20)
+    model = dts.Model(dts.DiffusionPrior([np.eye(1)], [1.0, 9.0]), family, 1)
+    history, grid = dts.History([[1.0]] * 20, [0] * 20, rewards), np.linspace(-3, 8, 1101)
+    density = np.exp(family.distribution(grid[:, None]).log_prob(rewards).sum(1) - grid**2 / 20)
+    mean = np.average(grid, weights=density)
+    assert mean > 2
+    for method in ("auto", "reference") if isinstance(family, Rare) else ("auto",):
+        assert dts.fit(model, history, method).mean()[0, 0] == pytest.approx(mean, abs=0.03)
+
+
+def test_a_faster_likelihood_must_be_the_distributions():
+    class Quick(Rare):
+        def log_likelihood(self, score, reward):
+            return reward * score - jnp.logaddexp(0, score - 3)
+
+    class Wrong(Rare):
+        def log_likelihood(self, score, reward):
+            return reward * score - jnp.logaddexp(0, score - 2.9)
+
+    prior = dts.DiffusionPrior([np.eye(1)], [1.0, 9.0])
+    assert type(dts.Model(prior, Quick(), 1).reward).log_likelihood is Quick.log_likelihood
+    with pytest.raises(dts.InputError, match=r"Wrong.log_likelihood is not that of its distrib"):
+        dts.Model(prior, Wrong(), 1)
+
+
+class Heavy(dts.RewardFamily):
+    def __init__(self, scale):
+        self.scale = scale
+
+    def distribution(self, score):
+        return dist.StudentT(4, score, self.scale)
+
+
+TRACED = {
+    "sigma": lambda t: ([np.eye(2)], [1.0, 1.0], dts.Gaussian(t)),
+    "own family": lambda t: ([np.eye(2)], [1.0, 1.0], Heavy(t)),
+    "variance": lambda t: ([np.eye(2)], [t**2, t], Heavy(1.0)),
+    "shared effect": lambda t: ([np.eye(2)], [[t**2, 0], 1.0], dts.Gaussian()),
+    "covariance": lambda t: ([np.eye(2)], [t * np.eye(2) + 0.3, 1.0], dts.Bernoulli()),
+    "matrix": lambda t: ([t * np.eye(2), np.eye(2)], [1.0] * 3, dts.Poisson()),
+    "offset": lambda t: ([dts.Affine(np.eye(2), t)], [1.0, 1.0], dts.Gaussian()),
+    "closure": lambda t: ([lambda psi: t * jnp.tanh(psi), jnp.sin], [1.0] * 3, dts.Gaussian()),
+    "arrays": lambda t: ([jax.tree_util.Partial(jnp.multiply, t)] * 2, [1.0] * 3, dts.Gaussian()),
+}
+
+
+@pytest.mark.parametrize("x64", [True, False])
+@pytest.mark.parametrize("name", TRACED)
+def test_a_traced_parameter_gives_the_density_of_its_value(name, x64):
+    history, rng = dts.History([[1, 0.5], [1, -1]], [0, 2], [1, 0]), np.random.default_rng(0)
+    sites = {f"psi_{level}": rng.normal(size=2) for level in (1, 2)}
+    sites["theta_noise" if name == "shared effect" else "theta"] = rng.normal(size=(3, 2))
+
+    def density(value):
+        links, covariances, reward = TRACED[name](value)
+        model = dts.Model(dts.DiffusionPrior(links, covariances, 2), reward, 3)
+        return log_density(dts.program, (model, history), {}, sites)[0]
+
+    with jax.enable_x64(x64):
+        value, slope = jax.jit(jax.value_and_grad(density))(0.7)
+        assert value == pytest.approx(float(density(0.7)), abs=1e-4)
+        assert slope == pytest.approx(float(density(0.71) - density(0.69)) / 0.02, abs=0.01)
+
+
+def test_the_eight_schools_with_a_prior_on_their_spread():
+    effects = np.array([28, 8, -3, 7, -1, 1, 18, 12])
+    errors = np.array([15, 10, 16, 11, 9, 11, 10, 18])
+    history = dts.History(1 / errors[:, None], range(8), effects / errors)
+
+    def schools():
+        tau = numpyro.sample("tau", dist.HalfCauchy(5.0))
+        model = dts.Model(dts.DiffusionPrior([np.eye(1)], [tau**2, 25.0]), dts.Gaussian(), 8)
+        dts.program(model, history, centred=False)
+
+    with jax.enable_x64(True):
+        mcmc = MCMC(NUTS(schools), num_warmup=300, num_samples=3000, progress_bar=False)
+        mcmc.run(jax.random.key(0))
+        tau = np.asarray(mcmc.get_samples()["tau"])
+    grid = np.linspace(0.01, 60, 600)
+    joint = [stats.multivariate_normal(cov=np.diag(errors**2 + t**2) + 25) for t in grid]
+    density = stats.halfcauchy.pdf(grid, scale=5) * [each.pdf(effects) for each in joint]
+    error = tau.std() / np.sqrt(numpyro.diagnostics.effective_sample_size(tau[None]))
+    assert abs(tau.mean() - np.average(grid, weights=density)) < 4 * error
+    assert mcmc.get_samples()["theta"].shape == (3000, 8, 1)
+
+
+@pytest.mark.parametrize("variances", [[[1, 0], 1, 1], [0, [0, 1], np.ones((2, 2))], [1, 1, 1]])
+@pytest.mark.parametrize("method", ["auto", "reference"])
+def test_predictive_on_a_posteriors_draws_is_the_posterior_predictive(variances, method):
+    model = dts.Model(dts.DiffusionPrior([np.eye(2)] * 2, variances), dts.Gaussian(), 2)
+    history = dts.History([[1, 0]] * 50, [0] * 50, [5.0] * 50)
+    posterior = dts.fit(model, history, method)
+    sites = posterior.sites(500)
+    with jax.enable_x64(True):
+        trace = numpyro.handlers.trace(numpyro.handlers.seed(dts.program, 0)).get_trace(model)
+        sampled = {n for n, site in trace.items() if site["type"] == "sample"} - {"reward"}
+        for names in (sites, ["theta"], sampled):
+            predict = Predictive(dts.program, {name: sites[name] for name in names})
+            rewards = predict(jax.random.key(0), model, history, False)["reward"]
+            assert rewards.mean() == pytest.approx(posterior.mean()[0, 0], abs=0.05)
+        found = numpyro.infer.log_likelihood(dts.program, sites, model, history)["reward"]
+    np.testing.assert_allclose(found[:, 0], stats.norm.logpdf(5, sites["theta"][:, 0, 0]))

@@ -16,21 +16,10 @@ from pp_dts.reference.diagnostics import EXAMINED, agreement, diagnose
 from pp_dts.reference.frame import prior_frame
 from pp_dts.reference.moves import evaluate, move
 from tests.examples import assert_close, problem, two_modes
+from tests.oracles import log_evidence
 from validation import modes, reference_calibration
 
 QUICK = dts.Smc(particles=512)
-
-
-def closed_form(model, history):
-    """log p(rewards) of a linear Gaussian model, from the dense joint covariance."""
-    prior, x = model.prior, history.contexts
-    mean, covariance = np.zeros(prior.dim), np.zeros((prior.dim, prior.dim))
-    for link, noise in zip(list(prior.links)[::-1], prior.covariances[:0:-1], strict=True):
-        mean = link.matrix @ mean + link.offset
-        covariance = link.matrix @ (covariance + noise) @ link.matrix.T
-    own = np.equal.outer(history.actions, history.actions) * (x @ prior.covariances[0] @ x.T)
-    total = x @ covariance @ x.T + own + model.reward.sigma**2 * np.eye(len(x))
-    return stats.multivariate_normal(x @ mean, total).logpdf(history.rewards)
 
 
 @pytest.mark.parametrize("rounds", [7, 60])
@@ -87,7 +76,8 @@ def test_on_linear_gaussian_problems_moments_and_evidence_match_the_closed_form(
     assert "cheapest" in cheapest.why
     assert_close(cheapest, exact)
     assert_close(smc, exact)
-    known = closed_form(model, drawn.history)
+    known = log_evidence(model, drawn.history)
+    assert exact.log_evidence == pytest.approx(known, abs=1e-6)
     assert abs(smc.log_evidence - known) < 4 * smc.log_evidence_se < 0.4
     for seed in range(4):  # the way back is the noisier
         low, high = smc.evidence_bounds(drawn.psi, drawn.theta, seed)
@@ -158,7 +148,9 @@ def test_a_million_actions_need_no_array_over_all_of_them():
 def test_rows_left_out_of_the_annealing_are_weighed_in_at_the_end():
     prior = dts.DiffusionPrior([np.eye(1)], [0.0, 1e4])
     contexts = np.append(np.full(250, 1.0), np.linspace(-0.03, 0.03, 6))[:, None]
-    contexts[:250] *= 1e-7  # these say almost nothing, and each has probability a half
+    contexts[:250] *= np.linspace(1e-7, 2e-7, 250)[
+        :, None
+    ]  # these say almost nothing, and each has probability a half
     model, history = (
         dts.Model(prior, dts.Bernoulli(), 1),
         dts.History(contexts, [0] * 256, [1] * 256),
@@ -181,7 +173,9 @@ def test_each_action_is_judged_by_its_own_rows_when_most_have_nothing_to_move():
         sign = np.sign(part.remainder.loads[0])
         state = evaluate(part, np.zeros((1, 200, 2)), np.full((part.own_size, 200), sign))
         for seed in range(10):
-            state = move(part, prior_frame(model.prior), state, np.ones(4), 0.0, 1, seed)[0]
+            state = jax.jit(move)(part, prior_frame(model.prior), state, np.ones(4), 0.0, 1, seed)[
+                0
+            ]
     assert -0.2 < (sign * np.asarray(state.own[0])).min() < 0.2  # the click is a wall at zero
 
 

@@ -19,4 +19,4 @@ def falls_back(method: Method, ess: Any) -> Any:
 def in_use(method: Method, ess: float | None) -> Method:
     """The method that really runs. `ess` is None where there are no particles."""
     chain = "moments" if ess is not None and falls_back(method, ess) else method.chain
-    return dataclasses.replace(method, chain=chain, fallback=False)
+    return dataclasses.replace(method, chain=chain, fallback=False, refine=False)

@@ -119,9 +119,11 @@ def _temper(key: Array, swarm: Swarm, weigh: Callable[..., Any], moves: int) -> 
             return jnp.where(bearable(swarm, (1 - power) * jnp.exp(trial)), trial, log_rise)
 
         rise = (1 - power) * jnp.exp(jax.lax.fori_loop(0, 9, bisect, -32.0))
-        chosen = _resample(choose, swarm.log_weights + rise * swarm.gain, count)
+        log_weights = swarm.log_weights + rise * swarm.gain
+        chosen = _resample(choose, log_weights, count)
         swarm = jax.tree.map(lambda field: field[chosen], swarm)
-        swarm = swarm._replace(log_weights=jnp.zeros(count))
+        # The mean weight is kept, since it estimates the log evidence.
+        swarm = swarm._replace(log_weights=jnp.full(count, jax.nn.logmeanexp(log_weights)))
         (swarm, stride), _ = jax.lax.scan(
             lambda carry, key: (_move(key, *carry, weigh, power + rise), None),
             (swarm, stride),

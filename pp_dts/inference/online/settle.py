@@ -12,7 +12,6 @@ from pp_dts.inference.online.record import Record, Settled
 from pp_dts.inference.posterior import OVERFLOW
 from pp_dts.inference.rewards import ep
 from pp_dts.inference.rewards.seam import gather
-from pp_dts.inference.scores import posterior_scores
 from pp_dts.model.history import LIGHTEST, Observations, join, take
 
 
@@ -26,7 +25,8 @@ def settle(record: Record) -> Record:
         raise InputError(f"The evidence is not finite, so nothing was learned: {OVERFLOW}")
     if method.rewards == "ep":
         rows = join(fixed, Rows.of(data, sites))
-        diagnostics |= _strain(record, rows, data, rows.folded() if method.single_pass else fixed)
+        stale = rows.folded() if method.single_pass else fixed
+        diagnostics |= strain.of_sites(record.model, record.learner.start, rows, data, stale)
 
     # Gaussian evidence is exact, so the observations behind it are of no further use.
     keep = 0 if method.rewards == "exact" else record.keep
@@ -49,18 +49,3 @@ def _refit(
         priors = model.prior.roots[0], learner.start
         return ep.refit(model.reward, data, fixed, *priors, method.sweeps, old)
     return gather(model, method, data, fixed, learner.start)
-
-
-def _strain(record: Record, rows: Rows, data: Observations, stale: Rows) -> dict[str, float]:
-    """EP's checks on itself, and on the `stale` evidence, which it did not refit."""
-    learner, total, data = record.learner, len(data.rewards), strain.examined(data)
-    count = len(data.rewards)
-    contexts = np.vstack([data.contexts, stale.values[:, :-2]])
-    actions = np.append(data.actions, stale.actions)
-    root = learner.prior.roots[0]
-    scores, centre = posterior_scores(rows, root, learner.start, contexts, actions)
-    own, others = take(scores, slice(count)), take(scores, slice(count, None))
-    return {
-        "ep_unevenness": strain.unevenness(learner.family, data, own, centre, total),
-        "drift": strain.drift(stale, others.moments(centre)[0], data.contexts),
-    }

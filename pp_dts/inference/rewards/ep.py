@@ -18,7 +18,7 @@ import numpy as np
 
 from pp_dts.inference.evidence import Rows, Sites
 from pp_dts.inference.normal import Normal
-from pp_dts.inference.rewards.tilted import site
+from pp_dts.inference.rewards.tilted import log_mass, site
 from pp_dts.inference.scores import posterior_scores
 from pp_dts.model.compiling import compiled
 from pp_dts.model.history import Observations, join
@@ -40,6 +40,12 @@ class Sweep(NamedTuple):
     sites: Sites
     mean: np.ndarray
     variance: np.ndarray
+
+    def cavities(self, copies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each score's mean and variance without its own site, or one of its `copies`."""
+        weights, targets, _ = self.sites.raised(1 / copies)
+        variance = self.variance / np.maximum(1 - weights**2 * self.variance, 1e-14)
+        return self.mean + variance * weights * (weights * self.mean - targets), variance
 
 
 @np.errstate(all="ignore")  # the caller refuses what is not finite
@@ -67,10 +73,8 @@ def propagate(
         return Sweep(sites, *scores.moments(posterior))
 
     def refitted(last: Sweep) -> Sites:
-        weights, targets, _ = last.sites.raised(1 / copies)
-        variance = last.variance / np.maximum(1 - weights**2 * last.variance, 1e-14)
-        mean = last.mean + variance * weights * (weights * last.mean - targets)
-        return by_rows(tilt, data.rewards, mean, variance, data.weights / copies).raised(copies)
+        cavities = last.cavities(copies)
+        return by_rows(tilt, data.rewards, *cavities, data.weights / copies).raised(copies)
 
     now = marginals(start or Sites.none(len(copies)))
     change, damping, step, number = np.inf if len(copies) else 0.0, 1.0, 1.0, 0
@@ -113,6 +117,17 @@ def refit(
     return propagate(*problem, sweeps, None, tick)
 
 
+def log_scales(family: RewardFamily, data: Observations, at: Sweep) -> float:
+    """The log of the factors that give each site its likelihood's mass, against its cavity."""
+    copies = np.maximum(data.weights, 1.0)
+    (mean, variance), (weights, targets, _) = at.cavities(copies), at.sites.raised(1 / copies)
+    mass = functools.partial(_log_mass, family)
+    likelihood = by_rows(mass, data.rewards, mean, variance, data.weights / copies)
+    widened = 1 + weights**2 * variance
+    stand_in = -((weights * mean - targets) ** 2 / widened + np.log(widened)) / 2
+    return float(copies @ (likelihood - stand_in))
+
+
 def _moved(last: Sweep, now: Sweep) -> float:
     """The largest change of a marginal, in its standard deviations."""
     moved = np.abs(now.mean - last.mean) * np.sqrt(now.variance)
@@ -142,4 +157,4 @@ def _blend(old: Sites, new: Sites, step: float) -> Sites:
     return Sites(weights, information / np.where(weights > 0, weights, 1.0), new.scores)
 
 
-_site = compiled(site)
+_site, _log_mass = compiled(site), compiled(log_mass)

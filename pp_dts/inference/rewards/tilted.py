@@ -40,7 +40,10 @@ def site(
 
     mode = find_mode(family, rewards, mean, jnp.sqrt(variance), raised)
     bend = raised * curvature(family, mode, rewards)
-    shift, tilted_variance = _moments(family, rewards, raised, mean, variance, mode, bend)
+    offsets, widths, log_density = _nodes(family, rewards, raised, mean, variance, mode, bend)
+    mass = widths * jnp.exp(log_density - log_density.max(axis=1, keepdims=True))
+    total, first, second = ((mass * offsets**order).sum(axis=1) for order in range(3))
+    shift, tilted_variance = mode - mean + first / total, second / total - (first / total) ** 2
 
     precision = jnp.maximum(1 / tilted_variance - 1 / variance, WEAKEST / variance)
     pull = shift * (precision + 1 / variance)  # the site's slope at the belief's mean
@@ -73,7 +76,21 @@ def find_mode(
     return mean + sd * at * (1 + jnp.abs(at)) ** 3
 
 
-def _moments(
+def log_mass(
+    family: RewardFamily, rewards: Array, mean: Array, variance: Array, power: Array
+) -> Array:
+    """The log of each likelihood, raised to its `power`, averaged over its belief. All (n,)."""
+    known = variance <= 0
+    variance = jnp.where(known, 1.0, variance)
+    mode = find_mode(family, rewards, mean, jnp.sqrt(variance), power)
+    bend = power * curvature(family, mode, rewards)
+    _, widths, log_density = _nodes(family, rewards, power, mean, variance, mode, bend)
+    total = jax.nn.logsumexp(log_density, axis=1, b=widths)
+    total -= ((mode - mean) ** 2 / variance + jnp.log(2 * jnp.pi * variance)) / 2
+    return jnp.where(known, power * family.log_likelihood(mean, rewards), total)
+
+
+def _nodes(
     family: RewardFamily,
     rewards: Array,
     power: Array,
@@ -81,8 +98,8 @@ def _moments(
     variance: Array,
     mode: Array,
     bend: Array,
-) -> tuple[Array, Array]:
-    """How far the tilted mean lies from the belief's, and the tilted variance."""
+) -> tuple[Array, Array, Array]:
+    """The rule's nodes as offsets from the mode, their widths, and the tilted log density there."""
     local = jax.lax.rsqrt(1 / variance + bend)[:, None]
     reach = REACH * jnp.sqrt(variance)[:, None]
     ladder = local * (reach / local) ** LADDER
@@ -97,11 +114,7 @@ def _moments(
     log_density = power[:, None] * family.log_likelihood(mode[:, None] + offsets, rewards[:, None])
     log_density -= offsets * (offsets + 2 * gap) / (2 * variance[:, None])
     # A family's own arithmetic overflows only where its likelihood has vanished.
-    log_density = jnp.where(jnp.isnan(log_density), -jnp.inf, log_density)
-    mass = widths * jnp.exp(log_density - log_density.max(axis=1, keepdims=True))
-
-    total, first, second = ((mass * offsets**order).sum(axis=1) for order in range(3))
-    return gap[:, 0] + first / total, second / total - (first / total) ** 2
+    return offsets, widths, jnp.where(jnp.isnan(log_density), -jnp.inf, log_density)
 
 
 def _merge(first: Array, second: Array) -> Array:

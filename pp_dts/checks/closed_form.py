@@ -1,0 +1,28 @@
+"""A closed form that is to serve as the truth is held to the program, as any reference is."""
+
+import numpy as np
+
+from pp_dts.inference.posterior import Posterior
+from pp_dts.model.history import Observations, take
+from pp_dts.model.model import Model
+from pp_dts.model.slots import slots_of
+from pp_dts.reference.proof import POINTS, Points, gap_faults, hidden, program_gap, with_one_untried
+
+
+def faults_of(exact: Posterior, model: Model, data: Observations) -> list[str]:
+    """Why it is no truth, if it is not. A draw's density is that of the noise which made it."""
+    prior, actions = model.prior, with_one_untried(model, exact._tried)
+    rng, (idle, *idle_levels) = np.random.default_rng(0), hidden(prior)
+    own = rng.standard_normal((len(actions), POINTS, prior.dim)) * ~idle
+    noise = rng.standard_normal((prior.levels, POINTS, prior.dim)) * ~np.array(idle_levels)[:, None]
+
+    mean, psi = np.zeros(noise.shape[1:]), np.empty(noise.shape)
+    for index, link in reversed(list(enumerate(prior.links))):
+        psi[index] = exact.conditional(index + 1).draw(mean, noise[index])
+        mean = psi[index] @ link.matrix.T + link.offset
+    gain, offset, root = take(exact._solution.conditionals, slots_of(exact._tried, actions))
+    theta = mean @ gain.mT + offset[:, None] + own @ root.mT
+
+    log_density = -((noise**2).sum((0, 2)) + (own**2).sum((0, 2))) / 2
+    points = Points(actions, theta.swapaxes(0, 1), mean, psi.swapaxes(0, 1), log_density)
+    return gap_faults(program_gap(model, data, points))

@@ -1,0 +1,71 @@
+"""Whether one Gaussian may stand in for the centre's prior, judged where the data have led.
+
+Data that are sharp beside the whole prior need not be so beside its part near them: links that
+saturate or fold leave thin ridges, and places that no centre reaches. So a path of the true chain
+is fitted to the evidence, by damped Gauss-Newton steps on its noise, and the chain is linearised
+along it. If the prior's shape does not matter, that local prior gives the Gaussian's posterior.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from pp_dts.inference.normal import Normal
+from pp_dts.inference.recursion import Evidence
+from pp_dts.model.compiling import Bound
+from pp_dts.model.prior import DiffusionPrior
+
+STEPS = 80
+LONGEST = np.geomspace(2, 0.1, STEPS)  # of each step, in the noise's standard deviations
+DAMPING = np.linspace(1, -0.2, STEPS).clip(0)  # at each step, as a power of the first misfit
+PATHS = 4, 256  # the least and the most that are tried; under the paper's networks most stick
+
+
+def local_shift(prior: DiffusionPrior, evidence: Evidence, given: Normal, enough: float) -> float:
+    """How far the true prior moves the centre from its posterior, `given`, in standard deviations.
+
+    Paths are tried until one shows a shift of `enough` or less. One that does not reach the data
+    counts by how far from them it ends.
+    """
+    rng, fit_path, least = np.random.default_rng(0), Bound(_fit_path, prior), np.inf
+    sd = np.linalg.norm(given.root, axis=1)
+    sd[sd <= 1e-12 * np.abs(given.mean)] = np.inf  # the model fixes those
+    for _ in range(np.clip(2**19 // (prior.levels * prior.dim**2), *PATHS)):
+        centres = np.asarray(fit_path(evidence, rng.standard_normal(prior.levels * prior.dim)))
+        least = np.fmin(least, np.sqrt((((centres - given.mean) / sd) ** 2).mean(1)).max())
+        if least <= enough:
+            break
+    return float(least)
+
+
+def _fit_path(prior: DiffusionPrior, evidence: Evidence, noise: Array) -> Array:
+    """The centre of the fitted path, and the centre's posterior mean under the prior there."""
+    rows, targets = evidence
+
+    def centre(noise: Array) -> Array:
+        def level(mean: Array, inputs: tuple[Array, ...]) -> tuple[Array, None]:
+            index, root, own = inputs
+            return prior.links(index, (mean + root @ own)[None])[0], None
+
+        levels = jnp.arange(prior.levels), prior.roots[1:], noise.reshape(prior.levels, -1)
+        return jax.lax.scan(level, jnp.zeros(prior.dim), levels, reverse=True)[0]
+
+    def explaining(seen: Array, misfit: Array, precision: Any) -> Array:
+        """The posterior mean of noise N(0, I / precision), given seen @ noise ~ N(misfit, I)."""
+        return jnp.linalg.solve(precision * jnp.eye(prior.dim) + seen @ seen.T, misfit) @ seen
+
+    def step(noise: Array, limits: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+        (longest, damping), here, slope = limits, centre(noise), jax.jacrev(centre)(noise)
+        misfit, origin = targets - rows @ here, here - slope @ noise
+        local = origin + slope @ explaining(rows @ slope, targets - rows @ origin, 1.0)
+        # Every step is taken, since a search that only goes downhill sticks at a network's kinks.
+        change = explaining(rows @ slope, misfit, damping)
+        change *= jnp.minimum(1, longest / jnp.linalg.norm(change))
+        return noise + change, (jnp.stack([here, local]), misfit @ misfit)
+
+    first = 1 + ((targets - rows @ centre(noise)) ** 2).sum()
+    centres, misfits = jax.lax.scan(step, noise, (LONGEST, first**DAMPING))[1]
+    return centres[jnp.nanargmin(misfits)]

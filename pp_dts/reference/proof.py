@@ -1,0 +1,95 @@
+"""The proof, made on every run, that a sampler's density is that of `program`.
+
+A reference changes variables and integrates parts out, always with a constant Jacobian. So at any
+draws, completed to the whole of θ, its log density and the program's differ by one constant. The
+program is run as it stands, and not through code that was compiled from it earlier.
+"""
+
+import threading
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpyro import handlers
+from numpyro.infer.util import log_density
+
+from pp_dts.model import program
+from pp_dts.model.draws import as_sites
+from pp_dts.model.history import Observations
+from pp_dts.model.model import Model
+from pp_dts.model.prior import DiffusionPrior
+from pp_dts.model.slots import slots_of
+from pp_dts.model.tracing import float64, rounded_up
+from pp_dts.reference.collapse import Completion
+from pp_dts.reference.moves import State
+
+POINTS = 16
+LARGEST_GAP = 0.01  # far above rounding, and a density that is off by 1% changes no verdict
+_HANDLERS = threading.Lock()  # NumPyro has one stack of handlers for all threads
+
+
+class Points(NamedTuple):
+    """A few of a sampler's draws, with its own log density at each, up to a constant.
+
+    That leaves out the noise which a singular covariance hides, since no draw shows it.
+    """
+
+    actions: np.ndarray  # sorted positions: every tried action, and untried ones if there are any
+    theta: np.ndarray  # (points, actions, d)
+    centre: np.ndarray  # (points, d)
+    psi: np.ndarray  # (points, L, d)
+    log_density: np.ndarray  # (points,)
+
+
+def evenly(count: int) -> np.ndarray:
+    """Which of `count` draws to take."""
+    return np.arange(POINTS) * count // POINTS
+
+
+def with_one_untried(model: Model, tried: np.ndarray) -> np.ndarray:
+    """Those positions and, if there is one, that of an action which stands for all the others."""
+    untried = np.setdiff1d(np.arange(len(tried) + 1), tried)[0]
+    return np.union1d(tried, [untried]) if untried < len(model.actions) else tried
+
+
+def hidden(prior: DiffusionPrior) -> np.ndarray:
+    """Which coordinates of the noise of θ, ψ_1 .. ψ_L have no effect, (L + 1, d)."""
+    return ~prior.roots.any(axis=1)
+
+
+def completed(model: Model, to: Completion, state: State, log_density: Any) -> Points:
+    """Draws of the collapsed model, where `log_density` is that of the whole state."""
+    actions, seen = with_one_untried(model, to.tried), to.seen.sum()
+    slots, (noise, own, psi, centre, _) = slots_of(to.tried, actions), map(np.asarray, state)
+    unseen = np.random.default_rng(0).standard_normal((len(slots), *centre.shape))
+    unseen *= ~to.is_seen(slots) & to.root[slots].any(axis=1, keepdims=True)
+
+    idle = (noise**2 * hidden(model.prior)[1:, None]).sum((0, 2)) + (own[seen:] ** 2).sum(0)
+    log_density = np.asarray(log_density) + idle / 2 - (unseen**2).sum((0, 2)) / 2
+    theta = to.theta(slots, centre, own.T, unseen)
+    return Points(actions, theta.swapaxes(0, 1), centre, psi.swapaxes(0, 1), log_density)
+
+
+@float64
+def program_gap(model: Model, data: Observations, points: Points) -> float:
+    """How much the difference between the two log densities varies over the points."""
+    # Actions that sit at the centre add a constant, and let similar problems share compiled code.
+    count = rounded_up(len(points.actions), 16)
+    theta = np.repeat(points.centre[:, None], count, axis=1)
+    theta[:, : len(points.actions)] = points.theta
+    rows = data._replace(actions=np.searchsorted(points.actions, data.actions)).padded()
+    arguments = Model(model.prior, model.reward, count), rows
+
+    sites = as_sites(model.prior, theta, points.centre, points.psi)
+    # The program must work out for itself all that it does not sample.
+    for derived in ["centre", *(n.removesuffix("_noise") for n in sites if n.endswith("_noise"))]:
+        del sites[derived]
+    with _HANDLERS, handlers.block():
+        theirs = jax.vmap(lambda one: log_density(program.program, arguments, {}, one)[0])(sites)
+    return float(np.ptp(np.asarray(theirs) - points.log_density))
+
+
+def gap_faults(gap: float) -> list[str]:
+    """Why a sampler with this gap is no truth, if it is not."""
+    fault = f"its log density is not the program's: over its draws they part by {gap:.3g}"
+    return [] if gap <= LARGEST_GAP else [fault]
