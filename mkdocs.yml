@@ -62,6 +62,7 @@ nav:
       - own-data.md
       - evaluation.md
       - agent.md
+      - program.md
       - verdicts.md
       - bandit.md
       - diffusion.md

@@ -1,9 +1,9 @@
 """Where a fast posterior has a doubt, go on by Monte Carlo on the true model.
 
 Whatever the doubt, the remedy is the reference's own sequential Monte Carlo. The fast fit's sites
-are its stand-ins, and it is held to the same agreement between runs and the same proof against the
-program. It is cheaper because it needs no precise log evidence: an eighth of the particles travel
-from the prior, and are then moved until they have given enough draws.
+are its stand-ins, its runs must agree, and it makes the same proof against the program. It is
+cheaper because it needs less precision, and none in the log evidence: an eighth of the particles
+travel from the prior, and are then moved on until they have given enough draws.
 """
 
 import copy
@@ -15,13 +15,18 @@ import xarray as xr
 
 from pp_dts.errors import InputError
 from pp_dts.inference.posterior import Posterior
+from pp_dts.reference.anneal import Plan
 from pp_dts.reference.choose import stand_ins
 from pp_dts.reference.collapse import collapse
-from pp_dts.reference.smc import Plan, SmcPosterior, run_plan, shortfall, usual_particles
+from pp_dts.reference.smc import SmcPosterior, run_plan, usual_particles
 
 SWARMS, RUNS = 2, 4  # eight runs in all, as the reference has
-DRAWS = 512  # from each run
-ATTEMPTS = 3  # each later one has more particles and temperatures
+DRAWS = 256  # from each run, and twice that under non-linear links, where draws are more alike
+MOVES = 13  # at most, between its sets of draws
+ATTEMPTS = (1 / 8, 1), (1 / 4, 2), (1, 6)  # a share of the reference's particles, and an effort
+# In the worst coordinate that θ depends on. Eight runs estimate it roughly, so the least of many
+# estimates is about a third of a typical coordinate's true size.
+LEAST_ESS = 200
 FAILED = "Refinement failed, so its intervals may be too narrow or misplaced"
 
 
@@ -53,16 +58,17 @@ def refine(fast: Posterior) -> Posterior:
     """The first attempt that converges, or else the last. If none can run, `fast` says why."""
     model, data, sites = fast.model, fast._data, fast._sites
     assert sites is not None
-    draws = None
+    draws, each = None, DRAWS * (1 if model.prior.linear else 2)
     try:
         problem, to = collapse(model, data, stand_ins(model, data, lambda: sites[:2]))
-        plan = Plan(SWARMS, RUNS, usual_particles(problem) // 8, DRAWS, 1.0, latents=False)
-        for attempt in range(1, ATTEMPTS + 1):
+        for attempt, (share, effort) in enumerate(ATTEMPTS, 1):
+            particles = int(share * usual_particles(problem))
+            plan = Plan(SWARMS, RUNS, particles, each, effort, MOVES)
             name = f"Refining the posterior, attempt {attempt}: swarm"
-            draws = run_plan(model, data, problem, to, plan, [fast._seed, 12, attempt], name)
-            if shortfall(draws) <= 1:
+            seeds = [fast._seed, 12, attempt]
+            draws = run_plan(model, data, problem, to, plan, seeds, name, LEAST_ESS, latents=False)
+            if draws.converged:
                 break
-            plan = plan._replace(particles=2 * plan.particles, effort=2 * plan.effort)
     except InputError as error:  # its draws would not fit in memory, or a link overflowed
         if draws is None:
             fast = copy.copy(fast)

@@ -48,7 +48,7 @@ def test_a_refined_posterior_is_a_posterior():
     ):
         assert np.array_equal(same.mean(), posterior.mean())
 
-    for count in (7, 4096, 10_000):
+    for count in (7, 2048, 10_000):
         draws = posterior.sample(count, actions=[1])
         assert np.allclose(draws.theta[:, :, 0], draws.centre)
         assert draws.psi.shape == (1, count, 1, 1)
@@ -66,7 +66,7 @@ def test_without_a_doubt_auto_is_fast(setting):
 def test_it_warns_only_if_refinement_fails(monkeypatch):
     monkeypatch.setattr(refinement, "DRAWS", 1)
     monkeypatch.setattr(refinement, "usual_particles", lambda _: 32)
-    monkeypatch.setattr(refinement, "ATTEMPTS", 1)
+    monkeypatch.setattr(refinement, "ATTEMPTS", refinement.ATTEMPTS[:1])
     with pytest.warns(dts.AccuracyWarning, match="Refinement failed.*effective sample size"):
         assert not dts.fit(*no_clicks()).converged
 

@@ -44,7 +44,7 @@ def judge(size: str, setting: str, seed: int) -> list[dict[str, Any]]:
     methods: dict[str, Any] = {
         "agent": lambda model, history, draws, seed: posterior.sample(draws, seed),
         "single pass": dts.Method(single_pass=True),
-        "fit": "auto",
+        "fit": "fast",
     }
     rows = rows_of(dts.compare(problem.model, history, methods, seed))
     warned = any(one.category is dts.AccuracyWarning for one in said)

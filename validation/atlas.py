@@ -91,11 +91,11 @@ def problem(cell: Cell, seed: int) -> tuple[dts.Model, dts.History]:
 
 
 def methods(cell: Cell) -> dict[str, Any]:
-    """The paper's, "auto", and what lies between them."""
+    """The paper's, "fast", and what lies between them."""
     between = {"moments": dts.Method(chain="moments")} if cell.bend else {}
     if cell.family != "gaussian":
         between["single pass"] = dts.Method(single_pass=True)
-    return {"paper": "paper", **between, "auto": "auto"}
+    return {"paper": "paper", **between, "fast": "fast"}
 
 
 def measure(cell: Cell, seed: int) -> list[dict[str, Any]] | str:
@@ -124,7 +124,7 @@ def measure(cell: Cell, seed: int) -> list[dict[str, Any]] | str:
             "tried": np.abs((posterior.mean(tried) - truth.mean(tried)) / sd).mean(),
             "spread": np.abs(ours / sd - 1).mean(),
         }
-        fell_back = name == "auto" and posterior.method.chain == "moments"
+        fell_back = name == "fast" and posterior.method.chain == "moments"
         flags = {"fell_back": fell_back, "unconverged": not posterior.converged}
         rows.append({"method": name, **errors, **flags, "ms": 1e3 * seconds, "nuts_ms": 1e3 * cost})
     return rows

@@ -1,8 +1,7 @@
-"""Calibration of the fast methods on the paper's networks, and how often "auto" warns there."""
+"""Calibration on the paper's networks: how often "fast" has a doubt, and how "auto" does."""
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 import pp_dts as dts
@@ -24,27 +23,28 @@ DESIGNS = [  # the networks' size, the setting, K and n
 def one(size: str, setting: str, actions: int, rounds: int, seed: int) -> pd.DataFrame:
     """A row for each method and problem, about the centre."""
     model = paper_model(setting, seed, **SIZES[size] | {"actions": actions})
-    methods: dict[str, Any] = {"auto": "auto"}
+    methods: dict[str, Any] = {"fast": "fast"}
     if (size, actions, rounds) == ("large", 100, 500):
-        methods |= {"paper": "paper", "prior": faults.no_data}
+        methods |= {"auto": "auto", "paper": "paper", "prior": faults.no_data}
     tables = []
     for name, found in dts.calibrate(model, methods, rounds, PROBLEMS, DRAWS, seed).items():
         about = {"size": size, "setting": setting, "actions": actions, "rounds": rounds}
         each = {"coverage": found.problems["centre"], "warned": ~found.problems["converged"]}
         score = found.intervals.set_index("part")["interval_score"]["centre"]
-        rest = {"method": name, "interval_score": score, "rank": found.ranks["log-likelihood"]}
-        tables.append(pd.DataFrame(about | each | rest))
+        rest = {"method": name, "interval_score": score}
+        tables.append(pd.DataFrame(about | each | rest).join(found.ranks.add_prefix("rank ")))
     return pd.concat(tables)
 
 
 def summarise(part: pd.DataFrame) -> pd.Series:
-    """Over all problems, and over those with no warning."""
+    """Over all problems, and over those with no warning. The p-value is adjusted for all ranks."""
     quiet = part["coverage"][~part["warned"]]
+    ranks = part.filter(like="rank ").dropna(axis=1).to_numpy(int)
     return pd.Series(
         part[["warned", "coverage", "interval_score"]].mean().to_dict()
         | {"coverage_se": part["coverage"].sem()}
         | {"quiet_coverage": quiet.mean(), "quiet_coverage_se": quiet.sem()}
-        | {"log_likelihood_p": uniformity(np.array(part[["rank"]]), DRAWS, 0.05).p_values[0]}
+        | {"least_p": uniformity(ranks, DRAWS, 0.05).p_values.min()}
     )
 
 

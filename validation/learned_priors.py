@@ -83,7 +83,7 @@ def posteriors(model: dts.Model, rival: dts.Model, draws: np.ndarray) -> list[Ro
             )
             samples = {
                 "paper": dts.fit(model, history, "paper").sample(2000, seed),
-                "auto": dts.fit(model, history, "auto", seed).sample(2000, seed),
+                "fast": dts.fit(model, history, "fast", seed).sample(2000, seed),
                 "LaplaceDPS": laplace_dps.sampler(model, history, 2000, seed),
                 "fitted Gaussian": dts.fit(rival, history).sample(2000, seed),
             }
@@ -145,12 +145,12 @@ def main() -> None:
         )
         for label, shown in (("truth (held out)", held), ("trained prior", draws)):
             ax.scatter(
-                *shown[:1500].T, s=3, color=colour(label if shown is held else "auto"), label=label
+                *shown[:1500].T, s=3, color=colour(label if shown is held else "fast"), label=label
             )
         ax.set(xlabel="feature 0", ylabel="feature 1", aspect="equal")
 
         tables["posteriors"] += [name | row for row in posteriors(model, rival, draws)]
-        players = {m: dts.policies.dts(model, m) for m in ("paper", "auto")} | {
+        players = {m: dts.policies.dts(model, m) for m in ("paper", "fast")} | {
             "LaplaceDPS": LaplaceDps(dts.policies.dts(model, "paper").learner, None, ACTIONS, "")
         }
         tables["regret"] += [name | row for row in regrets(players, rival, truths)]
@@ -165,12 +165,12 @@ def main() -> None:
     for degrees in (10, 30):  # at 30 the real modes lie midway between the learned ones
         cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
         found = regrets(
-            {"auto": dts.policies.dts(model)}, rival, truths @ [[cos, sin], [-sin, cos]]
+            {"fast": dts.policies.dts(model)}, rival, truths @ [[cos, sin], [-sin, cos]]
         )
         rows.append({"trouble": f"modes turned by {degrees} degrees"} | found[0])
     for count in (20, 200):
         found = regrets(
-            {"auto": dts.policies.dts(model_of(points[:count]))}, gaussian(points[:count]), truths
+            {"fast": dts.policies.dts(model_of(points[:count]))}, gaussian(points[:count]), truths
         )
         rows.append({"trouble": f"{count} training points"} | found[0])
     record("learned_priors_trouble", rows)

@@ -61,7 +61,7 @@ def weights() -> pd.DataFrame:
         for name, method in {
             "paper": "paper",
             "moments": dts.Method(chain="moments"),
-            "auto": "auto",
+            "fast": "fast",
             "reference": "reference",
         }.items():
             posterior: Any = dts.fit(two_modes(slope, 0.3), seen(reward), method, seed)  # type: ignore[call-overload]

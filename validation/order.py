@@ -49,7 +49,7 @@ def error(posterior: dts.Posterior, fit: dts.Posterior) -> float:
 def measure(name: str, order: str) -> dict[str, Any]:
     """Each way of giving the log, and the times of single updates."""
     model, history = log_of(name, order)
-    fit, agent, times = dts.fit(model, history), dts.Agent(model), [time.perf_counter()]
+    fit, agent, times = dts.fit(model, history, "fast"), dts.Agent(model), [time.perf_counter()]
     for row in zip(history.contexts, history.actions, history.rewards, strict=True):
         agent.update(*row)
         times.append(time.perf_counter())

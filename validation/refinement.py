@@ -17,6 +17,7 @@ import pandas as pd
 
 import pp_dts as dts
 from validation import record
+from validation.order import log_of
 from validation.truth import rows_of
 
 Case = tuple[str, dts.Model, dts.History]
@@ -72,5 +73,9 @@ def judge(name: str, model: dts.Model, history: dts.History) -> list[dict[str, A
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", dts.AccuracyWarning)  # they are in the table
-    cases = [*open_bandit(sys.argv[1]), *digits()]
+    cases = [
+        ("0.1% clicks", *log_of("0.1% clicks", "shuffled")),
+        *open_bandit(sys.argv[1]),
+        *digits(),
+    ]
     record("refinement", [row for case in cases for row in judge(*case)])

@@ -1,4 +1,4 @@
-"""Why "auto" under-covers with Bernoulli rewards on the paper's networks: one seam at a time.
+"""Why "fast" under-covers with Bernoulli rewards on the paper's networks: one seam at a time.
 
 SMC stands in for an exact seam. With EP's sites as Gaussian rewards it has the true chain, and
 under the moment-matched prior it has the true rewards. K = 100 and n = 500.
@@ -37,7 +37,7 @@ def one(seed: int) -> list[dict[str, Any]]:
 
     truth = polar(dts.fit(model, history, SMC, seed))
     fits = {
-        ("ep", "moments"): dts.fit(model, history, "auto", seed),
+        ("ep", "moments"): dts.fit(model, history, "fast", seed),
         ("ep", "true"): dts.fit(dts.Model(model.prior, dts.Gaussian(), 100), sites, SMC, seed),
         ("true", "moments"): dts.fit(dts.Model(gaussian, model.reward, 100), history, SMC, seed),
         ("true", "true"): dts.fit(model, history, SMC, seed + PROBLEMS),

@@ -1,4 +1,4 @@
-"""1000 draws from "auto", against the time that NUTS takes for 1000 effective ones.
+"""1000 draws from "fast", against the time that NUTS takes for 1000 effective ones.
 
 Both are timed compiled, on the atlas's usual problems. NUTS is charged its warm-up and credited
 with its worst bulk effective size. "reference" is the package's own, whitened and on two cores;
@@ -42,15 +42,17 @@ def plain(model: dts.Model, data: Any) -> Any:
 
 @float64
 def measure(cell: Cell, seed: int) -> dict[str, float]:
-    """Seconds on one problem. "auto" gets a new prior each time, so nothing is remembered."""
+    """Seconds on one problem. "fast" gets a new prior each time, so nothing is remembered."""
     model, history = problem(cell, seed)
     fresh = [problem(cell, seed)[0] for _ in range(2)]
     kept: dict[str, Any] = {}
-    auto = quickest({"": lambda: dts.fit(fresh.pop(), history).sample(1000)}, 2 if seed else 1)[""]
+    fast = quickest(
+        {"": lambda: dts.fit(fresh.pop(), history, "fast").sample(1000)}, 2 if seed else 1
+    )[""]
     reference = seconds(lambda: kept.update(nuts=dts.fit(model, history, dts.Nuts(attempts=1))))
     ordinary = seconds(lambda: kept.update(plain=np.asarray(plain(model, observe(model, history)))))
     return {
-        "auto": auto,
+        "fast": fast,
         "reference": reference * (1000 / kept["nuts"].diagnostics["ess_bulk"] if seed else 1),
         "plain": ordinary * (1000 / diagnose(kept["plain"], 0).ess_bulk if seed else 1),
     }
@@ -62,7 +64,7 @@ def study(cell: Cell) -> dict[str, Any]:
     first, *rest = map(functools.partial(measure, cell), range(PROBLEMS + 1))
     times = pd.DataFrame(rest)
     ratios = {
-        f"{name}_ratio": (times[name] / times["auto"]).median() for name in ("reference", "plain")
+        f"{name}_ratio": (times[name] / times["fast"]).median() for name in ("reference", "plain")
     }
     about = {"links": "non-linear" if cell.bend else "linear", "family": cell.family}
     medians = {f"{name}_ms": 1e3 * times[name].median() for name in times}

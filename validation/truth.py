@@ -9,7 +9,7 @@ from pp_dts.model.problems import SETTINGS
 from validation import record, spread
 
 SEEDS = range(5)
-FIGURES = ["method", "ran", "verdict", "centre_error", "tried_error", "spread_ratio"]
+FIGURES = ["method", "ran", "verdict", "centre_error", "tried_error", "spread_ratio", "reason"]
 
 
 def rows_of(comparison: dts.Comparison) -> list[dict[str, Any]]:

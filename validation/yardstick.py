@@ -1,4 +1,4 @@
-"""Regret of Thompson sampling from the true posterior, as the yardstick for "paper" and "auto".
+"""Regret of Thompson sampling from the true posterior, as the yardstick for "paper" and "fast".
 
 The paper's small problems with per-action contexts. The truth is too slow to refit each round, so
 the fast posteriors also play on its schedule. Only the posterior differs between those three.
@@ -33,8 +33,8 @@ def refitted(method: str) -> Any:
 def one_run(setting: str, run: int) -> list[dict[str, Any]]:
     """Each policy's final regret, on weights of this run's own."""
     world = dts.Environment(dts.paper_problem(setting, "small", run, 0).model, "per-action")
-    policies = {"truth": TRUTH[setting]} | {name: refitted(name) for name in ("auto", "paper")}
-    policies |= {f"{name}, every round": name for name in ("auto", "paper")}
+    policies = {"truth": TRUTH[setting]} | {name: refitted(name) for name in ("fast", "paper")}
+    policies |= {f"{name}, every round": name for name in ("fast", "paper")}
     result = dts.simulate(world, policies, ROUNDS, 1, run, refit=REFITS)
     final = {name: curve[0, -1] for name, curve in result.regret.items()}
     about = {"setting": setting, "converged": result.converged["truth"].mean()}

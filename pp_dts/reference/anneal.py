@@ -31,8 +31,18 @@ HANDOVER = 0.4  # the power of sharp stand-ins after the first leg, wide enough 
 SHARP = 1000  # times the prior's precision
 SOFTENING = 0.3  # the walls' first steepness, relative to the stand-ins'
 SETTLE = 4  # moves at the last temperature, before any draws are kept
-MOST_MOVES = 13  # from one set of draws to the next, at an effort of one
 FLAT = 1e-3  # a row whose log terms differ by less between particles tells none apart
+
+
+class Plan(NamedTuple):
+    """The size of one attempt."""
+
+    swarms: int  # which have nothing in common, and use a core each
+    runs: int  # in each swarm
+    particles: int  # in each run
+    draws: int  # from each run, at least
+    effort: float  # multiplies the number of temperatures
+    moves: int  # the most from one set of draws to the next, at an effort of one
 
 
 class Stage(NamedTuple):
@@ -110,14 +120,14 @@ class Swarm:
             self.state = self._mover(self.stage.problem, self.state, self.powers, path)
             self._report(f"move {self._mover.moves}, temperature {len(self.way)}")
 
-    def decorrelate(self) -> int:
+    def decorrelate(self, most: int) -> int:
         """Make long moves until the particles have half forgotten where they were, and count them.
 
         Between separate modes they never do, so it also stops once more moves gain little.
         """
         start, moves, renewed = self.state, 0, 0.0
-        while moves < MOST_MOVES:
-            self.move(more := max(moves // 2, 1), "long")
+        while moves < most:
+            self.move(more := min(max(moves // 2, 1), most - moves), "long")
             moves, before, renewed = moves + more, renewed, renewal(start, self.state)
             if not 1.1 * before < renewed < 0.5:
                 break
@@ -139,10 +149,11 @@ class Swarm:
 
 
 def forwards(
-    problem: Collapsed, runs: int, particles: int, effort: float, rng: Any, report: Report
+    problem: Collapsed, plan: Plan, rng: np.random.Generator, report: Report
 ) -> Iterator[Swarm]:
     """Equally weighted particles of the posterior, again and again with moves in between."""
-    prior, rest, count = problem.prior, problem.remainder, runs * particles
+    prior, rest, effort = problem.prior, problem.remainder, plan.effort
+    count = plan.runs * plan.particles
     noise, nothing = rng.standard_normal((prior.levels, count, prior.dim)), np.zeros((0, count))
     problem, strengths = _principal(problem, noise)
     handover = 1 - (rest is not None) * (1 - HANDOVER) * strengths / (strengths + SHARP)
@@ -150,10 +161,10 @@ def forwards(
     # All directions narrow at one pace. If the sharp ones led, the particles would first go where
     # the prior is densest along the others, which under networks is towards zero, and get lost.
     levels = Stage(dataclasses.replace(problem, remainder=None), np.arange(0))
-    swarm = Swarm((levels, np.zeros(prior.dim + 2)), noise, nothing, rng, report, runs)
+    swarm = Swarm((levels, np.zeros(prior.dim + 2)), noise, nothing, rng, report, plan.runs)
     swarm.follow(lambda t: np.r_[handover * _rise(t, strengths.max() / strengths), 0, 0], effort)
     if rest is None:
-        return _harvest(swarm, levels, effort)
+        return _harvest(swarm, levels, plan)
 
     whole = part = Stage(problem, np.arange(problem.own_size))
     own = rng.standard_normal((problem.own_size, count))
@@ -168,7 +179,7 @@ def forwards(
     steep, gentle = (_spread(x, np.isfinite(x)) for x in swarm.state.factors.T[-2:])
     soft = 1.0 if steep <= 2 * gentle else max(SOFTENING * gentle / steep, 1e-8)
     swarm.follow(lambda t: np.r_[handover + (1 - handover) * t, _rise(t, soft), t], effort)
-    return _harvest(swarm, whole, effort)
+    return _harvest(swarm, whole, plan)
 
 
 def _principal(problem: Collapsed, noise: np.ndarray) -> tuple[Collapsed, np.ndarray]:
@@ -183,9 +194,9 @@ def _principal(problem: Collapsed, noise: np.ndarray) -> tuple[Collapsed, np.nda
     return dataclasses.replace(problem, **turned), strengths.clip(1e-16 * strengths.max()) + 1e-30
 
 
-def _harvest(swarm: Swarm, whole: Stage, effort: float) -> Iterator[Swarm]:
+def _harvest(swarm: Swarm, whole: Stage, plan: Plan) -> Iterator[Swarm]:
     swarm.move(SETTLE)
-    gap = math.ceil(swarm.decorrelate() * min(effort, 2))
+    gap = math.ceil(swarm.decorrelate(plan.moves) * min(plan.effort, 2))
     while True:
         finished = copy.copy(swarm)
         finished.reweigh(whole, swarm.powers, resample=True)

@@ -25,12 +25,16 @@ class Diagnostics:
     ess_tail: float
     divergences: int
 
-    def faults(self) -> list[str]:
-        """Each reason, in words, not to take these draws as the truth."""
+    def faults(self, least_ess: int = LEAST_ESS) -> list[str]:
+        """Each reason, in words, not to take these draws as the truth.
+
+        The bound on R-hat follows `least_ess`, since both limit the variance between runs.
+        """
+        most_r_hat = 1 + (MAX_R_HAT - 1) * LEAST_ESS / least_ess
         ess = min(self.ess_bulk, self.ess_tail)
         checks = {
-            f"R-hat is {self.r_hat:.3f}, not below {MAX_R_HAT}": self.r_hat < MAX_R_HAT,
-            f"the effective sample size is {ess:.0f}, below {LEAST_ESS}": ess >= LEAST_ESS,
+            f"R-hat is {self.r_hat:.3f}, not below {most_r_hat:g}": self.r_hat < most_r_hat,
+            f"the effective sample size is {ess:.0f}, below {least_ess}": ess >= least_ess,
             f"{self.divergences} transitions diverged": not self.divergences,
         }
         return [fault for fault, passed in checks.items() if not passed]

@@ -84,9 +84,9 @@ def move(
 def _move_actions(
     rest: Remainder, state: State, offsets: Array, powers: Array, key: Array
 ) -> State:
-    """Crank-Nicolson Metropolis moves, of every size from none to a fresh draw."""
+    """Crank-Nicolson Metropolis moves, of which half are fresh draws and half of any size."""
     turn, propose, decide = jax.random.split(key, 3)
-    angle = jax.random.uniform(turn, (len(state.centre),), maxval=jnp.pi / 2)
+    angle = jax.random.uniform(turn, (len(state.centre),), maxval=jnp.pi).clip(max=jnp.pi / 2)
     own = jnp.cos(angle) * state.own + jnp.sin(angle) * jax.random.normal(propose, state.own.shape)
     new, old = (jnp.stack(rest.log_terms(state.centre, x), 2) for x in (rest.offsets(own), offsets))
     gains = jax.ops.segment_sum(new - old, rest.actions, len(rest.actions))

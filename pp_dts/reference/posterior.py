@@ -15,7 +15,7 @@ from pp_dts.model.inputs import check_memory, whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.slots import slots_of
 from pp_dts.reference.collapse import Completion
-from pp_dts.reference.diagnostics import Diagnostics
+from pp_dts.reference.diagnostics import LEAST_ESS, Diagnostics
 from pp_dts.reference.proof import Points, gap_faults, program_gap
 
 CHUNK = 2**22  # numbers of θ in memory at once, for covariances
@@ -55,12 +55,13 @@ class Reference:
         found: Diagnostics,
         points: Points,
         why: str,
+        least_ess: int = LEAST_ESS,
     ) -> None:
         """`values` is (chain, draw, coordinate), with ψ, the centre and u end to end."""
         self.model, self.why, self._data, self._completion = model, why, data, completion
         gap = program_gap(model, data, points)
         self.diagnostics = dataclasses.asdict(found) | {"program_gap": gap}
-        self.faults = gap_faults(gap) + found.faults()
+        self.faults = gap_faults(gap) + found.faults(least_ess)
         levels, dim = model.prior.levels, model.prior.dim
         self._shape, pooled = values.shape[:2], values.reshape(-1, values.shape[2])
         psi, self._centre, self._own = np.split(pooled, [levels * dim, (levels + 1) * dim], axis=1)

@@ -2,7 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import special, stats
@@ -12,7 +12,7 @@ from pp_dts.model.history import Observations
 from pp_dts.model.inputs import check_memory, positive_number, real_array, whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.tracing import float64, padded
-from pp_dts.reference.anneal import Step, Swarm, backwards, forwards
+from pp_dts.reference.anneal import Plan, Step, Swarm, backwards, forwards
 from pp_dts.reference.collapse import Collapsed, Completion
 from pp_dts.reference.diagnostics import LEAST_ESS, MAX_R_HAT, agreement
 from pp_dts.reference.posterior import Reference
@@ -21,6 +21,7 @@ from pp_dts.reference.proof import completed, evenly
 
 MAX_EVIDENCE_SE = 0.2
 LEAST_DRAWS = 1024  # from each run
+MOVES = 4  # at most, between a run's sets of draws
 WATCHED = 100  # coordinates of u, of the busiest actions, on which the runs must agree too
 GROWTH = (2.0, 7.0)  # of the effort, from one attempt to the next
 NEAR = 2.0  # times too few effective draws, which earns a third attempt
@@ -105,17 +106,6 @@ class SmcPosterior(Reference):
         return noise(prior.roots[1:], psi - np.array([*means, 0 * centre])), own
 
 
-class Plan(NamedTuple):
-    """The size of one attempt."""
-
-    swarms: int  # which have nothing in common, and use a core each
-    runs: int  # in each swarm
-    particles: int  # in each run
-    draws: int  # from each run, at least
-    effort: float
-    latents: bool = True  # whether the runs must agree on ψ, as well as on what θ depends on
-
-
 def usual_particles(problem: Collapsed) -> int:
     """From 256, for a large problem, to 2048."""
     rows = 0 if problem.remainder is None else np.count_nonzero(problem.remainder.powers)
@@ -128,12 +118,12 @@ def run_smc(
 ) -> SmcPosterior:
     """The first attempt that converges, or else the last."""
     particles = settings.particles or usual_particles(problem)
-    plan = Plan(settings.runs, 1, particles, LEAST_DRAWS, settings.effort)
+    plan = Plan(settings.runs, 1, particles, LEAST_DRAWS, settings.effort, MOVES)
     for attempt in range(1, (settings.attempts or 3) + 1):
         name = f"SMC, attempt {attempt}: run"
         posterior = run_plan(model, data, problem, to, plan, [seed, 9, attempt], name)
         error = posterior.log_evidence_se
-        short = max(shortfall(posterior), (error / MAX_EVIDENCE_SE) ** 2)
+        short = max(_shortfall(posterior), (error / MAX_EVIDENCE_SE) ** 2)
         if short <= 1 or (settings.attempts is None and attempt > 1 and short > NEAR):
             break
         plan = plan._replace(effort=plan.effort * np.clip(1.5 * short, *GROWTH))
@@ -144,7 +134,7 @@ def run_smc(
     return posterior
 
 
-def shortfall(posterior: SmcPosterior) -> float:
+def _shortfall(posterior: SmcPosterior) -> float:
     """How many times too few effective draws the runs hold to have converged."""
     found = posterior.diagnostics
     return max(
@@ -161,8 +151,13 @@ def run_plan(
     plan: Plan,
     seeds: list[int],
     name: str,
+    least_ess: int = LEAST_ESS,
+    latents: bool = True,
 ) -> SmcPosterior:
-    """One attempt: its runs pooled, and judged by how well they agree."""
+    """One attempt: its runs pooled, and judged by how well they agree.
+
+    They must agree on what θ depends on and, with `latents`, on ψ too.
+    """
     shared, seen = (model.prior.levels + 1) * model.prior.dim, int(to.seen.sum())
     rows = 0 if problem.remainder is None else len(problem.remainder.powers)
     sweeps, count = -(-plan.draws // plan.particles), plan.runs * plan.particles
@@ -172,7 +167,7 @@ def run_plan(
 
     def run(index: int, report: Report) -> Swarm:
         rng = np.random.default_rng([*seeds, index])
-        swarms = forwards(problem, plan.runs, plan.particles, plan.effort, rng, report)
+        swarms = forwards(problem, plan, rng, report)
         for sweep, swarm in enumerate(itertools.islice(swarms, sweeps)):
             _, own, psi, centre, _ = swarm.state
             values[index, :, sweep] = np.hstack([*psi, centre, own[:seen].T])
@@ -182,14 +177,14 @@ def run_plan(
     # Relatives stay neighbours, so that dependence shows as autocorrelation.
     values = values.reshape(plan.swarms * plan.runs, plan.particles * sweeps, -1)
     busiest = np.argsort(-np.repeat(np.unique_counts(data.actions).counts, to.seen[:-1]))[:WATCHED]
-    first = 0 if plan.latents else shared - model.prior.dim
+    first = 0 if latents else shared - model.prior.dim
     found = agreement(values[..., np.append(np.arange(first, shared), shared + busiest)])
 
     few = swarms[0].state.take(evenly(count))
     points = completed(model, to, few, few.log_density(swarms[0].powers))
     why = f"SMC with {len(values)} runs of {plan.particles} particles"
     why += f" and {len(swarms[0].way) - 1} temperatures"
-    posterior = SmcPosterior(model, data, values, to, found, points, why)
+    posterior = SmcPosterior(model, data, values, to, found, points, why, least_ess)
     estimates = np.concatenate([swarm.log_ratios for swarm in swarms]) + problem.constant
     posterior.log_evidence = float(special.logsumexp(estimates) - np.log(len(estimates)))
     posterior.log_evidence_se = float(estimates.std(ddof=1) / len(estimates) ** 0.5)

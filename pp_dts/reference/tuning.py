@@ -18,7 +18,7 @@ from pp_dts.reference.moves import State, move
 ACCEPTANCE = 0.65
 SHORT, LONGEST = 6, 128  # leaps
 CYCLE = 8  # moves from one fit of the frame, and one long path, to the next
-JUMP = 0.25  # long paths grow until one renews this share of the slowest coordinate's variance
+JUMP = 0.4  # long paths grow until one renews this share of the slowest coordinate's variance
 WALL = 2.0  # times a likelihood's mean curvature, since few particles are at its wall at once
 
 Path = Literal["any", "long", "fixed"]  # as the cycle has it; long; long and with no more tuning

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 # The first pattern that matches a name gives its colour.
 COLOURS = {
     r"nuts|smc|reference|truth|oracle|true latents": "#222222",
-    r"auto|particles": "#0072B2",
+    r"auto|fast|particles": "#0072B2",
     r"wrong rewards|laplacedps": "#CC79A7",
     r"^paper|dts-[ln]{2}|mle|identity": "#D55E00",
     r"moments|single": "#56B4E9",

@@ -83,16 +83,16 @@ def test_an_interrupt_at_any_line_leaves_all_of_the_call_or_none(setting, name):
 
 
 def test_an_update_that_overflows_is_refused_whole():
-    class Brittle(dts.Bernoulli):
+    class Brittle(dts.Poisson):
         def log_likelihood(self, score, reward):
-            return super().log_likelihood(score, reward) + jax.numpy.log(1 - reward) * score
+            return super().log_likelihood(score, reward) + 0 * jax.numpy.log(1e6 - reward)
 
     model, _ = problem("LN")
     agent = dts.Agent(dts.Model(model.prior, Brittle(), 6))
     agent.update(X, 0, 0.0)
     before = state(agent)
     with pytest.raises(dts.InputError, match="nothing was learned"):
-        agent.update(X, 0, 1.0)
+        agent.update(X, 0, 1e7)
     assert state(agent) == before
 
 

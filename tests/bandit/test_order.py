@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:EP is outside")
 @pytest.mark.parametrize("name", ["30% clicks", "0.1% clicks", "separable"])
 def test_a_log_gives_the_posterior_of_fit_in_any_order(name):
     model, history = log_of(name, "shuffled")
-    fit = dts.fit(model, history)
+    fit = dts.fit(model, history, "fast")
     for order in ORDERS:
         log = log_of(name, order)[1]
         agent = dts.Agent(model)
@@ -28,7 +28,7 @@ def test_a_log_gives_the_posterior_of_fit_in_any_order(name):
 @pytest.mark.slow
 def test_single_rows_in_the_worst_order_stay_close_where_one_pass_does_not(name):
     model, history = log_of(name, "by action, clicks last" if "K = " in name else "clicks last")
-    agent, fit = dts.Agent(model), dts.fit(model, history)
+    agent, fit = dts.Agent(model), dts.fit(model, history, "fast")
     for row in zip(history.contexts, history.actions, history.rewards, strict=True):
         agent.update(*row)
     assert error(agent.posterior, fit) < 0.2
@@ -53,7 +53,7 @@ def test_keep_bounds_the_memory_and_refits_compile_nothing():
     jax.monitoring.unregister_event_duration_listener(listen)
     assert not any(compiled)
     assert 200 < max(held) <= 2 * (200 + LOGS["30% clicks"].actions * 3)
-    assert error(agent.posterior, dts.fit(model, history)) < 0.2
+    assert error(agent.posterior, dts.fit(model, history, "fast")) < 0.2
 
 
 def test_evidence_that_keep_has_frozen_warns_when_rare_clicks_come_last():

@@ -46,10 +46,11 @@ def test_a_sampler_meets_the_same_problems_and_sees_the_history_on_the_schedule(
     assert result.regret["first"].any()
 
 
-def test_a_reference_plays_and_says_when_it_did_not_converge():
+def test_a_reference_plays_and_says_when_it_did_not_converge(monkeypatch):
     result = dts.simulate(WORLD, ["reference", "uniform"], 40, 3, refit=10)
     assert result.converged["reference"].tolist() == [[True] * 4] * 3
     assert result.difference("uniform", "reference")[0] > 0
+    monkeypatch.setattr("pp_dts.reference.smc.LEAST_DRAWS", 32)
     hasty = dts.Smc(particles=32, effort=0.01, attempts=1)
     with pytest.warns(dts.AccuracyWarning, match="'smc' did not converge in"):
         dts.simulate(WORLD, [hasty], 40, 1, refit=20)

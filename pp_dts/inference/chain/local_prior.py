@@ -57,7 +57,7 @@ def _fit_path(prior: DiffusionPrior, evidence: Evidence, noise: Array) -> Array:
         """The posterior mean of noise N(0, I / precision), given seen @ noise ~ N(misfit, I)."""
         return jnp.linalg.solve(precision * jnp.eye(prior.dim) + seen @ seen.T, misfit) @ seen
 
-    def step(noise: Array, limits: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+    def step(noise: Array, limits: Any) -> tuple[Array, tuple[Array, Array]]:
         (longest, damping), here, slope = limits, centre(noise), jax.jacrev(centre)(noise)
         misfit, origin = targets - rows @ here, here - slope @ noise
         local = origin + slope @ explaining(rows @ slope, targets - rows @ origin, 1.0)
