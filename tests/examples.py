@@ -48,6 +48,13 @@ class Binomial(dts.RewardFamily):
         return dist.Binomial(self.trials, logits=score)
 
 
+class Rare(dts.Bernoulli):
+    """A built-in family with another distribution."""
+
+    def distribution(self, score):
+        return dist.Bernoulli(logits=score - 3)
+
+
 def clicks(seed, rounds):
     """A log of six actions that differ in their intercepts, with sd 0.7, and the true θ."""
     rng = np.random.default_rng(seed)

@@ -166,10 +166,10 @@ def problem(kind: int, seed: int) -> Problem:
     return KINDS[kind](np.random.default_rng([kind, seed]))
 
 
-def judge(kind: int, seeds: range) -> list[dict[str, Any]]:
+def judge(kind: int) -> list[dict[str, Any]]:
     """The verdict on "auto" for each problem."""
     rows = []
-    for seed in seeds:
+    for seed in SEEDS:
         found = dts.compare(*problem(kind, seed), ["auto"], seed).table.iloc[0]
         flags = {"refined": "refined" in found["ran"], "warned": bool(found["warning"])}
         about = {"kind": KINDS[kind].__name__, "seed": seed}
@@ -179,5 +179,5 @@ def judge(kind: int, seeds: range) -> list[dict[str, Any]]:
 
 
 if __name__ == "__main__":
-    found = record("awkward", spread(judge, [(kind, SEEDS) for kind in range(len(KINDS))]))
+    found = record("awkward", spread(judge, [(kind,) for kind in range(len(KINDS))]))
     print(found.value_counts(["kind", "refined", "warned", "verdict"], sort=False))

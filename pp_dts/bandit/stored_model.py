@@ -27,7 +27,7 @@ def describe(model: Model) -> tuple[Description, Arrays]:
         scores = jnp.linspace(-3.0, 3.0, PROBES)
         rewards = sample_reward(model.reward, key_from(0), scores)
         table = scores, rewards, model.reward.log_likelihood(scores, rewards)
-        arrays["probe.rewards"] = np.array(table)
+        arrays["probe.rewards"], description["own_probes"] = np.array(table), True
     settings = {name: float(value) for name, value in vars(model.reward).items()} if family else {}
     counted = model.actions.labels == range(len(model.actions))
     arrays["labels"] = as_array(len(model.actions) if counted else list(model.actions.labels))
@@ -50,9 +50,12 @@ def restore(
     else:
         instance(reward, "reward", RewardFamily)
         scores, rewards, saved = map(jnp.asarray, arrays["probe.rewards"])
+        # Files without "own_probes" may hold the values of a parent's log-likelihood.
+        authors = type(reward).__mro__[: 1 if "own_probes" in description else None]
+        probed = (each.log_likelihood for each in authors if issubclass(each, RewardFamily))
         if not (
             reward.allows(np.asarray(rewards)).all()
-            and same_values(reward.log_likelihood(scores, rewards), saved)
+            and any(same_values(own(reward, scores, rewards), saved) for own in probed)
         ):
             raise InputError(
                 f"{reward!r} is a different reward family from the one that was saved."

@@ -20,7 +20,7 @@ from pp_dts.inference.scores import Scores
 from pp_dts.inference.solve import Solution
 from pp_dts.model.history import Observations, take
 from pp_dts.model.model import Model
-from pp_dts.model.rewards import log_normaliser
+from pp_dts.model.rewards import is_gaussian, log_normaliser
 from pp_dts.model.slots import slots_of
 from pp_dts.model.tracing import to_numpy
 
@@ -32,9 +32,10 @@ def log_evidence(model: Model, data: Observations, sites: Sites, solution: Solut
     mean, variance = Scores.of(data.contexts, solution.conditionals, slots).moments(centre)
 
     # From the likelihood to the sites.
-    total = log_normaliser(model.reward, data.rewards, data.weights)
-    if solution.method.rewards == "ep" and len(slots):
-        total += ep.log_scales(model.reward, data, ep.Sweep(sites, mean, variance))
+    by_ep = solution.method.rewards == "ep" and len(slots) > 0
+    total = ep.log_scales(model.reward, data, ep.Sweep(sites, mean, variance)) if by_ep else 0.0
+    if not (by_ep and is_gaussian(model.reward)):  # there EP has integrated the whole density
+        total += log_normaliser(model.reward, data.rewards, data.weights)
 
     # From the sites to each action's d rows of evidence.
     tried = slice(len(solution.tried))

@@ -128,9 +128,6 @@ class Gaussian(RewardFamily):
     def distribution(self, score: Array) -> "Distribution":
         return _numpyro().Normal(score, self.sigma)
 
-    def log_likelihood(self, score: Any, reward: Any) -> Array:
-        return -(((reward - score) / self.sigma) ** 2) / 2
-
     def allows(self, rewards: np.ndarray) -> np.ndarray:
         return np.isfinite(rewards)
 
@@ -193,7 +190,10 @@ def noise_sd(family: RewardFamily) -> Any:
 
 
 def log_normaliser(family: RewardFamily, rewards: np.ndarray, weights: np.ndarray) -> float:
-    """The part of the rewards' log probability that `log_likelihood` leaves out."""
+    """The part of the rewards' log probability that is free of the scores.
+
+    That is what `log_likelihood` leaves out or, for Gaussian rewards, what their exponent does.
+    """
     if is_gaussian(family):
         return float(-weights.sum() * np.log(2 * np.pi * noise_sd(family) ** 2) / 2)
     return float(weights @ by_rows(functools.partial(_left_out, family), rewards))

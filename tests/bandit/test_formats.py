@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import pp_dts as dts
 from pp_dts.files import checkpoints
+from tests.examples import Rare
 from tests.formats.make import AGENTS, LABELS, rows
 
 KEPT = Path(__file__).parents[1] / "formats"
@@ -50,6 +51,20 @@ def test_a_full_ledger_of_format_1_under_the_mle_and_particles():
     expected = json.loads((KEPT / "agent-1.json").read_text())  # from `fit` on its history
     assert agent.rounds == 60
     assert_allclose(agent.posterior.evidence(0).information, expected["information"])
+
+
+def test_an_agent_that_learned_under_its_parents_likelihood_opens_and_can_be_refitted(tmp_path):
+    agent = dts.Agent.load(KEPT / "subclass-2.safetensors", reward=Rare())
+    assert agent.rounds == 20
+    agent.forget(1)
+    assert agent.posterior.mean()[0, 0] == pytest.approx(2.94, abs=0.01)
+
+    class Plain(dts.Bernoulli):
+        pass
+
+    dts.Agent(dts.Model(agent.model.prior, Plain(), 1)).save(tmp_path / "plain")
+    with pytest.raises(dts.InputError, match="different reward family"):
+        dts.Agent.load(tmp_path / "plain", reward=Rare())
 
 
 def test_a_prior_of_format_1():

@@ -10,7 +10,7 @@ from scipy import stats
 
 import pp_dts as dts
 from tests import oracles
-from tests.examples import problem
+from tests.examples import Rare, problem
 
 
 def test_the_log_density_is_equation_1():
@@ -76,11 +76,6 @@ def test_a_family_that_indexes_by_the_reward():
     grid = np.linspace(-10, 10, 2001)
     mean = np.average(grid, weights=np.exp(-(grid**2) / 4) * stats.logistic.cdf(grid - 1))
     assert dts.fit(model, history).mean()[0, 0] == pytest.approx(mean, abs=1e-3)
-
-
-class Rare(dts.Bernoulli):
-    def distribution(self, score):
-        return dist.Bernoulli(logits=score - 3)
 
 
 class Shifted:
