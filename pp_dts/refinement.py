@@ -14,7 +14,9 @@ import numpy as np
 import xarray as xr
 
 from pp_dts.errors import InputError
+from pp_dts.inference.doubts import REMEDY
 from pp_dts.inference.posterior import Posterior
+from pp_dts.model.prior import differentiable
 from pp_dts.reference.anneal import Plan
 from pp_dts.reference.choose import stand_ins
 from pp_dts.reference.collapse import collapse
@@ -58,21 +60,25 @@ def refine(fast: Posterior) -> Posterior:
     """The first attempt that converges, or else the last. If none can run, `fast` says why."""
     model, data, sites = fast.model, fast._data, fast._sites
     assert sites is not None
-    draws, each = None, DRAWS * (1 if model.prior.linear else 2)
-    try:
-        problem, to = collapse(model, data, stand_ins(model, data, lambda: sites[:2]))
-        for attempt, (share, effort) in enumerate(ATTEMPTS, 1):
-            particles = int(share * usual_particles(problem))
-            plan = Plan(SWARMS, RUNS, particles, each, effort, MOVES)
-            name = f"Refining the posterior, attempt {attempt}: swarm"
-            seeds = [fast._seed, 12, attempt]
+    if not differentiable(model.prior):
+        return _unrefined(fast, "It needs the links' gradients, which JAX cannot take.")
+    problem, to = collapse(model, data, stand_ins(model, data, lambda: sites[:2]))
+    each, result = DRAWS * (1 if model.prior.linear else 2), fast
+    for attempt, (share, effort) in enumerate(ATTEMPTS, 1):
+        plan = Plan(SWARMS, RUNS, int(share * usual_particles(problem)), each, effort, MOVES)
+        seeds, name = [fast._seed, 12, attempt], f"Refining the posterior, attempt {attempt}: swarm"
+        try:
             draws = run_plan(model, data, problem, to, plan, seeds, name, LEAST_ESS, latents=False)
-            if draws.converged:
-                break
-    except InputError as error:  # its draws would not fit in memory, or a link overflowed
-        if draws is None:
-            fast = copy.copy(fast)
-            fast.doubts = [f"{FAILED}. {error}"]
-            return fast
-    assert draws is not None
-    return Refined(fast, draws)
+        except InputError as error:  # the draws would not fit in memory, or a link overflowed
+            result = result if result.method.refine else _unrefined(fast, str(error))
+            continue
+        if (result := Refined(fast, draws)).converged:
+            break
+    return result
+
+
+def _unrefined(fast: Posterior, reason: str) -> Posterior:
+    kept = copy.copy(fast)
+    causes = " ".join(doubt.removesuffix(f" {REMEDY}") for doubt in fast.doubts)
+    kept.doubts = [f"{causes} {FAILED}. {reason}"]
+    return kept

@@ -1,6 +1,7 @@
 import logging
 import pickle
 
+import jax
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -42,6 +43,8 @@ def test_a_refined_posterior_is_a_posterior():
     assert (posterior.converged, posterior.monte_carlo, fast.converged) == (True, True, False)
     assert sd(fast)[0, 0] < 0.9 * sd(posterior)[0, 0]
     assert np.array_equal(posterior.evidence(1).precision, fast.evidence(1).precision)
+    with pytest.raises(dts.InputError, match="no refinement"):
+        posterior.covariance_terms(0)
     for same in (
         dts.fit(model, history, posterior.method, 3),
         pickle.loads(pickle.dumps(posterior)),
@@ -73,8 +76,20 @@ def test_it_warns_only_if_refinement_fails(monkeypatch):
 
 def test_beyond_the_memory_limit_the_fast_fit_is_kept_and_warns(monkeypatch):
     monkeypatch.setenv("PP_DTS_MEMORY_GIB", "1e-5")
-    with pytest.warns(dts.AccuracyWarning, match="Refinement failed.*PP_DTS_MEMORY_GIB"):
+    with pytest.warns(
+        dts.AccuracyWarning, match="EP is outside.*Refinement failed.*PP_DTS_MEMORY_GIB"
+    ):
         assert not dts.fit(*no_clicks()).method.refine
+
+
+def test_a_link_with_no_gradient_is_fitted_and_warns_of_a_doubt():
+    def looped(psi):
+        return jax.lax.while_loop(lambda s: s[1] < 2, lambda s: (s[0] ** 2, s[1] + 1), (psi, 0))[0]
+
+    model = dts.Model(dts.DiffusionPrior([looped], [0, 1], dim=8), dts.Gaussian(1e-5), 1)
+    assert dts.fit(model, dts.History(np.eye(8), [0] * 8, [1.0] * 8)).method.chain == "moments"
+    with pytest.warns(dts.AccuracyWarning, match="Refinement failed.*gradients"):
+        dts.fit(model, dts.History(np.eye(8)[:7], [0] * 7, [1.0] * 7))
 
 
 def test_long_refinement_shows_its_progress(caplog, monkeypatch):

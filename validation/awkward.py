@@ -1,6 +1,6 @@
 """A search for errors of "auto" that raise no doubt, among problems that are built to be awkward.
 
-The thresholds of the doubts were set on seeds below 1000. This study runs on later ones.
+The thresholds of the doubts were set on seeds below 2000. This study runs on later ones.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,7 @@ import pp_dts as dts
 from pp_dts.model.links import Network
 from validation import record, spread
 
-SEEDS = range(1000, 1028)  # for each kind
+SEEDS = range(2000, 2026)  # for each kind
 ACTIONS, DIM = 6, 3
 Problem = tuple[dts.Model, dts.History]
 Rng = np.random.Generator

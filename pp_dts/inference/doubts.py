@@ -7,11 +7,12 @@ from pp_dts.inference.method import Method
 from pp_dts.inference.rewards import ep
 
 LOOSEST = 0.01  # of `strain.looseness`; at 0.025 the mean was off by 0.18 standard deviations
-MOST_SHIFT = 0.2  # of `local_shift`, which overstates the error
+MOST_SHIFT = 0.3  # of `local_shift`, which overstates the error
 MOST_UNEVEN = 3.0  # of `strain.unevenness`; at 4, EP's widths can be 10% too small
 MOST_MISSHAPEN = 0.15  # of `strain.misshapen`; at 0.35 the posterior's shape was off by 0.26
 MOST_MISPLACED = 0.12  # of `strain.misplaced`; at 0.14 it was off by 0.1
 MOST_ERROR = 0.04  # of the particles' mean, in standard deviations; few families understate it
+MOST_SURPRISE = 3.0  # of `log_evidence.surprise`
 MOST_DRIFT = 6.0  # of `strain.drift`, which chance all but never reaches
 SHARPEST = 1e14  # n·xᵀΣ_1x / σ², past which the ledger's variances are mostly rounding
 REMEDY = "Its intervals may be too narrow or misplaced; fit(model, history, 'auto') refines it."
@@ -36,12 +37,17 @@ def doubts(method: Method, diagnostics: dict[str, Any]) -> dict[str, str]:
             f"The particles are degenerate: {method.particles} of them are worth {ess:.0f} draws. "
             "Use more, or chain='moments'."
         )
-    elif (error := diagnostics.get("particle_error", 0.0)) > max(
+    if (error := diagnostics.get("particle_error", 0.0)) > max(
         MOST_ERROR, 1.8 / method.particles**0.5
     ):
         found["particle_error"] = (
             f"{method.particles} particles are worth only {error**-2:.0f} draws, so they may have "
             f"missed a tail or a mode. {REMEDY}"
+        )
+    if (surprise := diagnostics.get("surprise", 0.0)) > MOST_SURPRISE:
+        found["surprise"] = (
+            f"The particles explain the data poorly: their log evidence is {surprise:.2g} below a "
+            f"Gaussian prior's. A mode far out in the prior may explain them better. {REMEDY}"
         )
     if (looseness := diagnostics.get("looseness", 0.0)) > LOOSEST:
         found["looseness"] = (

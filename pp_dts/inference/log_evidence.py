@@ -20,6 +20,7 @@ from pp_dts.inference.scores import Scores
 from pp_dts.inference.solve import Solution
 from pp_dts.model.history import Observations, take
 from pp_dts.model.model import Model
+from pp_dts.model.prior import DiffusionPrior
 from pp_dts.model.rewards import is_gaussian, log_normaliser
 from pp_dts.model.slots import slots_of
 from pp_dts.model.tracing import to_numpy
@@ -49,12 +50,23 @@ def log_evidence(model: Model, data: Observations, sites: Sites, solution: Solut
     total += sum(_averaged(own, centre.mean, prior.roots[0])) - pooled.log_likelihood(centre.mean)
 
     # From that to the top of the chain, (9).
-    if not isinstance(particles := solution.latents, Particles):
-        return float(total + sum(_averaged(pooled, *start)))
-    total += special.logsumexp(particles.log_weights) - np.log(len(particles.log_weights))
-    zero = np.zeros(prior.dim)
-    total += _averaged(particles.evidence, zero, prior.roots[1:])[0]  # of every proposal
-    return float(total + _averaged(take(particles.evidence, -1), zero, prior.roots[-1])[1])
+    total += sum(_averaged(pooled, *start))
+    if isinstance(solution.latents, Particles):
+        total -= surprise(prior, pooled, solution.latents)
+    return float(total)
+
+
+def surprise(prior: DiffusionPrior, evidence: Evidence, particles: Particles) -> float:
+    """The log evidence under the moment-matched Gaussian, less the particles' estimate of it.
+
+    If the model is right and the particles have found its modes, this exceeds t with a probability
+    of exp(-t) at most, by Markov's inequality.
+    """
+    zero, count = np.zeros(prior.dim), len(particles.log_weights)
+    estimate = special.logsumexp(particles.log_weights) - np.log(count)
+    estimate += _averaged(particles.evidence, zero, prior.roots[1:])[0]  # of every proposal
+    estimate += _averaged(take(particles.evidence, -1), zero, prior.roots[-1])[1]
+    return float(sum(_averaged(evidence, *match(prior)[1])) - estimate)
 
 
 def _misfit(evidence: Evidence, points: np.ndarray) -> np.ndarray:

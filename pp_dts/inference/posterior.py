@@ -10,13 +10,14 @@ from jax import Array
 
 from pp_dts.errors import InputError
 from pp_dts.inference import strain
+from pp_dts.inference.chain.fallback import degenerate
 from pp_dts.inference.chain.linear import GaussianLatents
 from pp_dts.inference.chain.local_prior import local_shift
 from pp_dts.inference.chain.moments import match
 from pp_dts.inference.chain.particles import Particles
 from pp_dts.inference.doubts import LOOSEST, MOST_SHIFT, doubts
 from pp_dts.inference.evidence import Sites
-from pp_dts.inference.log_evidence import log_evidence
+from pp_dts.inference.log_evidence import log_evidence, surprise
 from pp_dts.inference.normal import Normal
 from pp_dts.inference.recursion import Conditional, Evidence, marginalise
 from pp_dts.inference.rewards import ep
@@ -27,6 +28,7 @@ from pp_dts.model.draws import FEWER_ACTIONS, chosen, dataset, sites_of
 from pp_dts.model.history import Observations
 from pp_dts.model.inputs import check_memory, whole_number
 from pp_dts.model.model import Model
+from pp_dts.model.prior import differentiable
 from pp_dts.model.slots import slots_of
 from pp_dts.model.tracing import float64, key_from, to_numpy
 
@@ -99,8 +101,9 @@ class Posterior:
         """Joint draws, as one chain.
 
         The Dataset holds `theta` (chain, draw, action, feature), `centre` (chain, draw, feature)
-        and `psi` (chain, draw, level, feature). Draws from particles repeat and come in families,
-        so neighbours are correlated, as in MCMC.
+        and `psi` (chain, draw, level, feature). Draws from particles or from refinement come in
+        families, so neighbours are correlated, as in MCMC. They repeat once the few thousand
+        that are held have been used.
         """
         draws, positions = whole_number(draws, "draws"), chosen(self.model, actions)
         size = draws * (len(positions) + self.model.prior.levels) * self.model.prior.dim
@@ -154,8 +157,8 @@ class Posterior:
     @float64
     def covariance_terms(self, action: Any) -> np.ndarray:
         """Lemma C.2's terms for one action, (L + 1, d, d): Σ̂, and then one for each level."""
-        if not (isinstance(self._latents, GaussianLatents) and self.model.prior.linear):
-            raise InputError("Lemma C.2 needs linear links and chain='exact'.")
+        if self.monte_carlo or not isinstance(self._latents, GaussianLatents):
+            raise InputError("Lemma C.2 needs linear links, chain='exact' and no refinement.")
         chain = self._latents.chain
         shares = np.asarray(
             marginalise(self._latents.conditionals, chain.matrices, chain.offsets)[1]
@@ -182,9 +185,10 @@ class Posterior:
             signs["particle_ess"] = solution.particle_ess
             if not particles:
                 signs["looseness"] = strain.looseness(match(model.prior)[1], self._centre)
-            if sites and particles:
+            if sites and particles and not degenerate(self.method, solution.particle_ess):
                 signs["particle_error"] = solution.particle_ess**-0.5
-            elif sites and signs["looseness"] <= LOOSEST:
+                signs["surprise"] = surprise(model.prior, solution.centre_evidence, particles)
+            elif sites and signs.get("looseness", 1) <= LOOSEST and differentiable(model.prior):
                 around = model.prior, solution.centre_evidence, self._centre
                 signs["local_shift"] = local_shift(*around, enough=MOST_SHIFT)
         if self.method.rewards == "ep" and len(data.rewards):

@@ -30,7 +30,8 @@ def traced_root(covariance: Any, dim: int) -> tuple[Any, bool]:
     if jnp.asarray(covariance).ndim == 2:
         return jnp.linalg.cholesky(jnp.asarray(covariance)), False
     known = [variance for variance in jax.tree.leaves(covariance) if not is_traced(variance)]
-    return jnp.sqrt(jnp.asarray(covariance)) * np.eye(dim), 0 in known
+    # Entry by entry, since the root of a traced zero has no derivative.
+    return jnp.asarray(jax.tree.map(jnp.sqrt, covariance)) * np.eye(dim), 0 in known
 
 
 def square_root(covariance: np.ndarray, name: str) -> tuple[np.ndarray, bool]:

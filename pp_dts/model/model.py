@@ -14,11 +14,12 @@ from pp_dts.model.actions import Actions
 from pp_dts.model.history import History, Observations
 from pp_dts.model.inputs import instance
 from pp_dts.model.prior import DiffusionPrior
-from pp_dts.model.rewards import FAMILIES, RewardFamily, fixed_copy, sample_reward
-from pp_dts.model.tracing import float64, is_traced, key_from
+from pp_dts.model.rewards import FAMILIES, RewardFamily, fixed_copy
+from pp_dts.model.tracing import float64, is_traced
 
 Data = History | Log | Observations | None
-SCORES = np.linspace(-6, 6, 49)  # at which a family's own log-likelihood is checked
+# Where a family's own log-likelihood is checked.
+SCORES, REWARDS = np.linspace(-6, 6, 241), np.array([-2.5, -1, 0, 0.3, 0.8, 1, 2, 3, 7, 20])
 
 
 class Model(eqx.Module):
@@ -68,8 +69,7 @@ def _check_family(family: RewardFamily) -> None:
     if type(family).log_likelihood is RewardFamily.log_likelihood or is_traced(family):
         return
     with jax.ensure_compile_time_eval():
-        rewards = np.asarray(sample_reward(family, key_from(0), SCORES))
-        scores, rewards = np.meshgrid(SCORES, rewards)
+        scores, rewards = np.meshgrid(SCORES, REWARDS[family.allows(REWARDS)])
         whole = np.asarray(RewardFamily.log_likelihood(family, scores, rewards))
         left_out = whole - np.asarray(family.log_likelihood(scores, rewards))
     # Far out, the distribution may be the less precise of the two.

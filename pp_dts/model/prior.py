@@ -130,6 +130,16 @@ def draw_latents(prior: DiffusionPrior, key: Array, draws: int) -> tuple[Array, 
     return psi.swapaxes(0, 1), centre
 
 
+def differentiable(prior: DiffusionPrior) -> bool:
+    """Whether JAX can take the links' gradients, as it cannot through a while loop."""
+    try:
+        slope = jax.grad(lambda psi, index: prior.links(index, psi).sum())
+        jax.eval_shape(slope, np.zeros((1, prior.dim)), 0)
+    except (ValueError, NotImplementedError):
+        return False
+    return True
+
+
 def draw_parameters(prior: DiffusionPrior, key: Array, centre: Array, actions: int) -> Array:
     """Draw θ (..., actions, d) around `centre` (..., d)."""
     noise = jax.random.normal(key, (*centre.shape[:-1], actions, prior.dim))

@@ -51,7 +51,9 @@ def latents(prior: DiffusionPrior, centred: bool) -> Array:
     for level in range(prior.levels, 0, -1):
         psi = gaussian(f"psi_{level}", mean, prior, level + 1, centred)
         mean = jnp.asarray(prior.links[level - 1](psi), float)
-    return derived("centre", mean)
+    if _offered("psi_1", "mutable") is None:
+        return derived("centre", mean)
+    return numpyro.deterministic("centre", mean)
 
 
 def gaussian(name: str, mean: Array, prior: DiffusionPrior, level: int, centred: bool) -> Array:

@@ -24,6 +24,7 @@ from pp_dts.reference.collapse import Completion
 from pp_dts.reference.moves import State
 
 POINTS = 16
+TOGETHER = 2**18  # context values, beyond which the points are taken one by one
 LARGEST_GAP = 0.01  # far above rounding, and a density that is off by 1% changes no verdict
 _HANDLERS = threading.Lock()  # NumPyro has one stack of handlers for all threads
 
@@ -84,9 +85,19 @@ def program_gap(model: Model, data: Observations, points: Points) -> float:
     # The program must work out for itself all that it does not sample.
     for derived in ["centre", *(n.removesuffix("_noise") for n in sites if n.endswith("_noise"))]:
         del sites[derived]
+
+    def theirs(one: dict[str, Any]) -> Any:
+        return log_density(program.program, arguments, {}, one)[0]
+
+    step = POINTS if rows.contexts.size <= TOGETHER else 1
     with _HANDLERS, handlers.block():
-        theirs = jax.vmap(lambda one: log_density(program.program, arguments, {}, one)[0])(sites)
-    return float(np.ptp(np.asarray(theirs) - points.log_density))
+        found = [
+            np.asarray(
+                jax.vmap(theirs)({name: site[at : at + step] for name, site in sites.items()})
+            )
+            for at in range(0, POINTS, step)
+        ]
+    return float(np.ptp(np.concatenate(found) - points.log_density))
 
 
 def gap_faults(gap: float) -> list[str]:

@@ -162,7 +162,7 @@ def run_plan(
     rows = 0 if problem.remainder is None else len(problem.remainder.powers)
     sweeps, count = -(-plan.draws // plan.particles), plan.runs * plan.particles
     floats = count * max(rows, plan.swarms * sweeps * (shared + seen))
-    check_memory(floats, "The particles", "Use fewer particles or runs")
+    check_memory(floats, "The particles", "Use fewer rows or, with Smc, fewer particles or runs")
     values: np.ndarray = np.empty((plan.swarms, count, sweeps, shared + seen))
 
     def run(index: int, report: Report) -> Swarm:

@@ -98,6 +98,7 @@ def test_a_rare_kind_of_row_is_examined_in_a_long_log(monkeypatch):
         (5, 2, "ep_misplaced"),
         (4, 10, "particle_error"),
         (4, 1, "looseness"),
+        (4, 1006, "surprise"),
     ],
 )
 def test_each_sign_finds_an_error_that_the_others_miss(kind, seed, sign):

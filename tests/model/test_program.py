@@ -160,6 +160,7 @@ def test_a_traced_parameter_gives_the_density_of_its_value(name, x64):
     with jax.enable_x64(x64):
         value, slope = jax.jit(jax.value_and_grad(density))(0.7)
         assert value == pytest.approx(float(density(0.7)), abs=1e-4)
+        assert name != "shared effect" or abs(jax.jacfwd(density)(0.7) - slope) < 1e-4
         assert slope == pytest.approx(float(density(0.71) - density(0.69)) / 0.02, abs=0.01)
 
 
@@ -201,3 +202,13 @@ def test_predictive_on_a_posteriors_draws_is_the_posterior_predictive(variances,
             assert rewards.mean() == pytest.approx(posterior.mean()[0, 0], abs=0.05)
         found = numpyro.infer.log_likelihood(dts.program, sites, model, history)["reward"]
     np.testing.assert_allclose(found[:, 0], stats.norm.logpdf(5, sites["theta"][:, 0, 0]))
+
+
+def test_predictive_derives_the_centre_from_psi_unless_only_the_centre_is_given():
+    model = dts.Model(
+        dts.DiffusionPrior([dts.Affine(np.eye(1), 100)], [1e-4, 1]), dts.Gaussian(), 2
+    )
+    zeros = np.zeros((5, 1))
+    for given, centre in ({"psi_1": zeros, "centre": zeros}, 100), ({"centre": zeros}, 0):
+        theta = Predictive(dts.program, given)(jax.random.key(0), model)["theta"]
+        np.testing.assert_allclose(theta, centre, atol=0.1)

@@ -27,15 +27,15 @@ PATHS = 4, 256  # the least and the most that are tried; under the paper's netwo
 def local_shift(prior: DiffusionPrior, evidence: Evidence, given: Normal, enough: float) -> float:
     """How far the true prior moves the centre from its posterior, `given`, in standard deviations.
 
-    Paths are tried until one shows a shift of `enough` or less. One that does not reach the data
-    counts by how far from them it ends.
+    That is in the worst coordinate. Paths are tried until one shows a shift of `enough` or less.
+    One that does not reach the data counts by how far from them it ends.
     """
     rng, fit_path, least = np.random.default_rng(0), Bound(_fit_path, prior), np.inf
     sd = np.linalg.norm(given.root, axis=1)
     sd[sd <= 1e-12 * np.abs(given.mean)] = np.inf  # the model fixes those
     for _ in range(np.clip(2**19 // (prior.levels * prior.dim**2), *PATHS)):
         centres = np.asarray(fit_path(evidence, rng.standard_normal(prior.levels * prior.dim)))
-        least = np.fmin(least, np.sqrt((((centres - given.mean) / sd) ** 2).mean(1)).max())
+        least = np.fmin(least, np.abs((centres - given.mean) / sd).max())
         if least <= enough:
             break
     return float(least)
