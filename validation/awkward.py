@@ -1,6 +1,6 @@
 """A search for errors of "auto" that raise no doubt, among problems that are built to be awkward.
 
-The thresholds of the doubts were set on seeds below 2000. This study runs on later ones.
+The signs of doubt were made from lower seeds than those that this study runs on.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,7 @@ import pp_dts as dts
 from pp_dts.model.links import Network
 from validation import record, spread
 
-SEEDS = range(2000, 2026)  # for each kind
+PROBLEMS = 26  # of each kind
 ACTIONS, DIM = 6, 3
 Problem = tuple[dts.Model, dts.History]
 Rng = np.random.Generator
@@ -168,8 +168,8 @@ def problem(kind: int, seed: int) -> Problem:
 
 def judge(kind: int) -> list[dict[str, Any]]:
     """The verdict on "auto" for each problem."""
-    rows = []
-    for seed in SEEDS:
+    rows, first = [], 3000 if KINDS[kind] is outliers else 2000
+    for seed in range(first, first + PROBLEMS):
         found = dts.compare(*problem(kind, seed), ["auto"], seed).table.iloc[0]
         flags = {"refined": "refined" in found["ran"], "warned": bool(found["warning"])}
         about = {"kind": KINDS[kind].__name__, "seed": seed}

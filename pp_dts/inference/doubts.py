@@ -9,23 +9,67 @@ from pp_dts.inference.rewards import ep
 LOOSEST = 0.01  # of `strain.looseness`; at 0.025 the mean was off by 0.18 standard deviations
 MOST_SHIFT = 0.3  # of `local_shift`, which overstates the error
 MOST_UNEVEN = 3.0  # of `strain.unevenness`; at 4, EP's widths can be 10% too small
-MOST_MISSHAPEN = 0.15  # of `strain.misshapen`; at 0.35 the posterior's shape was off by 0.26
-MOST_MISPLACED = 0.12  # of `strain.misplaced`; at 0.14 it was off by 0.1
 MOST_ERROR = 0.04  # of the particles' mean, in standard deviations; few families understate it
-MOST_SURPRISE = 3.0  # of `log_evidence.surprise`
-MOST_DRIFT = 6.0  # of `strain.drift`, which chance all but never reaches
 SHARPEST = 1e14  # n·xᵀΣ_1x / σ², past which the ledger's variances are mostly rounding
 REMEDY = "Its intervals may be too narrow or misplaced; fit(model, history, 'auto') refines it."
+FELL_BACK = "The particles degenerated, so one Gaussian stands in for the centre's prior"
+BEYOND_EP = "EP is outside what it can do"
+
+# For each sign of error, the largest value that is no doubt, and the words for a larger one.
+SIGNS = {
+    "surprise": (
+        3.0,
+        "The particles explain the data poorly: their log evidence is {:.2g} below a Gaussian "
+        f"prior's. A mode far out in the prior may explain them better. {REMEDY}",
+    ),
+    "looseness": (
+        LOOSEST,
+        f"{FELL_BACK}, and the data do not pin the centre down: in one direction it keeps "
+        f"{{:.0%}} of its prior width. {REMEDY}",
+    ),
+    "local_shift": (
+        MOST_SHIFT,
+        f"{FELL_BACK}, but near the data the true prior moves the centre by {{:.2g}} standard "
+        f"deviations. {REMEDY}",
+    ),
+    "ep_misshapen": (
+        0.15,  # at 0.35 the posterior's shape was off by 0.26 standard deviations
+        f"{BEYOND_EP}: one score's posterior lies {{:.2g}} standard deviations from its Gaussian, "
+        f"as after an outlier or under a wide prior. {REMEDY}",
+    ),
+    "ep_misplaced": (
+        0.12,  # at 0.16 it was off by 0.1
+        f"{BEYOND_EP}: the links lead the centre away from where its sites were fitted, and there "
+        f"they miss the log-likelihood by {{:.2g}}. {REMEDY}",
+    ),
+    "ep_unevenness": (
+        MOST_UNEVEN,
+        f"{BEYOND_EP}: the posterior is far from Gaussian, as under rare or separable rewards and "
+        f"a wide prior. Its curvature varies by {{:.3g}} times its own size. {REMEDY}",
+    ),
+    "drift": (
+        6.0,  # which chance all but never reaches
+        "The posterior has moved {:.3g} standard deviations from where some evidence was fitted, "
+        "as happens when rows are sorted or the world changes. That evidence cannot be refitted: "
+        "it comes from single_pass, keep or a file of format 1. Fit the whole log with "
+        "method='auto', start another agent from it, or call forget.",
+    ),
+    "mle_failures": (
+        0,
+        "{} searches for a maximum likelihood estimate did not converge. Rescale the contexts, "
+        "raise the ridge, or use method='auto'.",
+    ),
+    "blurred": (
+        False,
+        "These contexts make Σ_1 so much wider than the reward noise that the agent's choices lose "
+        "their precision. Rescale the contexts, or narrow Σ_1.",
+    ),
+}
 
 
 def doubts(method: Method, diagnostics: dict[str, Any]) -> dict[str, str]:
     """For each diagnostic that is out of bounds, what it means and the remedy."""
     found = {}
-    if failures := diagnostics.get("mle_failures"):
-        found["mle_failures"] = (
-            f"{failures} searches for a maximum likelihood estimate did not converge. Rescale the "
-            "contexts, raise the ridge, or use method='auto'."
-        )
     if not (change := diagnostics.get("ep_change", 0.0)) <= ep.TOLERANCE:
         found["ep_change"] = (
             f"EP did not converge in {diagnostics['ep_sweeps']} sweeps: the last moved a score by "
@@ -37,55 +81,13 @@ def doubts(method: Method, diagnostics: dict[str, Any]) -> dict[str, str]:
             f"The particles are degenerate: {method.particles} of them are worth {ess:.0f} draws. "
             "Use more, or chain='moments'."
         )
-    if (error := diagnostics.get("particle_error", 0.0)) > max(
-        MOST_ERROR, 1.8 / method.particles**0.5
-    ):
+    allowed = max(MOST_ERROR, 1.8 / method.particles**0.5)  # who asks for few expects less
+    if (error := diagnostics.get("particle_error", 0.0)) > allowed:
         found["particle_error"] = (
             f"{method.particles} particles are worth only {error**-2:.0f} draws, so they may have "
             f"missed a tail or a mode. {REMEDY}"
         )
-    if (surprise := diagnostics.get("surprise", 0.0)) > MOST_SURPRISE:
-        found["surprise"] = (
-            f"The particles explain the data poorly: their log evidence is {surprise:.2g} below a "
-            f"Gaussian prior's. A mode far out in the prior may explain them better. {REMEDY}"
-        )
-    if (looseness := diagnostics.get("looseness", 0.0)) > LOOSEST:
-        found["looseness"] = (
-            "The particles degenerated, so one Gaussian stands in for the centre's prior, and the "
-            f"data do not pin the centre down: in one direction it keeps {looseness:.0%} of its "
-            f"prior width. {REMEDY}"
-        )
-    if not (shift := diagnostics.get("local_shift", 0.0)) <= MOST_SHIFT:
-        found["local_shift"] = (
-            "The particles degenerated, so one Gaussian stands in for the centre's prior, but near "
-            f"the data the true prior moves the centre by {shift:.2g} standard deviations. {REMEDY}"
-        )
-    if (distance := diagnostics.get("ep_misshapen", 0.0)) > MOST_MISSHAPEN:
-        found["ep_misshapen"] = (
-            f"EP is outside what it can do: one score's posterior lies {distance:.2g} standard "
-            f"deviations from its Gaussian, as after an outlier or under a wide prior. {REMEDY}"
-        )
-    if (distance := diagnostics.get("ep_misplaced", 0.0)) > MOST_MISPLACED:
-        found["ep_misplaced"] = (
-            "EP is outside what it can do: the links lead the centre away from where its sites "
-            f"were fitted, and there they miss the log-likelihood by {distance:.2g}. {REMEDY}"
-        )
-    if (uneven := diagnostics.get("ep_unevenness", 0.0)) > MOST_UNEVEN:
-        found["ep_unevenness"] = (
-            "EP is outside what it can do: the posterior is far from Gaussian, as under rare or "
-            f"separable rewards and a wide prior. Its curvature varies by {uneven:.3g} times "
-            f"its own size. {REMEDY}"
-        )
-    if (drift := diagnostics.get("drift", 0.0)) > MOST_DRIFT:
-        found["drift"] = (
-            f"The posterior has moved {drift:.3g} standard deviations from where some evidence "
-            "was fitted, as happens when rows are sorted or the world changes. That evidence "
-            "cannot be refitted: it comes from single_pass, keep or a file of format 1. Fit the "
-            "whole log with method='auto', start another agent from it, or call forget."
-        )
-    if diagnostics.get("blurred"):
-        found["blurred"] = (
-            "These contexts make Σ_1 so much wider than the reward noise that the agent's "
-            "choices lose their precision. Rescale the contexts, or narrow Σ_1."
-        )
+    for name, (most, words) in SIGNS.items():
+        if diagnostics.get(name, 0) > most:
+            found[name] = words.format(diagnostics[name])
     return found

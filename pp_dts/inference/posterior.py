@@ -70,7 +70,10 @@ class Posterior:
         self._seed, self._data, self._sites = seed, data, sites
 
         _refuse_overflow((solution.conditionals, self._latents))
-        self.diagnostics |= self._signs()
+        if solution.particle_ess is not None:
+            self.diagnostics |= self._chain_signs(solution.particle_ess)
+        if self.method.rewards == "ep" and len(data.rewards):
+            self.diagnostics |= self._ep_signs()
         self.doubts = list(doubts(self.method, self.diagnostics).values())
 
     @property
@@ -177,30 +180,28 @@ class Posterior:
         _refuse_overflow(centre)
         return centre
 
-    def _signs(self) -> dict[str, float]:
-        """What `doubts` judges. Those that need each row's site are not made for an agent."""
-        model, solution, data, sites = self.model, self._solution, self._data, self._sites
-        signs, particles = {}, self._latents if isinstance(self._latents, Particles) else None
-        if solution.particle_ess is not None:
-            signs["particle_ess"] = solution.particle_ess
-            if not particles:
-                signs["looseness"] = strain.looseness(match(model.prior)[1], self._centre)
-            if sites and particles and not degenerate(self.method, solution.particle_ess):
-                signs["particle_error"] = solution.particle_ess**-0.5
-                signs["surprise"] = surprise(model.prior, solution.centre_evidence, particles)
-            elif sites and signs.get("looseness", 1) <= LOOSEST and differentiable(model.prior):
-                around = model.prior, solution.centre_evidence, self._centre
-                signs["local_shift"] = local_shift(*around, enough=MOST_SHIFT)
-        if self.method.rewards == "ep" and len(data.rewards):
-            slots, family = slots_of(self._tried, data.actions), model.reward
-            fitted = Scores.of(data.contexts, solution.conditionals, slots), self._centre
-            signs["ep_unevenness"] = strain.unevenness(family, data, *fitted)
-            if sites and self.diagnostics.get("ep_change", np.inf) <= ep.TOLERANCE:
-                if particles:
-                    signs["ep_misplaced"] = strain.misplaced(
-                        family, data, sites, *fitted, particles
-                    )
-                signs["ep_misshapen"] = strain.misshapen(family, data, sites, *fitted)
+    def _chain_signs(self, ess: float) -> dict[str, float]:
+        """What `doubts` judges of particles that are worth `ess` draws, or of their fallback."""
+        prior, evidence, latents = self.model.prior, self._solution.centre_evidence, self._latents
+        signs, by_fit = {"particle_ess": ess}, self._sites is not None
+        if not isinstance(latents, Particles):
+            signs["looseness"] = strain.looseness(match(prior)[1], self._centre)
+            if by_fit and signs["looseness"] <= LOOSEST and differentiable(prior):
+                signs["local_shift"] = local_shift(prior, evidence, self._centre, MOST_SHIFT)
+        elif by_fit and not degenerate(self.method, ess):
+            signs |= {"particle_error": ess**-0.5, "surprise": surprise(prior, evidence, latents)}
+        return signs
+
+    def _ep_signs(self) -> dict[str, float]:
+        """What `doubts` judges of EP. Two need settled sites, which an agent does not pass."""
+        family, data, sites = self.model.reward, self._data, self._sites
+        slots = slots_of(self._tried, data.actions)
+        fitted = Scores.of(data.contexts, self._solution.conditionals, slots), self._centre
+        signs = {"ep_unevenness": strain.unevenness(family, data, *fitted)}
+        if sites and self.diagnostics.get("ep_change", np.inf) <= ep.TOLERANCE:
+            signs["ep_misshapen"] = strain.misshapen(family, data, sites, *fitted)
+            if isinstance(particles := self._latents, Particles):
+                signs["ep_misplaced"] = strain.misplaced(family, data, sites, *fitted, particles)
         return signs
 
     def _is_close(self, other: "Posterior") -> bool:

@@ -99,15 +99,19 @@ def misshapen(
 ) -> float:
     """How far from its Gaussian any score's posterior lies, once its own likelihood is put back.
 
-    EP matches two moments, and not even those of a likelihood that is not log-concave. The
-    distance is Wasserstein's, in the score's standard deviations.
+    The distance is Wasserstein's, in the score's standard deviations. A row whose likelihood is not
+    log-concave may ask for a wider posterior, which no site can give. Such errors all point one
+    way, so their sum counts too.
     """
     mean, variance = scores.moments(centre)
-    rows = examined(variance)[0]
+    rows, copies = examined(variance)
     grid = mean[rows, None] + np.sqrt(variance[rows, None]) * GRID
     tilted = _log_ratios(family, take(data, rows), take(sites, rows), grid) - GRID**2 / 2
     excess = special.softmax(tilted, axis=1) - special.softmax(-(GRID**2) / 2)
-    return float(np.abs(excess.cumsum(1)).sum(1).max() * (GRID[1] - GRID[0]))
+    distances = np.abs(excess.cumsum(1)).sum(1) * (GRID[1] - GRID[0])
+    # What a log-concave likelihood adds to the variance is never more than its site took away.
+    added = excess @ GRID**2 - (excess @ GRID) ** 2 - sites.weights[rows] ** 2 * variance[rows]
+    return float(max(distances.max(), copies @ added.clip(0) / 2))
 
 
 def misplaced(

@@ -79,9 +79,9 @@ class Swarm:
         if stage is self.stage:
             gain = self._gain(powers - self.powers)
         else:
-            gain = -self._gain(self.powers)
+            before = self._gain(self.powers)
             self._enter(stage)
-            gain += self._gain(powers)
+            gain = self._gain(powers) - np.where(np.isfinite(before), before, np.inf)
         self.powers, self.log_weights = powers, self.log_weights + gain
         self.way = [*self.way, (stage, powers)]
         if not np.isfinite(log_ratios := self.log_ratios).all():

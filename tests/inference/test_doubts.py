@@ -95,6 +95,7 @@ def test_a_rare_kind_of_row_is_examined_in_a_long_log(monkeypatch):
     ("kind", "seed", "sign"),
     [
         (6, 9, "ep_misshapen"),
+        (6, 2011, "ep_misshapen"),
         (5, 2, "ep_misplaced"),
         (4, 10, "particle_error"),
         (4, 1, "looseness"),
@@ -114,3 +115,9 @@ def test_sharp_data_beyond_the_priors_reach_raise_a_doubt():
         posterior = dts.fit(model, history, "fast")
     assert posterior.diagnostics["looseness"] < LOOSEST
     assert posterior.mean().max() > 1 > dts.fit(model, history).mean().max()
+
+
+def test_a_long_log_of_clicks_adds_up_to_no_doubt():
+    model = dts.Model(problem("LN")[0].prior, dts.Bernoulli(), 100)
+    posterior = dts.fit(model, dts.draw_problem(model, 20_000).history, "fast")
+    assert posterior.diagnostics["ep_misshapen"] < 0.02
