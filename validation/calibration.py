@@ -10,6 +10,7 @@ from pp_dts.model.problems import SIZES, paper_model
 from validation import faults, record, spread
 
 NETWORKS, PROBLEMS, DRAWS = 4, 25, 99  # problems for each draw of the weights
+REFINED = 15  # and how many where every fit by "auto" is refined
 DESIGNS = [  # the networks' size, the setting, K and n
     ("large", "NL", 10_000, 5000),
     ("large", "NL", 100, 30),
@@ -24,10 +25,12 @@ def one(size: str, setting: str, actions: int, rounds: int, seed: int) -> pd.Dat
     """A row for each method and problem, about the centre."""
     model = paper_model(setting, seed, **SIZES[size] | {"actions": actions})
     methods: dict[str, Any] = {"fast": "fast"}
+    count = PROBLEMS
     if (size, actions, rounds) == ("large", 100, 500):
         methods |= {"auto": "auto", "paper": "paper", "prior": faults.no_data}
+        count = REFINED
     tables = []
-    for name, found in dts.calibrate(model, methods, rounds, PROBLEMS, DRAWS, seed).items():
+    for name, found in dts.calibrate(model, methods, rounds, count, DRAWS, seed).items():
         about = {"size": size, "setting": setting, "actions": actions, "rounds": rounds}
         each = {"coverage": found.problems["centre"], "warned": ~found.problems["converged"]}
         score = found.intervals.set_index("part")["interval_score"]["centre"]
@@ -42,7 +45,7 @@ def summarise(part: pd.DataFrame) -> pd.Series:
     ranks = part.filter(like="rank ").dropna(axis=1).to_numpy(int)
     return pd.Series(
         part[["warned", "coverage", "interval_score"]].mean().to_dict()
-        | {"coverage_se": part["coverage"].sem()}
+        | {"problems": len(part), "coverage_se": part["coverage"].sem()}
         | {"quiet_coverage": quiet.mean(), "quiet_coverage_se": quiet.sem()}
         | {"least_p": uniformity(ranks, DRAWS, 0.05).p_values.min()}
     )

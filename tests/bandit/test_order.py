@@ -33,7 +33,8 @@ def test_single_rows_in_the_worst_order_stay_close_where_one_pass_does_not(name)
         agent.update(*row)
     assert error(agent.posterior, fit) < 0.2
     assert np.abs(sd(agent.posterior) / sd(fit) - 1).max() < 0.2
-    assert error(dts.fit(model, history, dts.Method(single_pass=True)), fit) > 0.4
+    with pytest.warns(dts.AccuracyWarning, match="cannot be refitted"):
+        assert error(dts.fit(model, history, dts.Method(single_pass=True)), fit) > 0.4
 
 
 def test_keep_bounds_the_memory_and_refits_compile_nothing():
