@@ -7,12 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # what an editor sees; a test holds it to the table below
-    from pp_dts.bandit import policies as policies
-    from pp_dts.bandit.agent import Agent as Agent
-    from pp_dts.bandit.bounds import regret_bound as regret_bound
-    from pp_dts.bandit.environment import Environment as Environment
-    from pp_dts.bandit.simulate import Simulation as Simulation
-    from pp_dts.bandit.simulate import simulate as simulate
+    from pp_dts.agent.agent import Agent as Agent
     from pp_dts.checks.calibrate import Calibration as Calibration
     from pp_dts.checks.calibrate import Calibrations as Calibrations
     from pp_dts.checks.calibrate import calibrate as calibrate
@@ -22,6 +17,11 @@ if TYPE_CHECKING:  # what an editor sees; a test holds it to the table below
     from pp_dts.errors import InputError as InputError
     from pp_dts.evaluation.evaluate import Evaluation as Evaluation
     from pp_dts.evaluation.evaluate import evaluate as evaluate
+    from pp_dts.experiments import policies as policies
+    from pp_dts.experiments.bounds import regret_bound as regret_bound
+    from pp_dts.experiments.environment import Environment as Environment
+    from pp_dts.experiments.simulate import Simulation as Simulation
+    from pp_dts.experiments.simulate import simulate as simulate
     from pp_dts.files.logs import Log as Log
     from pp_dts.files.logs import read_log as read_log
     from pp_dts.fitting import fit as fit
@@ -69,11 +69,11 @@ _HOMES = {
     "reference.smc": ["Smc", "SmcPosterior"],
     "checks.compare": ["Comparison", "compare"],
     "checks.calibrate": ["Calibration", "Calibrations", "calibrate"],
-    "bandit.agent": ["Agent"],
-    "bandit.environment": ["Environment"],
-    "bandit.simulate": ["Simulation", "simulate"],
-    "bandit": ["policies"],
-    "bandit.bounds": ["regret_bound"],
+    "agent.agent": ["Agent"],
+    "experiments.environment": ["Environment"],
+    "experiments.simulate": ["Simulation", "simulate"],
+    "experiments": ["policies"],
+    "experiments.bounds": ["regret_bound"],
     "learning.empirical_bayes": ["EmpiricalBayes", "empirical_bayes"],
     "learning.diffusion": ["prior_from_noise_predictor"],
     "learning.training": ["TrainedDiffusion", "train_diffusion"],

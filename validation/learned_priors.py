@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import special, stats
 
 import pp_dts as dts
-from pp_dts.bandit.thompson import Thompson
+from pp_dts.experiments.thompson import Thompson
 from pp_dts.model.prior import draw_latents
 from pp_dts.model.tracing import float64, key_from
 from pp_dts.report.style import colour, grid

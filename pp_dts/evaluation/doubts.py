@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pp_dts.bandit.agent import Agent
-from pp_dts.bandit.arguments import Arguments
+from pp_dts.agent.agent import Agent
+from pp_dts.agent.arguments import Arguments
 from pp_dts.evaluation.estimators import Estimate, effective_size
 from pp_dts.files.logs import Log
 from pp_dts.model.rewards import noise_sd

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pp_dts.bandit.agent import Agent
+from pp_dts.agent.agent import Agent
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.evaluation import doubts, estimators
 from pp_dts.evaluation.estimators import Estimate

@@ -6,8 +6,8 @@ often, so that the kept ones are a run of the agent itself.
 
 import numpy as np
 
-from pp_dts.bandit.agent import Agent
-from pp_dts.bandit.checkpoint import Snapshot
+from pp_dts.agent.agent import Agent
+from pp_dts.agent.checkpoint import Snapshot
 from pp_dts.files.logs import Log
 from pp_dts.model.model import as_history
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pp_dts.bandit.agent import Agent
+from pp_dts.agent.agent import Agent
 from pp_dts.errors import InputError
 from pp_dts.files.logs import Log
 from pp_dts.files.schema import as_text, spell_integers

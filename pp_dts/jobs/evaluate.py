@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from pp_dts.bandit.agent import Agent
+from pp_dts.agent.agent import Agent
 from pp_dts.errors import InputError
 from pp_dts.evaluation.evaluate import Evaluation, evaluate
 from pp_dts.files.atomic import output_folder, write_all

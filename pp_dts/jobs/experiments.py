@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from pp_dts.bandit import policies
-from pp_dts.bandit.environment import Environment
-from pp_dts.bandit.simulate import simulate
 from pp_dts.errors import InputError
+from pp_dts.experiments import policies
+from pp_dts.experiments.environment import Environment
+from pp_dts.experiments.simulate import simulate
 from pp_dts.model.model import Model
 from pp_dts.model.problems import SIZES, paper_model
 from pp_dts.model.rewards import Gaussian

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pp_dts.bandit.environment import CONTEXTS
 from pp_dts.errors import InputError
+from pp_dts.experiments.environment import CONTEXTS
 from pp_dts.files.atomic import make_folder, replacing
 from pp_dts.jobs import Progress
 from pp_dts.jobs.experiments import FIGURES, Panel, panels

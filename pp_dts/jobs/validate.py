@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pp_dts.bandit.environment import Environment
-from pp_dts.bandit.simulate import simulate
 from pp_dts.checks.compare import Comparison, compare, sample_of_actions
 from pp_dts.errors import InputError
+from pp_dts.experiments.environment import Environment
+from pp_dts.experiments.simulate import simulate
 from pp_dts.files.atomic import output_folder, replacing, write_all
 from pp_dts.files.logs import Log
 from pp_dts.files.tables import plain

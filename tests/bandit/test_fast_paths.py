@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import pp_dts as dts
-from pp_dts.bandit import decisions, fused, scores, thinning
+from pp_dts.agent import decisions, fused, scores, thinning
 from tests import oracles
 from tests.examples import problem
 

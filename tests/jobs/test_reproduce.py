@@ -77,7 +77,7 @@ def test_reproduce_on_a_local_cluster_with_a_policy_of_ones_own(tmp_path, monkey
     small = Panel("LL", "shared", ("paper", "uniform"), actions=5, dim=2, levels=1, rounds=50)
     monkeypatch.setattr(reproduce, "panels", lambda *_: [("setting", small)])
     monkeypatch.setitem(os.environ, "PYTHONWARNINGS", "ignore")
-    own = "pp_dts.bandit.policies:uniform"
+    own = "pp_dts.experiments.policies:uniform"
     table = reproduce.reproduce(tmp_path, ["2"], ["shared"], runs=3, policies=[own], workers=1)
     regret = table.set_index("policy")
     assert regret.regret[own] == regret.regret["uniform"]

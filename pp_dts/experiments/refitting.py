@@ -9,10 +9,10 @@ import jax
 import numpy as np
 from jax import Array
 
-from pp_dts.bandit.choice import best
-from pp_dts.bandit.environment import Environment, Instance
-from pp_dts.bandit.play import Round, begin, present
+from pp_dts.agent.choice import best
 from pp_dts.checks.samplers import LARGEST_CALL, call, enough, flatten
+from pp_dts.experiments.environment import Environment, Instance
+from pp_dts.experiments.play import Round, begin, present
 from pp_dts.fitting import fit_quietly
 from pp_dts.model.history import History
 from pp_dts.model.inputs import whole_number

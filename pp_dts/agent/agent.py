@@ -11,11 +11,12 @@ import jax
 import numpy as np
 import pandas as pd
 
-from pp_dts.bandit import checkpoint, policies
-from pp_dts.bandit.arguments import Arguments, named_by, with_actions
-from pp_dts.bandit.checkpoint import Snapshot
-from pp_dts.bandit.decisions import Decisions
+from pp_dts.agent import checkpoint
+from pp_dts.agent.arguments import Arguments, named_by, with_actions
+from pp_dts.agent.checkpoint import Snapshot
+from pp_dts.agent.decisions import Decisions
 from pp_dts.errors import AccuracyWarning, InputError
+from pp_dts.experiments import policies
 from pp_dts.files.logs import Log
 from pp_dts.inference.doubts import SHARPEST, doubts
 from pp_dts.inference.method import Method

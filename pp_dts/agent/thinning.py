@@ -15,7 +15,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from pp_dts.bandit.scores import Scores, finite
+from pp_dts.agent.scores import Scores, finite
 
 FEWEST = 256  # tried actions, up to which it is quicker to work out every score
 LOWEST = 2.0  # level that is worth thinning against

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from pp_dts.bandit.scores import Scores, finite
+from pp_dts.agent.scores import Scores, finite
 from pp_dts.model.inputs import check_memory
 from pp_dts.reference.progress import ticker
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from pp_dts.bandit.choice import best, choose_shared, score_moments
+from pp_dts.agent.choice import best, choose_shared, score_moments
 from pp_dts.inference.online.learner import Belief, Learner
 
 

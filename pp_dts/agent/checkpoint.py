@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pp_dts.bandit import format_1, stored_model
+from pp_dts.agent import format_1, stored_model
 from pp_dts.errors import InputError
 from pp_dts.files import checkpoints
 from pp_dts.inference.chain.linear import LinearChain

@@ -2,8 +2,8 @@
 
 from jax import Array
 
-from pp_dts.bandit.thompson import Thompson
 from pp_dts.errors import InputError
+from pp_dts.experiments.thompson import Thompson
 from pp_dts.inference.online.cache import advance, start
 from pp_dts.inference.online.learner import Belief
 from pp_dts.inference.online.record import Record

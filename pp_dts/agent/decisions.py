@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pp_dts.bandit import thinning
-from pp_dts.bandit.fused import Fused
-from pp_dts.bandit.propensities import Chances
-from pp_dts.bandit.scores import Centres, Scores
+from pp_dts.agent import thinning
+from pp_dts.agent.fused import Fused
+from pp_dts.agent.propensities import Chances
+from pp_dts.agent.scores import Centres, Scores
 from pp_dts.inference.online.learner import Belief, Learner
 
 JUMP = 0x9E3779B97F4A7C15F39CC0605CEDC835  # draws between turns, as in `PCG64DXSM.jumped`

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from pp_dts.bandit.environment import Environment, Instance, draw_context, draw_instance
-from pp_dts.bandit.thompson import Thompson
 from pp_dts.errors import InputError
+from pp_dts.experiments.environment import Environment, Instance, draw_context, draw_instance
+from pp_dts.experiments.thompson import Thompson
 from pp_dts.model.rewards import sample_reward
 
 

@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from pp_dts.bandit.choice import best, score_moments
-from pp_dts.bandit.thompson import Thompson
+from pp_dts.agent.choice import best, score_moments
+from pp_dts.experiments.thompson import Thompson
 from pp_dts.inference.online import archive
 from pp_dts.inference.online.learner import Belief, Learner
 from pp_dts.inference.rewards.tilted import find_mode

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pp_dts.bandit.choice import Pooled
+from pp_dts.agent.choice import Pooled
 from pp_dts.errors import InputError
 from pp_dts.inference.online.ledger import UNCHECKED
 from pp_dts.model.inputs import instance, one_of, real_array, whole_number

@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pp_dts.bandit.scores import NOT_FINITE
-from pp_dts.bandit.thompson import Thompson
+from pp_dts.agent.scores import NOT_FINITE
 from pp_dts.errors import InputError
+from pp_dts.experiments.thompson import Thompson
 from pp_dts.inference.online.learner import Belief, Learner
 from pp_dts.inference.online.record import from_table
 from pp_dts.model.compiling import FULLY, Bound

@@ -11,14 +11,14 @@ import jax
 import numpy as np
 import pandas as pd
 
-from pp_dts.bandit import policies as library
-from pp_dts.bandit.agent import Agent
-from pp_dts.bandit.environment import Environment
-from pp_dts.bandit.play import Player, play
-from pp_dts.bandit.refitting import Refitted, schedule
-from pp_dts.bandit.resumed import resume
+from pp_dts.agent.agent import Agent
 from pp_dts.checks.samplers import check_method, name_of
 from pp_dts.errors import AccuracyWarning, InputError
+from pp_dts.experiments import policies as library
+from pp_dts.experiments.environment import Environment
+from pp_dts.experiments.play import Player, play
+from pp_dts.experiments.refitting import Refitted, schedule
+from pp_dts.experiments.resumed import resume
 from pp_dts.inference.method import RULES, Method
 from pp_dts.model.inputs import check_memory, instance, one_of, whole_number
 from pp_dts.model.tracing import float64, key_from

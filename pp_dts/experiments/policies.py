@@ -14,9 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pp_dts.bandit import cited
-from pp_dts.bandit.thompson import Thompson
 from pp_dts.errors import InputError
+from pp_dts.experiments import cited
+from pp_dts.experiments.thompson import Thompson
 from pp_dts.inference.chain.moments import match
 from pp_dts.inference.method import Method, resolve, setting
 from pp_dts.inference.online.learner import Belief, Learner

@@ -1,1 +1,0 @@
-"""Acting on a posterior: the agent, the baselines, environments, simulation and the bound."""
