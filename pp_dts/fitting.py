@@ -69,7 +69,7 @@ def fit_quietly(model: Model, history: Data, method: Any, seed: int) -> Posterio
     method = resolve(method, model)
     posterior = fit_fast(model, data, method, seed)
     if method.refine and posterior.doubts:
-        from pp_dts.refinement import refine  # late too
+        from pp_dts.refinement.refine import refine  # late too
 
         return refine(posterior)
     return posterior

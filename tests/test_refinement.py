@@ -7,9 +7,8 @@ import pytest
 from scipy import special, stats
 
 import pp_dts as dts
-from pp_dts import refinement
+from pp_dts import progress, refinement
 from pp_dts.fitting import fit_quietly
-from pp_dts.reference import progress
 from tests.examples import problem
 from tests.oracles import sd
 

@@ -34,6 +34,13 @@ def own_history(problem: dts.Problem, rounds: int, seed: int) -> tuple[dts.Agent
     return agent, dts.History(*zip(*rows, strict=True))
 
 
+def chosen_by(agent: dts.Agent) -> np.ndarray:
+    """Centres as the agent draws them for its choices."""
+    belief, _, runs = agent._engine()
+    draws = belief.draw(np.random.default_rng(0), 20_000)
+    return runs.state.centre[draws] if runs and draws.ndim == 1 else draws
+
+
 def judge(size: str, setting: str, seed: int) -> list[dict[str, Any]]:
     """The agent's row is the posterior behind its next choice, and says whether it ever warned."""
     problem = dts.paper_problem(setting, size, seed, rounds=0)
@@ -43,10 +50,13 @@ def judge(size: str, setting: str, seed: int) -> list[dict[str, Any]]:
         posterior = agent.posterior
     methods: dict[str, Any] = {
         "agent": lambda model, history, draws, seed: posterior.sample(draws, seed),
-        "single pass": dts.Method(single_pass=True),
-        "fit": "fast",
+        "fast": "fast",
     }
-    rows = rows_of(dts.compare(problem.model, history, methods, seed))
+    rows = rows_of(comparison := dts.compare(problem.model, history, methods, seed))
+    truth = comparison.truth["centre"].stack(all=["chain", "draw"]).to_numpy()
+    rows[0]["choice_error"] = np.abs(
+        (chosen_by(agent).mean(0) - truth.mean(1)) / truth.std(1)
+    ).mean()
     warned = any(one.category is dts.AccuracyWarning for one in said)
     rows[0] |= {"ran": str(posterior.method), "warned": warned}
     return [{"size": size, "setting": setting, "seed": seed} | row for row in rows]

@@ -13,7 +13,6 @@ import pandas as pd
 from scipy import special, stats
 
 import pp_dts as dts
-from pp_dts.experiments.thompson import Thompson
 from pp_dts.model.prior import draw_latents
 from pp_dts.model.tracing import float64, key_from
 from pp_dts.report.style import colour, grid
@@ -22,15 +21,6 @@ from validation import FIGURES, laplace_dps, record
 POINTS, ACTIONS, SIGMA = 10_000, 20, 2.0
 PROBLEMS, ROUNDS, RUNS = 12, 100, 100
 Row = dict[str, Any]
-
-
-class LaplaceDps(Thompson):
-    """`laplace_dps.sampler` refitted every round, but inside the compiled loop, for 100 runs."""
-
-    def _centre(self, belief: Any, key: jax.Array) -> jax.Array:
-        prior, evidence = self.learner.prior, belief.evidence
-        noise = jax.random.normal(key, (prior.levels, 1, prior.dim))
-        return laplace_dps.centres(prior, evidence.precision, evidence.information, noise)[0]
 
 
 def swiss_roll(rng: np.random.Generator, count: int) -> np.ndarray:
@@ -113,7 +103,7 @@ def regrets(players: dict[str, Any], rival: dts.Model, truths: np.ndarray) -> li
     """Each policy against the fitted Gaussian, on parameters from the real distribution."""
     world = dts.Environment(rival, "per-action", parameters=np.repeat(truths[:, None], ACTIONS, 1))
     players = players | {"fitted Gaussian": dts.policies.dts(rival)}
-    result, rows = dts.simulate(world, players, ROUNDS, len(truths)), []
+    result, rows = dts.simulate(world, players, ROUNDS, len(truths), refit=1), []
     for row in result.table.to_dict("records"):
         gap, error = result.difference(row["policy"], "fitted Gaussian")
         rows.append(row | {"less_gaussian": gap, "less_gaussian_se": error})
@@ -150,9 +140,8 @@ def main() -> None:
         ax.set(xlabel="feature 0", ylabel="feature 1", aspect="equal")
 
         tables["posteriors"] += [name | row for row in posteriors(model, rival, draws)]
-        players = {m: dts.policies.dts(model, m) for m in ("paper", "fast")} | {
-            "LaplaceDPS": LaplaceDps(dts.policies.dts(model, "paper").learner, None, ACTIONS, "")
-        }
+        players: dict[str, Any] = {m: dts.policies.dts(model, m) for m in ("paper", "fast")}
+        players["LaplaceDPS"] = lambda _, *given, model=model: laplace_dps.sampler(model, *given)
         tables["regret"] += [name | row for row in regrets(players, rival, truths)]
     figure.legend(
         *ax.get_legend_handles_labels(), loc="outside upper center", ncols=2, markerscale=4
@@ -165,12 +154,14 @@ def main() -> None:
     for degrees in (10, 30):  # at 30 the real modes lie midway between the learned ones
         cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
         found = regrets(
-            {"fast": dts.policies.dts(model)}, rival, truths @ [[cos, sin], [-sin, cos]]
+            {"fast": dts.policies.dts(model, "fast")}, rival, truths @ [[cos, sin], [-sin, cos]]
         )
         rows.append({"trouble": f"modes turned by {degrees} degrees"} | found[0])
     for count in (20, 200):
         found = regrets(
-            {"fast": dts.policies.dts(model_of(points[:count]))}, gaussian(points[:count]), truths
+            {"fast": dts.policies.dts(model_of(points[:count]), "fast")},
+            gaussian(points[:count]),
+            truths,
         )
         rows.append({"trouble": f"{count} training points"} | found[0])
     record("learned_priors_trouble", rows)

@@ -17,7 +17,7 @@ import pp_dts as dts
 from pp_dts.inference.chain import particles
 from pp_dts.inference.chain.moments import match
 from pp_dts.model.problems import uniform_history, unit_gain_prior
-from pp_dts.model.tracing import float64, key_from
+from pp_dts.model.tracing import float64
 from validation import record
 
 PROBLEMS = 20
@@ -89,7 +89,7 @@ def weights() -> pd.DataFrame:
 @float64
 def moves() -> list[dict[str, Any]]:
     """What tempered Metropolis moves buy as the evidence on the centre sharpens, at d = 5."""
-    twist, rows = jax.jit(particles.twist, static_argnums=(4, 5)), []
+    rows = []
     for variance in (1.0, 0.1, 0.01, 0.001):
         sizes: dict[int, list[float]] = {0: [], particles.MOVES: []}
         for seed in range(PROBLEMS):
@@ -100,7 +100,7 @@ def moves() -> list[dict[str, Any]]:
             evidence = dts.fit(model, history, dts.Method(chain="moments")).evidence(0)
             for count, found in sizes.items():
                 found.append(
-                    float(twist(key_from(seed), prior, match(prior)[0], evidence, 2048, count).ess)
+                    float(particles.twist(seed, prior, match(prior)[0], evidence, 2048, count).ess)
                 )
         medians = {
             f"ess_with_{count}_moves": float(np.median(found)) for count, found in sizes.items()

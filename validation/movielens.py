@@ -52,7 +52,7 @@ def main() -> None:
     )
     players = {
         "fitted Gaussian": dts.policies.lints(fitted),
-        "auto": dts.policies.dts(model(trained)),
+        "fast": dts.policies.dts(model(trained), "fast"),
         "paper": dts.policies.dts(model(trained), "paper"),
         "paper, Σ_1 = 1e-4": dts.policies.dts(model(tight), "paper"),
         "LinTS under N(0, I)": dts.policies.lints(

@@ -49,7 +49,11 @@ def error(posterior: dts.Posterior, fit: dts.Posterior) -> float:
 def measure(name: str, order: str) -> dict[str, Any]:
     """Each way of giving the log, and the times of single updates."""
     model, history = log_of(name, order)
-    fit, agent, times = dts.fit(model, history, "fast"), dts.Agent(model), [time.perf_counter()]
+    fit, agent, times = (
+        dts.fit(model, history, "fast"),
+        dts.Agent(model, "fast"),
+        [time.perf_counter()],
+    )
     for row in zip(history.contexts, history.actions, history.rewards, strict=True):
         agent.update(*row)
         times.append(time.perf_counter())
@@ -58,7 +62,7 @@ def measure(name: str, order: str) -> dict[str, Any]:
         "log": name,
         "order": order,
         "one_pass": error(dts.fit(model, history, dts.Method(single_pass=True)), fit),
-        "as_history": error(dts.Agent(model, history=history).posterior, fit),
+        "as_history": error(dts.Agent(model, "fast", history=history).posterior, fit),
         "row_by_row": error(agent.posterior, fit),
         "mean_ms": each.mean(),
         "median_ms": np.median(each),
@@ -68,5 +72,4 @@ def measure(name: str, order: str) -> dict[str, Any]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", dts.AccuracyWarning)  # of EP itself, on the way
-    measure("30% clicks", "shuffled")  # compiles
     record("order", [measure(name, order) for name in LOGS for order in ORDERS])

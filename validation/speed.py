@@ -7,7 +7,6 @@ slow spell of the machine falls on all alike. Give parts of names to run only so
 import functools
 import subprocess
 import sys
-import tempfile
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -25,13 +24,12 @@ TURNS, MANY = 10, 256
 Step = Callable[[], Any]
 README = """
 import numpy as np, pp_dts as dts
-{}
 prior = dts.DiffusionPrior(links=[np.eye(2)], covariances=[1.0, 1.0])
 model = dts.Model(prior, dts.Bernoulli(), actions=["red", "green", "blue"])
 history = dts.History([[1, 0.5], [1, -1], [1, 0]], ["red", "red", "blue"], [1, 0, 1])
 """
 FIRST = {
-    "choice": "dts.Agent(model, history=history).select([1, 0.2])",
+    "round": "(a := dts.Agent(model, history=history)).update([1, 0.2], a.select([1, 0.2]), 1)",
     "fit": "dts.fit(model, history).mean()",
 }
 
@@ -91,13 +89,9 @@ def simulation(contexts: str) -> Step:
     return lambda: dts.simulate(world, ["auto"], 5000, 1)
 
 
-def process(code: str, cached: bool = False) -> Step:
+def process(code: str) -> Step:
     """A new Python, from its start to its exit."""
-    folder = tempfile.TemporaryDirectory()
-    first = "dts.cache_compiled_code({!r})" if cached else ""
-    return lambda: subprocess.run(
-        [sys.executable, "-c", code.format(first.format(folder.name))], check=True
-    )
+    return lambda: subprocess.run([sys.executable, "-c", code], check=True)
 
 
 ONE, EACH, IMPORT = "NumPy LinTS", "NumPy LinTS, per-action", "import JAX and NumPyro"
@@ -121,11 +115,8 @@ CONTENDERS = {
     "simulate LL, per-action": Contender(lambda: simulation("per-action"), 1, EACH, 5000, 1),
     IMPORT: Contender(lambda: process("import jax, numpyro"), 1, IMPORT, warm_up=1),
 } | {
-    f"first {name}{', cached' * cached}": Contender(
-        functools.partial(process, README + call, cached), 1, IMPORT, warm_up=1
-    )
+    f"first {name}": Contender(functools.partial(process, README + call), 1, IMPORT, warm_up=1)
     for name, call in FIRST.items()
-    for cached in (False, True)
 }
 
 
@@ -158,6 +149,7 @@ def measure(names: list[str]) -> list[dict[str, Any]]:
             "median_ms": np.median(ms),
             "mean_ms": ms.mean(),
             "worst_ms": ms.max(),
+            "mean_speed_up": times[CONTENDERS[name].baseline].mean() / ms.mean(),
             "speed_up": np.median(times[CONTENDERS[name].baseline]) / np.median(ms),
             "mb": pools[name].submit(peak_megabytes).result(),
         }

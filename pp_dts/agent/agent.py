@@ -1,51 +1,57 @@
 """Algorithm 1 as an object that an application calls."""
 
+import dataclasses
 import functools
 import os
 import threading
 import warnings
+import weakref
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-import jax
 import numpy as np
 import pandas as pd
 
-from pp_dts.agent import checkpoint
+from pp_dts.agent import checkpoint, engine
 from pp_dts.agent.arguments import Arguments, named_by, with_actions
 from pp_dts.agent.checkpoint import Snapshot
-from pp_dts.agent.decisions import Decisions
+from pp_dts.agent.chooser import THOMPSON, rank
+from pp_dts.agent.propensities import Chances
+from pp_dts.agent.turns import Turns, select
 from pp_dts.errors import AccuracyWarning, InputError
-from pp_dts.experiments import policies
 from pp_dts.files.logs import Log
-from pp_dts.inference.doubts import SHARPEST, doubts
-from pp_dts.inference.method import Method
-from pp_dts.inference.online.cache import Cache, advance
-from pp_dts.inference.online.reading import posterior_of
+from pp_dts.inference.chain.moments import match
+from pp_dts.inference.method import Method, resolve
 from pp_dts.inference.online.record import Record, Settled
 from pp_dts.inference.online.settle import settle
 from pp_dts.inference.posterior import Posterior
 from pp_dts.model.actions import Label
 from pp_dts.model.history import History
-from pp_dts.model.inputs import real_array, whole_number
+from pp_dts.model.inputs import instance, real_array, whole_number
+from pp_dts.model.likelihood import check_rises
 from pp_dts.model.model import Model, as_history
 from pp_dts.model.prior import with_schema
 from pp_dts.model.rewards import RewardFamily
-from pp_dts.model.tracing import as_seed, float64
+from pp_dts.model.tracing import as_seed
 
 P = ParamSpec("P")
 T = TypeVar("T")
+SHARPEST = 1e14  # n·xᵀΣ_1x / σ², past which the ledger's variances are mostly rounding
+IMPRECISE = (
+    "These contexts make Σ_1 so much wider than the reward noise that the agent's choices lose "
+    "their precision. Rescale the contexts, or narrow Σ_1."
+)
 
 
 def _call(method: Callable[Concatenate["Agent", P], T]) -> Callable[Concatenate["Agent", P], T]:
-    """A public call: one at a time, in float64, and followed by a warning of any new doubt."""
+    """A public call: one at a time, and followed by a warning of any new doubt."""
 
     @functools.wraps(method)
     def wrapped(agent: "Agent", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        with agent._lock, jax.enable_x64(True):
+        with agent._lock:
             result = method(agent, *args, **kwargs)
-            new = agent._new_doubts()
-        for doubt in new:
+            new, agent._unsaid = agent._unsaid, []
+        for doubt in () if agent._quiet else new:
             warnings.warn(doubt, AccuracyWarning, stacklevel=2)
         return result
 
@@ -58,7 +64,7 @@ class Agent:
     Args:
         model: the `Model`.
         method: "auto", "fast", "paper", "exact" or a `Method`. It is resolved once, into
-            `method`. An agent does not refine, so "auto" is "fast" here, and warns of a doubt.
+            `method`. Under "auto" the agent refines its posterior where `fit` would.
         seed: fixes every choice.
         history: a `History` or `Log` to start from.
         keep: under EP, the most observations to keep for refitting. Older ones stay as evidence
@@ -73,10 +79,11 @@ class Agent:
     at all.
     """
 
-    _record: Record  # all that has been learned; a call replaces it last, by one assignment
-    _cache: Cache | None  # the same, in the form that chooses; None while in use, or if lost
-    _seed: int  # of the choices
-    _turns: int  # calls that chose, which number their streams of draws
+    # All that has been learned, and the same in the form that chooses, or None while that is being
+    # changed or if it was lost. A call replaces both last, by one assignment.
+    _state: tuple[Record, engine.Engine | None]
+    _rule = THOMPSON
+    _quiet = False  # whether to keep its doubts to itself
 
     def __init__(
         self,
@@ -89,29 +96,31 @@ class Agent:
     ) -> None:
         if isinstance(method, History | Log):
             raise InputError("Give an agent its history by name: Agent(model, history=history).")
-        learner, seed = policies.dts(model, method).learner, as_seed(seed)
+        instance(model, "model", Model)
+        check_rises(model.reward)
+        method, seed = resolve(method, model), as_seed(seed)
         if isinstance(history, Log) and len(history.features) == model.prior.dim:
             prior = with_schema(model.prior, model.prior.schema or history.schema)
             model = Model(prior, model.reward, model.actions)
         model = with_actions(model, list(model.actions)) if model.prior.schema else model
-        log = History([], [], []) if history is None else as_history(history, model)
         nothing = Settled.none(model.prior.dim)
-        record = Record(model, learner, seed, None, nothing)
+        record = Record(model, method, match(model.prior), seed, None, nothing)
         self.__setstate__(Snapshot(record.keeping(keep), seed, 0))
-        Agent.update(self, log)
+        if history is not None:
+            Agent.update(self, as_history(history, model))
 
     def __repr__(self) -> str:
         return f"Agent({self.model!r}, {self.method}, {self.rounds} rounds)"
 
     @property
     def model(self) -> Model:
-        """With the actions that it has now."""
+        """The model, with the actions that the agent has now."""
         return self._record.model
 
     @property
     def method(self) -> Method:
-        """As resolved. `posterior.method` says whether particles have given way to moments."""
-        return self._record.learner.method
+        """The method, as resolved. `posterior.method` says what runs at present."""
+        return self._record.method
 
     @property
     def rounds(self) -> int:
@@ -121,16 +130,7 @@ class Agent:
     @_call
     def select(self, context: Any, eligible: Any = None) -> Label:
         """Draw from the posterior, and return the label of the best action under that draw."""
-        checks, record = self._arguments(), self._record
-        context = checks.context(context)
-        if not (self._lazy and record.recent and eligible is None):
-            return self._choose(context[None], eligible)[0]
-        self._turns += 1
-        cache, self._cache = self._cache, None
-        cache, last = advance(cache, record, leave=1)
-        belief, position = self._decisions.fused(cache.belief, self._turns, last, context)
-        self._cache = Cache(belief, *cache[1:])
-        return checks.labels[position]
+        return self._choose(self._arguments().context(context)[None], eligible)[0]
 
     @_call
     def select_many(self, contexts: Any, eligible: Any = None) -> list[Label]:
@@ -148,9 +148,7 @@ class Agent:
         context, mask = checks.context(context), checks.mask(eligible)
         if whole_number(k, "k") > (most := len(checks.labels) if mask is None else mask.sum()):
             raise InputError(f"k is {k}, but only {most} actions are eligible.")
-        self._turns += 1
-        belief = self._cached(self._record).belief
-        best = self._decisions.rank(belief, self._turns, context, k, mask)
+        best = rank(self._engine().belief, context, k, mask, self._turns.next())
         return [checks.labels[position] for position in best]
 
     @_call
@@ -165,8 +163,7 @@ class Agent:
         """
         context, mask = self._arguments().context(context), self._arguments().mask(eligible)
         draws = None if draws is None else whole_number(draws, "draws")
-        chances = self._decisions.chances(self._cached(self._record).belief, self._seed)
-        share, error = chances.of(context, mask, draws)
+        share, error = self._chances(self._turns.seed).of(context, mask, draws)
         index = pd.Index(self.model.actions.array(), name="action")
         if errors:
             return pd.DataFrame({"propensity": share, "standard_error": error}, index)
@@ -181,12 +178,11 @@ class Agent:
         `contexts` is a `Log`, a frame of raw columns, (n, d) or (n, K, d). The `seed` of the
         draws is by default the agent's.
         """
-        seed = self._seed if seed is None else whole_number(seed, "seed", least=0)
+        seed = self._turns.seed if seed is None else whole_number(seed, "seed", least=0)
         draws = None if draws is None else whole_number(draws, "draws")
         arguments = self._arguments()
         rounds = arguments.rounds(contexts)
-        chances = self._decisions.chances(self._cached(self._record).belief, seed)
-        shares = chances.of_many(rounds, arguments.with_items, draws)
+        shares = self._chances(seed).of_many(rounds, arguments.with_items, draws)
         columns = pd.Index(arguments.actions.array(), name="action")
         index = contexts.index if isinstance(contexts, pd.DataFrame | Log) else None
         return pd.DataFrame(shares, index, columns)
@@ -204,16 +200,16 @@ class Agent:
         if action is None or reward is None:
             context, action, reward, weight = arguments.unpacked(context, action, reward, weight)
         rows = arguments.outcomes(context, action, reward, weight)
-        record = named_by(self._record, context).plus(rows)
-        batch = len(rows) if rows.ndim > 1 else 0
-
-        # A lazy agent's rows wait for its next choice, so that a round is one compiled call.
-        if record.is_due(batch) or (not self._lazy and self._cached(record).stale):
-            record = settle(record)
-        if batch or record.recent is None:
-            self._cached(record)
-        self._record = record
-        self._blurred |= bool(record.rounds * arguments.sharpness(rows) > SHARPEST)
+        record = named_by(self._record, context).plus(rows.reshape(-1, rows.shape[-1]))
+        if record.recent is self._record.recent:  # no row has any weight
+            self._state = record, self._state[1]
+            return
+        assert record.recent is not None
+        current = self._engine()
+        self._state = self._record, None
+        self._commit(*engine.advance(current, record, record.recent.table))
+        if not self._imprecise and record.rounds * arguments.sharpness(rows) > SHARPEST:
+            self._imprecise, self._unsaid = True, [*self._unsaid, IMPRECISE]
 
     @_call
     def forget(self, factor: float) -> None:
@@ -230,7 +226,11 @@ class Agent:
         If the model has item features, give a table of the new items in place of their labels.
         """
         model = with_actions(self.model, list(self.model.actions), labels)
-        self._commit(self._record._replace(model=model))
+        record, current = self._state
+        self._state = record, None
+        if current:
+            current.belief.tried.widen(len(model.actions))
+        self._state = record._replace(model=model), current
 
     @_call
     def remove_actions(self, labels: Any) -> None:
@@ -246,11 +246,10 @@ class Agent:
         self._commit(record.renumbered(with_actions(record.model, left)))
 
     @property
-    @float64
     def posterior(self) -> Posterior:
         """The posterior that its choices come from, given every update so far."""
         with self._lock:
-            found = posterior_of(self._record, self._cached(self._record))
+            found = engine.posterior_of(self._record, self._engine())
         for doubt in found.doubts:
             warnings.warn(doubt, AccuracyWarning, stacklevel=3)
         return found
@@ -269,35 +268,40 @@ class Agent:
         *,
         seed: int | None = None,
         keep: int | None = None,
+        refine: bool | None = None,
     ) -> "Agent":
         """Read a saved agent, which goes on to make the choices that the original would have.
 
         With a `seed` it has the same belief, and another stream of draws: give each worker its
-        own. `keep` replaces the saved setting.
+        own. `keep` and the method's `refine` replace the saved settings.
 
         Code is never saved. If the model has links or a reward family of your own, pass the
         same `links` list and `reward` again; different ones are refused.
         """
         record, own, turns = checkpoint.load(path, links, reward)
         seed = own if seed is None else as_seed(seed)
+        if refine is not None:
+            record = record._replace(method=dataclasses.replace(record.method, refine=bool(refine)))
         agent = cls.__new__(cls)
         agent.__setstate__(Snapshot(record.keeping(keep), seed, turns))
         return agent
 
     def __getstate__(self) -> Snapshot:
         with self._lock:
-            record, turns = self._record, self._turns
-        return Snapshot(record.holding(record.settled, record.unsettled), self._seed, turns)
+            record, turns = self._record, self._turns.count
+        return Snapshot(record.holding(record.settled, record.unsettled), self._turns.seed, turns)
 
-    @float64
     def __setstate__(self, state: Snapshot) -> None:
-        self._record, self._seed, self._turns = state
-        self._cache, self._lock, self._saving = None, threading.RLock(), threading.RLock()
-        self._decisions = Decisions(state.record.learner, state.seed)
-        self._lazy = self.method.rewards == "exact" and self.method.chain != "particles"
-        self._checks, self._blurred = Arguments(self._record), False
-        self._warned: set[str] = set()
-        self._looked_at: Any = None
+        self._state, self._turns = (state.record, None), Turns(state.seed, state.turns)
+        self._checks, self._imprecise = Arguments(state.record), False
+        self._refit: Posterior | None = None  # the last whose doubts were looked at
+        self._unsaid: list[str] = []
+        self._lock, self._saving = threading.RLock(), threading.RLock()
+        _AGENTS.add(self)
+
+    @property
+    def _record(self) -> Record:
+        return self._state[0]
 
     def _arguments(self) -> Arguments:
         record, checks = self._record, self._checks
@@ -305,31 +309,36 @@ class Agent:
             self._checks = Arguments(record)
         return self._checks
 
+    def _engine(self) -> engine.Engine:
+        return self._state[1] or self._commit(self._record)
+
+    def _commit(self, record: Record, current: engine.Engine | None = None) -> engine.Engine:
+        """Take on a record with its engine, which is made if need be, and note any new doubt."""
+        current = current or engine.start(record)
+        self._state = record, current
+        if current.refit is not self._refit:
+            before, self._refit = self._refit._doubts if self._refit else {}, current.refit
+            self._unsaid += [
+                why for cause, why in self._refit._doubts.items() if cause not in before
+            ]
+        return current
+
     def _choose(self, rounds: np.ndarray, eligible: Any) -> list[Label]:
         checks = self._arguments()
-        mask, belief = checks.mask(eligible), self._cached(self._record).belief
-        self._turns += 1
-        best = self._decisions.select(belief, self._turns, rounds, checks.with_items, mask)
+        mask, belief = checks.mask(eligible), self._engine().belief
+        best = select(belief, rounds, checks.with_items, mask, self._rule, self._turns.next())
         return [checks.labels[position] for position in best]
 
-    def _cached(self, record: Record) -> Cache:
-        """The cache of `record`. If that is then not kept, the next call rebuilds the right one."""
-        cache, self._cache = self._cache, None
-        self._cache = advance(cache, record)[0]
-        return self._cache
+    def _chances(self, seed: int) -> Chances:
+        return Chances(self._engine().belief, np.random.default_rng([seed, 7]))
 
-    def _commit(self, record: Record) -> None:
-        self._cached(record)  # which may fail
-        self._record = record
 
-    def _new_doubts(self) -> list[str]:
-        """Those whose cause did not hold at the last look."""
-        online = self._cache.diagnostics if self._cache else {}
-        signs = self._record.settled.diagnostics, online, self._blurred
-        if signs == self._looked_at:
-            return []
-        self._looked_at = signs
-        found = doubts(self.method, signs[0] | online | {"blurred": self._blurred})
-        new = [doubt for cause, doubt in found.items() if cause not in self._warned]
-        self._warned = set(found)
-        return new
+def _unlock() -> None:
+    """In a forked child, where the threads that held any locks are gone."""
+    for agent in _AGENTS:
+        agent._lock, agent._saving = threading.RLock(), threading.RLock()
+
+
+_AGENTS: "weakref.WeakSet[Agent]" = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock)

@@ -1,5 +1,6 @@
 """An agent as a file. The names of its arrays are the format, whatever the code calls them."""
 
+import dataclasses
 import os
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -11,11 +12,9 @@ from pp_dts.errors import InputError
 from pp_dts.files import checkpoints
 from pp_dts.inference.chain.linear import LinearChain
 from pp_dts.inference.evidence import Rows, Sites
-from pp_dts.inference.method import Method
+from pp_dts.inference.method import Method, resolve
 from pp_dts.inference.normal import Normal
-from pp_dts.inference.online.learner import Learner
 from pp_dts.inference.online.record import Record, Settled
-from pp_dts.inference.online.settle import settle
 from pp_dts.model.history import Observations
 from pp_dts.model.rewards import RewardFamily
 from pp_dts.model.tracing import float64
@@ -44,7 +43,8 @@ def save(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
     (actions, values), kept, sites, settled_rounds, diagnostics = record.settled
     description, arrays = stored_model.describe(record.model)
     description |= {
-        "method": {k: v for k, v in vars(record.learner.method).items() if k != "refine"},
+        "method": {k: v for k, v in vars(record.method).items() if k != "refine"},
+        "refine": record.method.refine,
         "keep": record.keep,
         "columns": record.columns,
         "seed": seed,
@@ -59,8 +59,8 @@ def save(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
         KEPT: kept,
         SITES: sites,
         RECENT: record.unsettled,
-        MATCHED: record.learner.matched,
-        START: record.learner.start,
+        MATCHED: record.matched[0],
+        START: record.matched[1],
     }
     for names, columns in tables.items():
         arrays.update(zip(names, columns, strict=True))
@@ -86,7 +86,9 @@ def load(path: str | os.PathLike[str], links: Any, reward: RewardFamily | None) 
                 raise InputError(f"{path} is damaged: {name} is {array.shape}, not {shape}.")
 
     matched = LinearChain(*table(MATCHED)), Normal(*table(START))
-    learner = Learner(model.prior, model.reward, Method(**description["method"]), matched)
+    method = Method(**description["method"])
+    # A file without "refine" cannot tell "auto" from the parts that it chose, so those count as it.
+    refine = description.get("refine", method == resolve("fast", model))
     actions, *values = table(EVIDENCE)
     settled = Settled(
         Rows(actions, np.column_stack(values)),
@@ -96,7 +98,16 @@ def load(path: str | os.PathLike[str], links: Any, reward: RewardFamily | None) 
         dict(description["diagnostics"]),
     )
     seed, keep, rounds = (description[name] for name in ("particle_seed", "keep", "rounds"))
-    record = Record(model, learner, seed, keep, settled, None, rounds, description["columns"])
+    record = Record(
+        model,
+        dataclasses.replace(method, refine=refine),
+        matched,
+        seed,
+        keep,
+        settled,
+        None,
+        rounds,
+        description["columns"],
+    )
     record = record.holding(settled, Observations(*table(RECENT)))
-    record = settle(record) if record.is_due() else record
     return Snapshot(record, description["seed"], description["turns"])

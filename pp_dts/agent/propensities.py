@@ -11,28 +11,30 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from pp_dts.agent.scores import Scores, finite
+from pp_dts.agent.chooser import finite, largest_normal
+from pp_dts.inference.online.belief import Belief
 from pp_dts.model.inputs import check_memory
-from pp_dts.reference.progress import ticker
+from pp_dts.progress import ticker
 
 DRAWS = (64, 4000)  # by default, the fewest and the most
 DRAWS_A_ROW = (32, 256)  # of a log
 WORK = 2**18  # scores drawn, between those
 ERROR = 0.02  # of a chosen action's propensity, as a share of it; past this, draw again
 AGAIN = 16  # times as many at most
-AT_ONCE = 2**16  # scores, which then stay in the processor's cache
+AT_ONCE = 2**18  # scores
+CENTRES = 4096  # draws of what ties the actions together, which all rounds share
 MOST_DRAWS = 2**14  # for a context that a log repeats
 LEAST = 1e-300  # an eligible action's
 
 
 class Chances:
-    """The propensities under one belief, which must not be used up meanwhile."""
+    """The propensities under one belief, which must not learn meanwhile."""
 
-    def __init__(self, scores: Scores, centres: np.ndarray, rng: np.random.Generator) -> None:
-        self._scores, self._centres, self._rng = scores, finite(centres), rng
-        self._untried = np.ones(len(scores.order), bool)
-        self._untried[scores.order[: scores.tried]] = False
+    def __init__(self, belief: Belief, rng: np.random.Generator) -> None:
+        self._belief, self._draws, self._rng = belief, belief.draw(rng, CENTRES), rng
+        self._untried = belief.tried.slots < 0
 
+    @np.errstate(all="ignore")  # what is not finite is refused
     def of(
         self, context: np.ndarray, mask: Any = None, draws: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -40,16 +42,21 @@ class Chances:
         count = len(self._untried)
         allowed = np.ones(count, bool) if mask is None else mask
         # Under one context the untried actions are alike, so one column stands for them all.
-        alike = allowed & self._untried & (context.ndim == 1)
+        contexts = np.atleast_2d(context)[None]
+        alike = allowed & self._untried & (shared := contexts.shape[1] == 1)
         columns = np.append(np.flatnonzero(allowed & ~alike), np.flatnonzero(alike)[:1])
-        with np.errstate(all="ignore"):  # what is not finite is refused
-            scores = self._scores.lines(context, columns)
+        places = self._belief.tried.slots[columns] if shared else columns
+
+        def scores(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            mean, sd = (finite(part[:, places]) for part in self._belief.scores(contexts, draws))
+            return mean - mean[:, :1], sd[0]  # what all scores share cancels
+
         found, copies = np.zeros((2, count)), max(alike.sum(), 1)
         first = draws or int(np.clip(WORK // len(columns), *DRAWS))
-        found[:, columns] = _integrate(scores, copies, self._centres, first, self._rng)
+        found[:, columns] = self._integrate(scores, copies, first)
         more = int(min(first * min((found[1].sum() / ERROR) ** 2, AGAIN), DRAWS[1]))
         if draws is None and more > first:
-            found[:, columns] = _integrate(scores, copies, self._centres, more, self._rng)
+            found[:, columns] = self._integrate(scores, copies, more)
         found[:, alike] = found[:, columns[-1:]] / copies
         return np.maximum(found[0], LEAST * allowed), found[1]
 
@@ -64,43 +71,40 @@ class Chances:
             tick(f"Propensities: context {row + 1} of {len(distinct)}")
         return shares[back.ravel()]
 
+    def _integrate(self, scores: Callable[..., Any], copies: int, draws: int) -> Any:
+        """Each column's share and its error. The last is the best of `copies` like actions."""
+        sums: Any = 0.0
+        step, first = max(1, AT_ONCE // len(self._untried)), self._rng.integers(CENTRES)
+        for done in range(0, draws, step):
+            mean, sd = scores(
+                self._draws[(first + np.arange(done, min(done + step, draws))) % CENTRES]
+            )
+            wins = _wins(mean, sd, copies, self._rng)
+            squares = np.einsum("ij,ij->j", wins, wins)
+            sums += np.array(
+                [wins.sum(0), squares, wins.sum(1) @ wins, mean.sum(0), (mean**2).sum(0)]
+            )
 
-def _integrate(
-    scores: np.ndarray, copies: int, centres: np.ndarray, draws: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's share and its error. The last is the best of `copies` like actions."""
-    (size, _), sd = scores.shape, scores[:, -1]
-    # What all scores share cancels. Taking it out keeps equal scores equal, to the last digit.
-    lines = np.ascontiguousarray((scores[:, :-1] - scores[0, :-1]).T)
-    sums, step, first = np.zeros((3, size)), max(1, AT_ONCE // size), rng.integers(len(centres))
-    for done in range(0, draws, step):
-        picked = centres[(first + np.arange(done, min(done + step, draws))) % len(centres)]
-        wins = _wins(picked @ lines[:-1] + lines[-1], sd, copies, rng)
-        total = wins.sum(1)
-        sums += wins.sum(0), np.einsum("ij,ij->j", wins, wins), total @ wins
-
-    # Dividing by the sum, which is 1 on average, takes out the noise that all shares have.
-    share = sums[0] / sums[0].sum()
-    squares = sums[1] - 2 * share * sums[2] + share**2 * sums[2].sum()
-    error = np.sqrt(squares.clip(0)) / sums[0].sum()
-    # Where the centre decides more than an action's own noise, the draws may miss a rare winner.
-    if (sd < (centres[:64] @ lines[:-1]).std(0)).any():
-        share = np.maximum(share, 0.5 / draws / size)
-    return share / share.sum(), error
+        # Dividing by the sum, which is 1 on average, takes out the noise that all shares have.
+        share = sums[0] / sums[0].sum()
+        error = np.sqrt((sums[1] - 2 * share * sums[2] + share**2 * sums[2].sum()).clip(0))
+        # Where the centre decides more than an action's own noise, draws may miss a rare winner.
+        if (sd**2 < sums[4] / draws - (sums[3] / draws) ** 2).any():
+            share = np.maximum(share, 0.5 / draws / len(share))
+        return share / share.sum(), error / sums[0].sum()
 
 
 def _wins(mean: np.ndarray, sd: np.ndarray, copies: int, rng: np.random.Generator) -> np.ndarray:
     """For each draw (row), each column's chance of beating the others' drawn scores."""
     drawn, rows = rng.standard_normal(mean.shape), np.arange(len(mean))
-    drawn[:, -1] = special.ndtri_exp(-rng.standard_exponential(len(mean)) / copies)
+    drawn[:, -1] = largest_normal(copies, rng, len(mean))
     drawn = mean + sd * drawn
     winner = drawn.argmax(1)
     top, drawn[rows, winner] = drawn[rows, winner], -np.inf
     lead = mean - top[:, None]
     lead[rows, winner] = mean[rows, winner] - drawn.max(1)
 
-    with np.errstate(over="ignore"):
-        lead /= np.maximum(sd, LEAST)
+    lead /= np.maximum(sd, LEAST)
     wins = special.ndtr(lead)
     wins[:, -1] = -np.expm1(copies * special.log_ndtr(-lead[:, -1]))
     if not sd.all():  # scores with no noise of their own can tie, and then share

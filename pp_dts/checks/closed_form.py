@@ -20,7 +20,7 @@ def faults_of(exact: Posterior, model: Model, data: Observations) -> list[str]:
     for index, link in reversed(list(enumerate(prior.links))):
         psi[index] = exact.conditional(index + 1).draw(mean, noise[index])
         mean = psi[index] @ link.matrix.T + link.offset
-    gain, offset, root = take(exact._solution.conditionals, slots_of(exact._tried, actions))
+    gain, offset, root = take(exact._conditionals, slots_of(exact._tried, actions))
     theta = mean @ gain.mT + offset[:, None] + own @ root.mT
 
     log_density = -((noise**2).sum((0, 2)) + (own**2).sum((0, 2))) / 2

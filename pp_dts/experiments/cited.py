@@ -4,91 +4,90 @@ The algorithms that section 5 cites have one parameter vector. Here each action 
 (1), which starts from zero with a ridge of one. None knows the diffusion prior.
 """
 
-import dataclasses
-from typing import Any
+import numpy as np
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
-from jax import Array
-
-from pp_dts.agent.choice import best, score_moments
-from pp_dts.experiments.thompson import Thompson
-from pp_dts.inference.online import archive
-from pp_dts.inference.online.learner import Belief, Learner
-from pp_dts.inference.rewards.tilted import find_mode
-from pp_dts.model.rewards import RewardFamily, curvature, noise_sd
+from pp_dts.agent.agent import Agent
+from pp_dts.agent.chooser import Rule, arg_max
+from pp_dts.inference.rewards import mle
+from pp_dts.inference.rewards.tilted import Tilted, find_mode
+from pp_dts.model.history import Observations
+from pp_dts.model.likelihood import likelihood_of
+from pp_dts.model.model import Model
+from pp_dts.model.prior import DiffusionPrior
+from pp_dts.model.rewards import Gaussian, noise_sd
 
 RISK = 0.05  # δ, the chance that a confidence set fails
 
 
-class LinUcb(Thompson):
-    """Ridge regression, whose bound widens with the rounds. `width` is the bound S on ‖θ‖."""
+def ridge_regression(model: Model, sigma: float, seed: int) -> Agent:
+    """For each action apart, as the posterior under N(0, σ² I)."""
+    prior = DiffusionPrior([np.zeros((model.prior.dim,) * 2)], [sigma**2, 0.0])
+    return Agent(Model(prior, Gaussian(sigma), len(model.actions)), seed=seed)
 
-    def select(self, belief: Belief, key: Array, context: Any, eligible: Any = None) -> Array:
+
+class LinUcb:
+    """Ridge regression, whose bound widens with the rounds. `size` is the bound S on ‖θ‖."""
+
+    def __init__(self, model: Model, size: float, seed: int) -> None:
+        self._agent = ridge_regression(model, noise_sd(model.reward), seed)
+        self._size, self.update = size / noise_sd(model.reward), self._agent.update
+
+    def select(self, context: np.ndarray) -> int:
         """The radius is σ √(d log((1 + t L²) / δ)) + S, with L² = d for contexts in [-1, 1]^d."""
-        dim = self.learner.prior.dim
-        noise = jnp.sqrt(dim * jnp.log((1 + belief.rounds * dim) / RISK))
-        now = dataclasses.replace(self, width=noise + self.width / noise_sd(self.learner.family))
-        return Thompson.select(now, belief, key, context, eligible)
+        dim = context.shape[-1]
+        noise = np.sqrt(dim * np.log((1 + self._agent.rounds * dim) / RISK))
+        self._agent._rule = Rule(optimism=noise + self._size, noise=0.0)
+        return int(self._agent.select(context))
 
 
-class GlmTs(eqx.Module):
+class GlmTs:
     """A Laplace approximation with a diagonal precision, updated by one observation at a time."""
 
-    family: RewardFamily
-    shape: tuple[int, int] = eqx.field(static=True)  # (K, d)
-    name: str = eqx.field(static=True)
+    def __init__(self, model: Model, seed: int) -> None:
+        self.means = np.zeros((len(model.actions), model.prior.dim))
+        self.variances = np.ones_like(self.means)
+        self._likelihood, self._rng = likelihood_of(model.reward), np.random.default_rng(seed)
 
-    def init(self, key: Array, rounds: int) -> tuple[Array, Array]:
-        """Each weight's mean and variance."""
-        return jnp.zeros(self.shape), jnp.ones(self.shape)
-
-    def select(self, state: tuple[Array, Array], key: Array, context: Array) -> Array:
+    def select(self, context: np.ndarray) -> int:
         """The best score under one draw of the weights."""
-        (means, variances), (draw, tie) = state, jax.random.split(key)
-        noise = jnp.sqrt((variances * context**2).sum(1)) * jax.random.normal(draw, self.shape[:1])
-        return best(tie, (means * context).sum(1) + noise)
+        sd = np.sqrt(np.vecdot(self.variances, context**2))
+        drawn = np.vecdot(self.means, context) + sd * self._rng.standard_normal(len(sd))
+        return arg_max(drawn[None], self._rng)[0]
 
-    def update(self, state: Any, context: Array, action: Array, reward: Array) -> Any:
+    @np.errstate(all="ignore")
+    def update(self, context: np.ndarray, action: int, reward: float) -> None:
         """Move to the mode, which lies along variance · context, and add the curvature there."""
-        mean, variance = (field[action] for field in state)
-        before, spread = mean @ context, variance @ context**2
-        score = find_mode(self.family, reward, before, jnp.sqrt(spread))
-        mean += variance * context * (score - before) / jnp.where(spread > 0, spread, 1.0)
-        variance /= 1 + variance * context**2 * curvature(self.family, score, reward)
-        return state[0].at[action].set(mean), state[1].at[action].set(variance)
+        mean, variance = self.means[action], self.variances[action]
+        before, width = mean @ context, variance @ context**2
+        score = find_mode(self._likelihood, Tilted(*np.array([[reward], [before], [width], [1]])))
+        mean += variance * context * (score - before) / (width or 1.0)
+        variance /= 1 + variance * context**2 * self._likelihood.derivatives(score, reward)[1]
 
 
-class UcbGlm(eqx.Module):
+class UcbGlm:
     """The maximum likelihood score plus α ‖x‖, in the inverse of the action's Σ x xᵀ + I."""
 
-    family: RewardFamily
-    design: Learner  # ridge regression, of which only the variances are used
-    actions: int = eqx.field(static=True)
-    name: str = eqx.field(static=True)
-
-    def init(self, key: Array, rounds: int) -> Any:
+    def __init__(self, model: Model, seed: int, rounds: int) -> None:
         """α = σ / κ · √(d / 2 · log(1 + 2 n / d) + log(1 / δ)).
 
         κ, the least slope of the mean reward, and σ² are taken as the curvature at a score of
         zero. For Bernoulli rewards that gives the narrowest bound that the theorem could allow.
         """
-        dim, kappa = self.design.prior.dim, curvature(self.family, jnp.zeros(()), jnp.ones(()))
-        alpha = jnp.sqrt((dim / 2 * jnp.log(1 + 2 * rounds / dim) - jnp.log(RISK)) / kappa)
-        kept = archive.empty(self.actions, dim, rounds)
-        return self.design.init(key, self.actions, rounds), kept, alpha
+        dim, likelihood = model.prior.dim, likelihood_of(model.reward)
+        kappa = likelihood.derivatives(np.zeros(1), np.ones(1))[1][0]
+        self._alpha = np.sqrt((dim / 2 * np.log(1 + 2 * rounds / dim) - np.log(RISK)) / kappa)
+        self._design = ridge_regression(model, 1.0, seed)  # of which only the variances are used
+        self._maxima = mle.Maxima(likelihood, Observations.none(dim), ridge=1.0)
+        self._theta, self._rng = np.zeros((len(model.actions), dim)), np.random.default_rng(seed)
 
-    def select(self, state: Any, key: Array, context: Array) -> Array:
+    def select(self, context: np.ndarray) -> int:
         """The highest bound."""
-        belief, kept, alpha = state
-        sd = score_moments(self.design.prior, belief.ledger, belief.centre.mean, context)[1]
-        return best(key, (kept.estimates * context).sum(1) + alpha * sd[: self.actions])
+        contexts = np.broadcast_to(context, self._theta.shape)
+        sd = self._design._engine().belief.scores(contexts[None], 0 * contexts[:1])[1]
+        bounds = np.vecdot(self._theta, contexts) + self._alpha * sd[:, : len(contexts)]
+        return arg_max(bounds, self._rng)[0]
 
-    def update(self, state: Any, context: Array, action: Array, reward: Array) -> Any:
+    def update(self, context: np.ndarray, action: int, reward: float) -> None:
         """Refit the chosen action to all its observations."""
-        belief, kept, alpha = state
-        kept = archive.record(kept, action, context, reward, 1.0)
-        belief = self.design.update(belief, context, action, reward)
-        count = belief.ledger.counts[belief.ledger.slots[action]]
-        return belief, archive.refit(kept, self.family, 1.0, action, count)[0], alpha
+        self._design.update(context, action, reward)
+        self._theta[action] = self._maxima.add(context, action, reward, 1.0)[1]

@@ -1,31 +1,23 @@
 """The world that policies play in: where parameters, contexts and rewards come from."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from scipy import special
 
-from pp_dts.agent.choice import Pooled
 from pp_dts.errors import InputError
-from pp_dts.inference.online.ledger import UNCHECKED
+from pp_dts.model.compiling import compiled
 from pp_dts.model.inputs import instance, one_of, real_array, whole_number
 from pp_dts.model.model import Model
-from pp_dts.model.prior import draw_latents, draw_parameters
+from pp_dts.model.prior import draw_latents
+from pp_dts.model.rewards import Bernoulli, Gaussian, RewardFamily, sample_reward
+from pp_dts.model.tracing import key_from
 
 CONTEXTS = ("shared", "per-action")
 POOL = 100
-
-
-class Instance(NamedTuple):
-    """One run's problem."""
-
-    centre: Array  # (d,)
-    theta: Array  # (K, d)
-    pool: Array  # (P, d)
-    scores: Array  # the best for each shared context (P,), or all of them (P, K)
 
 
 class Environment(eqx.Module):
@@ -73,38 +65,56 @@ class Environment(eqx.Module):
             self.parameters = given.reshape(-1, *shape)
 
 
-def draw_instance(environment: Environment, key: Array, run: Array, rounds: int) -> Instance:
-    """Draw a problem, and work out its scores ahead so that a round need not."""
-    model, (latent, own, placing) = environment.model, jax.random.split(key, 3)
-    if environment.parameters is None:
-        centre = draw_latents(model.prior, latent, 1)[1][0]
-        theta = draw_parameters(model.prior, own, centre, len(model.actions))
-    else:
-        theta = environment.parameters[run % len(environment.parameters)]
-        centre = theta.mean(0)
+class Round(NamedTuple):
+    """What a round holds, whoever plays it."""
 
-    pool = environment.pool
-    if pool is None:
-        shape = environment.pool_size or rounds, model.prior.dim
-        pool = jax.random.uniform(placing, shape, minval=-1.0, maxval=1.0)
-    if environment.contexts == "per-action":
-        return Instance(centre, theta, pool, pool @ theta.T)
-    batch = max(1, min(len(pool), 2**20 // len(theta)))
-    return Instance(
-        centre, theta, pool, jax.lax.map(lambda x: (theta @ x).max(), pool, batch_size=batch)
-    )
+    context: np.ndarray  # (d,), or (K, d)
+    best: float  # the highest score that it allows
+    noise: float  # uniform, and what makes the reward random
 
 
-def draw_context(
-    environment: Environment, problem: Instance, key: Array, round_: Array
-) -> tuple[Any, Array]:
-    """One round's context, (d,) or `Pooled`, and the best score that it allows."""
-    if environment.pool_size is None:
-        return problem.pool[round_], problem.scores[round_]
-    shape = () if environment.contexts == "shared" else problem.theta.shape[:1]
-    # The bias of this remainder is P / 2³², and it takes half the random bits of randint.
-    picks = jnp.int32(jax.random.bits(key, shape, jnp.uint32) % environment.pool_size)
-    if environment.contexts == "shared":
-        return problem.pool[picks], problem.scores[picks]
-    scores = problem.scores.at[picks, jnp.arange(len(picks))].get(**UNCHECKED)
-    return Pooled(problem.pool, picks), scores.max()
+class Run:
+    """One problem of an environment. The `seed` and the run's `number` fix all that it draws."""
+
+    def __init__(self, environment: Environment, seed: int, number: int) -> None:
+        self.environment, self._rng = environment, np.random.default_rng([seed, 5, number])
+        model, given = environment.model, environment.parameters
+        if given is None:
+            self.centre = np.array(_draw_centre(model.prior, key_from(self._rng.integers(2**63))))
+            noise = self._rng.standard_normal((len(model.actions), model.prior.dim))
+            self.theta = self.centre + noise @ model.prior.roots[0].T
+        else:
+            self.theta = given[number % len(given)]
+            self.centre = self.theta.mean(0)
+
+    def rounds(self) -> Iterator[Round]:
+        """The rounds, without end."""
+        world, rng, (count, dim) = self.environment, self._rng, self.theta.shape
+        pool = world.pool
+        if pool is None and world.pool_size:
+            pool = rng.uniform(-1, 1, (world.pool_size, dim))
+        scores = self.theta @ pool.T if world.contexts == "per-action" else None
+        while True:
+            if scores is None:
+                context = rng.uniform(-1, 1, dim) if pool is None else rng.choice(pool)
+                yield Round(context, (self.theta @ context).max(), rng.random())
+            else:
+                picks = (len(pool) * rng.random(count)).astype(int)
+                yield Round(
+                    pool.take(picks, 0), scores[np.arange(count), picks].max(), rng.random()
+                )
+
+
+def reward_at(family: RewardFamily, score: float, noise: float) -> float:
+    """The reward that a round's `noise` gives at this score."""
+    if type(family) is Gaussian:
+        return score + family.sigma * special.ndtri(max(noise, 2.0**-54))
+    if type(family) is Bernoulli:
+        return float(noise < special.expit(score))
+    return float(_draw_reward(family, int(noise * 2**53), score))
+
+
+_draw_centre = compiled(lambda prior, key: draw_latents(prior, key, 1)[1][0])
+_draw_reward = compiled(
+    lambda family, seed, score: sample_reward(family, jax.random.key(seed), score)
+)

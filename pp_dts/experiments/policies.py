@@ -1,31 +1,28 @@
 """Policies for `simulate`: dTS and its baselines.
 
-Most baselines are dTS itself under a marginalised prior (sections 4.1.2 and 4.1.3). Under
-non-linear links they get the prior's true mean and covariance, from the moment-matched chain.
+Most baselines are an `Agent` with the method "fast", under a marginalised prior (sections 4.1.2
+and 4.1.3). Under non-linear links they get the prior's true mean and covariance.
 Those named `cited_` are instead the algorithms that section 5 cites, which know no prior.
 """
 
-import dataclasses
 from typing import Any, Protocol
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pp_dts.errors import InputError
+from pp_dts.agent.agent import Agent
+from pp_dts.agent.chooser import THOMPSON, Rule
 from pp_dts.experiments import cited
-from pp_dts.experiments.thompson import Thompson
+from pp_dts.experiments.environment import Run
+from pp_dts.experiments.players import Entrant
 from pp_dts.inference.chain.moments import match
 from pp_dts.inference.method import Method, resolve, setting
-from pp_dts.inference.online.learner import Belief, Learner
 from pp_dts.model.inputs import instance, positive_number
+from pp_dts.model.likelihood import check_rises
 from pp_dts.model.links import Affine
 from pp_dts.model.model import Model
-from pp_dts.model.prior import DiffusionPrior
-from pp_dts.model.rewards import FAMILIES, Gaussian, RewardFamily, is_gaussian, noise_sd
-from pp_dts.model.tracing import float64
+from pp_dts.model.prior import DiffusionPrior, with_schema
+from pp_dts.model.rewards import Gaussian, RewardFamily, is_gaussian
 
 __all__ = [
     "Policy",
@@ -48,7 +45,7 @@ WIDTH = 2.0  # standard deviations in an upper confidence bound
 
 
 class Policy(Protocol):
-    """Three pure, JAX-traceable functions of a state, which is any pytree of fixed shapes."""
+    """Your own policy: three pure, JAX-traceable functions of a state, a pytree of fixed shapes."""
 
     def init(self, key: Array, rounds: int) -> Any:
         """The state before the first of `rounds` rounds."""
@@ -60,134 +57,118 @@ class Policy(Protocol):
         """The next state, given the chosen action's context (d,), its position and its reward."""
 
 
-def dts(model: Model, method: str | Method = "auto") -> Thompson:
-    """Algorithm 1, with any fast method."""
+def dts(model: Model, method: str | Method = "auto") -> Entrant:
+    """Algorithm 1: a new `Agent` for each run."""
     instance(model, "model", Model)
     name = setting(model) if method == "paper" else f"dTS {method}"
     return _policy(name, model, model.prior, model.reward, method)
 
 
-def lints(model: Model) -> Thompson:
+def lints(model: Model) -> Entrant:
     """Independent actions under the marginal prior of 4.1.2; rewards are taken as Gaussian."""
     return _policy("LinTS", model, _marginal(model, shared=slice(0)), _gaussian(model))
 
 
-def linucb(model: Model, width: float = WIDTH) -> Thompson:
+def linucb(model: Model, width: float = WIDTH) -> Entrant:
     """The posterior of `lints`, choosing by its mean plus `width` standard deviations."""
     return _policy("LinUCB", model, _marginal(model, slice(0)), _gaussian(model), width=width)
 
 
-def glm_ts(model: Model) -> Thompson:
-    """`lints` with the model's own rewards, each absorbed by one step of moment matching."""
+def glm_ts(model: Model) -> Entrant:
+    """`lints` with the model's own rewards, by EP."""
     return _policy("GLM-TS", model, _marginal(model, slice(0)), model.reward)
 
 
-def ucb_glm(model: Model, width: float = WIDTH) -> Thompson:
+def ucb_glm(model: Model, width: float = WIDTH) -> Entrant:
     """The posterior of `glm_ts`, choosing by its mean plus `width` standard deviations."""
     return _policy("UCB-GLM", model, _marginal(model, slice(0)), model.reward, width=width)
 
 
-def cited_linucb(model: Model, bound: float | None = None) -> Thompson:
+def cited_linucb(model: Model, bound: float | None = None) -> Entrant:
     """LinUCB of Abbasi-Yadkori et al. (2011), with a ridge of 1 and δ = 0.05.
 
     `bound` is its S ≥ ‖θ‖, by default the root mean square of that under the prior.
     """
     marginal = _marginal(model, slice(0))
     typical = np.sqrt(np.trace(marginal.covariances[0]) + (marginal.links[0].offset ** 2).sum())
-    size = typical if bound is None else np.float64(positive_number(bound, "bound"))
-    return cited.LinUcb(_ridge(model, _gaussian(model)), size, len(model.actions), "cited LinUCB")
+    size = typical if bound is None else positive_number(bound, "bound")
+    return Entrant("cited LinUCB", lambda run, seed, _: cited.LinUcb(model, size, seed), model)
 
 
-def cited_glm_ts(model: Model) -> Policy:
+def cited_glm_ts(model: Model) -> Entrant:
     """GLM-TS of Chapelle and Li (2012): a diagonal, online Laplace approximation from N(0, I)."""
     _check_rises(model)
-    return cited.GlmTs(model.reward, (len(model.actions), model.prior.dim), "cited GLM-TS")
+    return Entrant("cited GLM-TS", lambda run, seed, _: cited.GlmTs(model, seed), model)
 
 
-def cited_ucb_glm(model: Model) -> Policy:
+def cited_ucb_glm(model: Model) -> Entrant:
     """UCB-GLM of Li et al. (2017). A ridge of 1 replaces its first rounds of random choice."""
     _check_rises(model)
-    design = _ridge(model, Gaussian(1.0))
-    return cited.UcbGlm(model.reward, design, len(model.actions), "cited UCB-GLM")
+    return Entrant("cited UCB-GLM", lambda run, *given: cited.UcbGlm(model, *given), model)
 
 
-def hierts1(model: Model) -> Thompson:
+def hierts1(model: Model) -> Entrant:
     """Two levels as in (15): the actions share only the top level."""
     return _policy("HierTS-1", model, _marginal(model, shared=slice(-1, None)), model.reward)
 
 
-def hierts2(model: Model) -> Thompson:
+def hierts2(model: Model) -> Entrant:
     """Two levels as in (16): the actions share the whole centre."""
     return _policy("HierTS-2", model, _marginal(model, shared=slice(None)), model.reward)
 
 
-def oracle(model: Model) -> Thompson:
+def oracle(model: Model) -> Entrant:
     """Thompson sampling told the true latents, so that only the actions are left to learn."""
-    instance(model, "model", Model)
-    dim = model.prior.dim
-    known = DiffusionPrior([np.zeros((dim, dim))], [model.prior.covariances[0], 0.0])
-    return _Oracle(
-        _policy("", model, known, model.reward).learner, None, len(model.actions), "oracle"
-    )
+    _check_rises(model)
+
+    def start(run: Run, seed: int, rounds: int) -> Agent:
+        link = Affine(np.zeros((model.prior.dim,) * 2), run.centre)
+        known = DiffusionPrior([link], [model.prior.covariances[0], 0.0])
+        return Agent(Model(known, model.reward, len(model.actions)), "fast", seed)
+
+    return Entrant("oracle", start, model)
 
 
-def uniform(model: Model) -> Policy:
+def uniform(model: Model) -> Entrant:
     """Choice at random."""
     instance(model, "model", Model)
-    return _Uniform(len(model.actions))
+    return Entrant("uniform", lambda run, seed, _: _Uniform(len(model.actions), seed))
 
 
-class _Oracle(Thompson):
-    def reveal(self, belief: Belief, centre: Array) -> Belief:
-        return belief._replace(centre=belief.centre._replace(mean=centre))
+class _Uniform:
+    def __init__(self, actions: int, seed: int) -> None:
+        self._actions, self._rng = actions, np.random.default_rng(seed)
+
+    def select(self, context: np.ndarray) -> int:
+        return int(self._actions * self._rng.random())
+
+    def update(self, context: np.ndarray, action: int, reward: float) -> None:
+        pass
 
 
-class _Uniform(eqx.Module):
-    actions: int = eqx.field(static=True)
-    name: str = eqx.field(static=True, default="uniform")
-
-    def init(self, key: Array, rounds: int) -> None:
-        return None
-
-    def select(self, state: None, key: Array, context: Array) -> Array:
-        return jax.random.randint(key, (), 0, self.actions)
-
-    def update(self, state: None, context: Array, action: Array, reward: Array) -> None:
-        return None
-
-
-@float64
 def _policy(
     name: str,
     model: Model,
     prior: DiffusionPrior,
     family: RewardFamily,
-    method: str | Method = "auto",
+    method: str | Method = "fast",
     width: float | None = None,
-) -> Thompson:
-    _check_rises(Model(prior, family, 1))
-    fast = dataclasses.replace(resolve(method, Model(prior, family, 1)), refine=False)
-    learner = Learner(prior, family, fast)
-    bound = None if width is None else np.float64(positive_number(width, "width"))
-    return Thompson(learner, bound, len(model.actions), name)
+) -> Entrant:
+    _check_rises(believed := Model(with_schema(prior, None), family, len(model.actions)))
+    method = resolve(method, believed)
+    rule = THOMPSON if width is None else Rule(positive_number(width, "width"), noise=0.0)
+
+    def start(run: Run, seed: int, rounds: int) -> Agent:
+        agent = Agent(believed, method, seed)
+        agent._rule = rule
+        return agent
+
+    return Entrant(name, start, believed)
 
 
-@float64
 def _check_rises(model: Model) -> None:
     instance(model, "model", Model)
-    family, built_in = model.reward, type(model.reward) in FAMILIES.values()
-    if not built_in and not (np.diff(family.mean(jnp.linspace(-1.0, 1.0, 3))) > 0).all():
-        raise InputError(
-            f"The mean of {family!r} must rise with the score, since a policy chooses the highest "
-            "score. Change the sign of the score in its distribution."
-        )
-
-
-def _ridge(model: Model, family: RewardFamily) -> Learner:
-    """Ridge regression for each action, as the posterior under N(0, σ² I)."""
-    dim = model.prior.dim
-    prior = DiffusionPrior([np.zeros((dim, dim))], [noise_sd(family) ** 2, 0.0])
-    return _policy("", model, prior, family).learner
+    check_rises(model.reward)
 
 
 def _gaussian(model: Model) -> RewardFamily:

@@ -1,13 +1,11 @@
 """Policies played against each other on common problems, for the Bayes regret (2)."""
 
-import os
+import functools
 import warnings
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -15,13 +13,16 @@ from pp_dts.agent.agent import Agent
 from pp_dts.checks.samplers import check_method, name_of
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.experiments import policies as library
-from pp_dts.experiments.environment import Environment
-from pp_dts.experiments.play import Player, play
-from pp_dts.experiments.refitting import Refitted, schedule
-from pp_dts.experiments.resumed import resume
+from pp_dts.experiments.environment import Environment, Run, reward_at
+from pp_dts.experiments.players import Entrant, Player, SamplerPlayer, of_jax_policy, schedule
 from pp_dts.inference.method import RULES, Method
+from pp_dts.model.actions import Actions
 from pp_dts.model.inputs import check_memory, instance, one_of, whole_number
-from pp_dts.model.tracing import float64, key_from
+from pp_dts.model.likelihood import likelihood_of
+from pp_dts.model.model import Model
+from pp_dts.model.prior import with_schema
+from pp_dts.model.tracing import as_seed
+from pp_dts.progress import Report, ticker
 from pp_dts.reference.choose import NAMES, is_reference
 from pp_dts.report import tables
 
@@ -87,84 +88,108 @@ def simulate(
     """
     instance(environment, "environment", Environment)
     rounds, runs = whole_number(rounds, "rounds"), whole_number(runs, "runs")
-    named = _named(environment, policies, rounds)
+    named = _named(environment.model, policies, schedule(refit, rounds))
     actions, dim = len(environment.model.actions), environment.model.prior.dim
     scored = environment.pool_size or 0 if environment.contexts == "per-action" else 0
     check_memory(actions * max(dim, scored), "One problem", "Use fewer actions or a smaller pool")
     check_memory(rounds * max(runs * len(named), dim), "The results", "Play fewer rounds or runs")
 
-    refits = schedule(refit, rounds)
-    slow = {name: policy for name, policy in named.items() if isinstance(policy, Refitted)}
-    fast = {name: Player.of(policy) for name, policy in named.items() if name not in slow}
-
-    @float64
-    def key(run: int) -> Any:
-        return jax.random.fold_in(key_from(seed, 5), run)
-
-    @float64
-    def one(run: int) -> np.ndarray:
-        return np.asarray(play(environment, list(fast.values()), key(run), np.int64(run), rounds))
-
-    regret, converged = {}, {}
-    # One after another, since a user's function need not be safe in threads.
-    for name, policy in slow.items():
-        found = [policy.play(environment, key(run), run, refits) for run in range(runs)]
-        regret[name], sound = map(np.stack, zip(*found, strict=True))
-        if is_reference(policy.sampler):
-            converged[name] = sound
-        if not sound.all():
-            message = f"{name!r} did not converge in {(~sound).sum()} of {sound.size} refits"
+    regret, tick = np.empty((len(named), runs, rounds)), ticker()
+    converged: dict[str, list[Any]] = {}
+    for number in range(runs):
+        run = Run(environment, as_seed(seed), number)
+        own = int(np.random.default_rng([seed, 6, number]).integers(2**63))
+        players = {name: entrant.start(run, own, rounds) for name, entrant in named.items()}
+        for player in players.values():
+            if isinstance(player, Agent) and not player.method.refine:
+                player._quiet = True  # its regret is that of the method that was asked for
+        regret[:, number] = play(run, players, rounds, f"Run {number + 1} of {runs}", tick)
+        for name, player in players.items():
+            if isinstance(player, SamplerPlayer) and player.converged:
+                converged.setdefault(name, []).append(player.converged)
+    for name, found in converged.items():
+        if failures := np.size(found) - np.sum(found):
+            message = f"{name!r} did not converge in {failures} of {np.size(found)} refits"
             warnings.warn(f"{message}, so its regret is not the truth's.", AccuracyWarning, 2)
-    if fast:
-        results = [one(0)]  # compiles, so that the threads do not each do it
-        with ThreadPoolExecutor(os.cpu_count()) as threads:
-            played = np.stack([*results, *threads.map(one, range(1, runs))])
-        regret |= {name: played[:, :, index] for index, name in enumerate(fast)}
-    for name in named:
-        if not np.isfinite(regret[name]).all():
-            raise InputError(
-                f"The regret of {name!r} is not finite: it chose a position outside 0 .. "
-                f"{actions - 1}, or its scores or the environment's mean reward overflowed."
-            )
-    return Simulation({name: regret[name].cumsum(axis=1) for name in named}, converged)
+    curves = dict(zip(named, regret.cumsum(axis=2), strict=True))
+    return Simulation(curves, {name: np.array(found) for name, found in converged.items()})
 
 
-def _named(environment: Environment, policies: Any, rounds: int) -> dict[str, Any]:
-    model = environment.model
+@np.errstate(over="ignore", invalid="ignore")  # what is not finite is refused
+def play(run: Run, players: dict[str, Player], rounds: int, title: str, tick: Report) -> np.ndarray:
+    """One run: each player's regret in each round, (players, rounds)."""
+    family, scores = run.environment.model.reward, np.empty((1 + len(players), rounds))
+    for at, (context, best, noise) in zip(range(rounds), run.rounds(), strict=False):
+        scores[0, at] = best
+        for row, (name, player) in enumerate(players.items(), 1):
+            if not 0 <= (action := player.select(context)) < len(run.theta):
+                last = len(run.theta) - 1
+                raise InputError(f"{name!r} chose {action}, a position outside 0 .. {last}.")
+            own = context if context.ndim == 1 else context[action]
+            scores[row, at] = score = own @ run.theta[action]
+            player.update(own, action, reward_at(family, score, noise))
+        tick(f"{title}: round {at + 1}")
+    if not np.isfinite(means := likelihood_of(family).mean(scores)).all():
+        raise InputError("The regret is not finite: the environment's mean reward overflowed.")
+    return np.maximum(means[0] - means[1:], 0.0)
 
-    def build(policy: Any) -> Any:
-        if isinstance(policy, Agent):
-            policy = resume(policy._record, model.actions, rounds)
-        if is_reference(policy):
-            return Refitted(policy, name_of(policy))
-        if isinstance(policy, str) and policy not in RULES:
-            known = [*RULES, *NAMES, *library.BASELINES]
-            return getattr(library, one_of(policy, "a policy", known))(model)
-        if isinstance(policy, str | Method):
-            return library.dts(model, policy)
-        if isinstance(policy, type):
-            raise InputError(f"A policy is an object, not a class: pass {policy.__name__}().")
-        if not all(callable(getattr(policy, part, None)) for part in ("init", "select", "update")):
-            if not callable(policy):
-                raise InputError(
-                    f"A policy needs init, select and update, which {policy!r:.60} lacks."
-                )
-            check_method(policy, model)
-            return Refitted(policy, name_of(policy))
-        if isinstance(policy, library.Thompson):
-            own = policy.learner.prior.dim, policy.actions
-            given = model.prior.dim, len(model.actions)
-            if own != given:
-                raise InputError(
-                    f"{policy.name} has (d, K) = {own}, but the environment has {given}."
-                )
-        return policy
 
-    if not isinstance(policies, Mapping | list | tuple) or not policies:
+def _named(model: Model, policies: Any, refits: list[int]) -> dict[str, Entrant]:
+    if (
+        not isinstance(policies, Mapping | list | tuple)
+        or isinstance(policies, Entrant)
+        or not policies
+    ):
         raise InputError("policies must be a list or a mapping with at least one policy.")
-    if isinstance(policies, Mapping):
-        return {str(name): build(policy) for name, policy in policies.items()}
-    named = {getattr(p, "name", type(p).__name__): p for p in map(build, policies)}
-    if len(named) < len(policies):
+    mapped = isinstance(policies, Mapping)
+    entrants = [_entrant(model, p, refits) for p in (policies.values() if mapped else policies)]
+    for name, _, own in entrants:
+        given = model.prior.dim, len(model.actions)
+        if own and (sizes := (own.prior.dim, len(own.actions))) != given:
+            raise InputError(f"{name} has (d, K) = {sizes}, but the environment has {given}.")
+    names = list(map(str, policies)) if mapped else [entrant.name for entrant in entrants]
+    if len(set(names)) < len(names):
         raise InputError("Two policies have one name; pass a mapping that gives each its own.")
-    return named
+    return dict(zip(names, entrants, strict=True))
+
+
+def _entrant(model: Model, policy: Any, refits: list[int]) -> Entrant:
+    if isinstance(policy, Entrant):
+        return policy
+    if isinstance(policy, Agent):
+        return _resumed(policy, model.actions)
+    if isinstance(policy, Method) or (isinstance(policy, str) and policy in RULES):
+        return library.dts(model, policy)
+    if isinstance(policy, str) and not is_reference(policy):
+        known = [*RULES, *NAMES, *library.BASELINES]
+        return getattr(library, one_of(policy, "a policy", known))(model)
+    if isinstance(policy, type):
+        raise InputError(f"A policy is an object, not a class: pass {policy.__name__}().")
+    if all(callable(getattr(policy, part, None)) for part in ("init", "select", "update")):
+        return of_jax_policy(policy)
+    if not (callable(policy) or is_reference(policy)):
+        raise InputError(f"A policy needs init, select and update, which {policy!r:.60} lacks.")
+    check_method(policy, model)
+    name = name_of(policy)
+    return Entrant(name, functools.partial(SamplerPlayer, policy, name, refits))
+
+
+def _resumed(agent: Agent, actions: Actions) -> Entrant:
+    """Copies of an agent, whose actions are matched to the environment's by label."""
+    snapshot, own = agent.__getstate__(), agent.model
+    record = snapshot.record
+    if set(own.actions) == set(actions):
+        record = record.renumbered(Model(own.prior, own.reward, actions))
+    elif actions != Actions(len(own.actions)):  # a count names none, and goes by position
+        raise InputError(
+            f"The agent has the actions {own.actions!r}, but the environment has {actions!r}. "
+            "Use add_actions and remove_actions, or Environment(agent.model)."
+        )
+    record = record._replace(model=Model(with_schema(own.prior, None), own.reward, len(actions)))
+
+    def start(run: Run, seed: int, rounds: int) -> Agent:
+        copy = Agent.__new__(Agent)
+        copy.__setstate__(snapshot._replace(record=record, seed=seed, turns=0))
+        return copy
+
+    return Entrant("agent", start, record.model)

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from pp_dts.inference import strain
+from pp_dts.inference import signs
 from pp_dts.inference.chain.moments import match
 from pp_dts.inference.evidence import Rows
 from pp_dts.inference.method import Method
-from pp_dts.inference.online.cache import single_pass
-from pp_dts.inference.online.learner import Learner
+from pp_dts.inference.online.settle import single_pass
 from pp_dts.inference.posterior import Posterior
 from pp_dts.inference.rewards.seam import gather
 from pp_dts.inference.solve import solve
@@ -28,13 +27,12 @@ def fit_fast(model: Model, data: Observations, method: Method, seed: int) -> Pos
         f"The evidence of {tried} tried actions in {dim} dimensions",
         "Use fewer features or actions",
     )
-    matched, centre = match(model.prior)
+    _, centre = matched = match(model.prior)
     diagnostics: dict[str, Any] = {}
     if method.rewards == "ep" and method.single_pass:
-        learner = Learner(model.prior, model.reward, method)
-        sites = single_pass(learner, len(model.actions), Rows.none(dim), data)
+        sites = single_pass(model, matched, Rows.none(dim), data)
         rows = Rows.of(data, sites)
-        diagnostics = strain.of_sites(model, centre, rows, data, stale=rows.folded())
+        diagnostics = signs.of_sites(model, centre, rows, data, stale=rows.folded())
     else:
         sites, diagnostics = gather(model, method, data, Rows.none(dim), centre)
     solution = solve(model.prior, matched, Rows.of(data, sites), seed, method)

@@ -6,12 +6,11 @@ from pp_dts.inference.chain.fallback import degenerate, falls_back
 from pp_dts.inference.method import Method
 from pp_dts.inference.rewards import ep
 
-LOOSEST = 0.01  # of `strain.looseness`; at 0.025 the mean was off by 0.18 standard deviations
+LOOSEST = 0.01  # of `signs.looseness`; at 0.025 the mean was off by 0.18 standard deviations
 MOST_SHIFT = 0.3  # of `local_shift`, which overstates the error
-MOST_UNEVEN = 3.0  # of `strain.unevenness`; at 4, EP's widths can be 10% too small
+MOST_UNEVEN = 3.0  # of `signs.unevenness`; at 4, EP's widths can be 10% too small
 MOST_ERROR = 0.04  # of the particles' mean, in standard deviations; few families understate it
-SHARPEST = 1e14  # n·xᵀΣ_1x / σ², past which the ledger's variances are mostly rounding
-REMEDY = "Its intervals may be too narrow or misplaced; fit(model, history, 'auto') refines it."
+REMEDY = "Its intervals may be too narrow or misplaced; the method 'auto' refines it."
 FELL_BACK = "The particles degenerated, so one Gaussian stands in for the centre's prior"
 BEYOND_EP = "EP is outside what it can do"
 
@@ -58,11 +57,6 @@ SIGNS = {
         0,
         "{} searches for a maximum likelihood estimate did not converge. Rescale the contexts, "
         "raise the ridge, or use method='auto'.",
-    ),
-    "blurred": (
-        False,
-        "These contexts make Σ_1 so much wider than the reward noise that the agent's choices lose "
-        "their precision. Rescale the contexts, or narrow Σ_1.",
     ),
 }
 

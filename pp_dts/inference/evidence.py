@@ -1,23 +1,15 @@
-"""The actions' evidence as one table of rows, and its way into the recursion.
+"""The actions' evidence as one table of rows, and its way into the recursion."""
 
-Compiled code sees a fixed number of actions at a time, so a growing history compiles nothing.
-"""
-
-import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from pp_dts.inference.recursion import Conditional, Evidence, combine, pool
-from pp_dts.model.compiling import BARELY, compiled
-from pp_dts.model.history import Observations, join
-from pp_dts.model.tracing import padded, to_numpy
+from pp_dts.inference.recursion import Crossing, Evidence, cross, triangle
+from pp_dts.model.history import Observations
 
 FOLDED = 2**20  # numbers in one call of QR, unless one action has more
+BLOCK = 2**16  # numbers in the rows of the actions that are worked on at a time
 
 
 class Sites(NamedTuple):
@@ -29,11 +21,11 @@ class Sites(NamedTuple):
 
     @classmethod
     def none(cls, count: int = 0) -> "Sites":
-        """Ones that say nothing."""
+        """`count` sites that say nothing."""
         return cls(*np.zeros((3, count)))
 
     def raised(self, power: Any) -> "Sites":
-        """As of `power` copies of each."""
+        """The sites that stand for `power` copies of each of these."""
         return Sites(self.weights * power**0.5, self.targets * power**0.5, self.scores)
 
 
@@ -45,7 +37,7 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, data: Observations, sites: Sites) -> "Rows":
-        """One for each observation."""
+        """A row for each observation, from its site."""
         values = np.column_stack([data.contexts, sites.targets, sites.weights * sites.scores])
         values[:, :-2] *= sites.weights[:, None]
         return cls(data.actions, values)
@@ -57,7 +49,7 @@ class Rows(NamedTuple):
 
     @property
     def dim(self) -> int:
-        """d."""
+        """The number of features, d."""
         return self.values.shape[1] - 2
 
     def folded(self) -> "Rows":
@@ -74,40 +66,36 @@ class Rows(NamedTuple):
             for some in np.split(alike[:, None], range(step, len(alike), step)):
                 stacks = self.values[order.take(starts[some] + np.arange(size), mode="clip")]
                 stacks[np.arange(size) >= counts[some]] = 0.0
-                reduced: Any = np.linalg.qr(stacks, mode="r")
-                values[places[some] + np.arange(dim)] = reduced[:, :dim]
+                values[places[some] + np.arange(dim)] = triangle(stacks)[:, :dim]
         return Rows(actions[kept], values)
 
-    def blocks(self, size: int | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Folded rows, `size` actions at a time: those actions, and their (r, z) (size, d, d + 1).
-
-        Blocks are filled up with zeros. The last one of all stands for the untried actions.
-        """
+    def blocks(self) -> Iterator[np.ndarray]:
+        """Of folded rows: each tried action's (r, z), filled up with zeros, (some, d, d + 1)."""
         tried, starts, slots = np.unique(self.actions, return_index=True, return_inverse=True)
-        size = size or int(np.clip(2**14 // self.dim**2, 1, 32))
-        places = np.arange(len(slots)) - starts[slots]
-        for first in range(0, len(tried) + 1, size):
+        size, places = max(1, BLOCK // self.dim**2), np.arange(len(slots)) - starts[slots]
+        for first in range(0, len(tried), size):
             at = slice(*np.searchsorted(slots, [first, first + size]))
-            blocks = np.zeros((size, self.dim, self.dim + 1))
+            blocks = np.zeros((min(size, len(tried) - first), self.dim, self.dim + 1))
             blocks[slots[at] - first, places[at]] = self.values[at, :-1]
-            yield tried[first : first + size], blocks
+            yield blocks
 
-    def by_slot(self) -> tuple[np.ndarray, Evidence]:
-        """The tried actions and all their blocks, in a shape that changes when it doubles."""
-        tried, blocks = next(self.folded().blocks(padded(len(np.unique(self.actions))) + 1))
-        return tried, Evidence.of(blocks)
+    def crossings(self, root: np.ndarray) -> Iterator[tuple[np.ndarray, Crossing]]:
+        """Of folded rows: `cross` for actions that have k rows each, and where those are (some, k).
 
+        The cost follows k, and among many actions most have a row or two.
+        """
+        _, starts, counts = np.unique(self.actions, return_index=True, return_counts=True)
+        for count in np.unique(counts):
+            places = starts[counts == count, None] + np.arange(count)
+            size = max(1, BLOCK // (count * self.dim))
+            for first in range(0, len(places), size):
+                some = places[first : first + size]
+                yield some, cross(Evidence.of(self.values[some, :-1]), root)
 
-def pool_rows(rows: Rows, root: Any) -> tuple[Evidence, Conditional]:
-    """`pool`, block by block. The conditionals are in the order of `blocks`."""
-    total, parts = Evidence.of(np.zeros((rows.dim, rows.dim + 1))), []
-    for _, blocks in rows.folded().blocks():
-        total, conditionals = to_numpy(_pool(total, blocks, root))
-        parts.append(conditionals)
-    return total, join(*parts)
-
-
-@functools.partial(compiled, tuning=BARELY)
-def _pool(total: Evidence, blocks: Array, root: Array) -> tuple[Evidence, Conditional]:
-    more, conditionals = pool(Evidence.of(blocks), root)
-    return combine(*jax.tree.map(lambda *both: jnp.concatenate(both), total, more)), conditionals
+    def crossed(self, root: np.ndarray) -> tuple[np.ndarray, float]:
+        """Of folded rows: each as a row (w, e) on the centre, and the log normaliser of all."""
+        table, log_normaliser = np.empty((len(self.actions), self.dim + 1)), 0.0
+        for places, crossing in self.crossings(root):
+            table[places] = crossing.evidence.table
+            log_normaliser += crossing.log_normaliser
+        return table, log_normaliser

@@ -29,8 +29,7 @@ class Method:
         particles: for "particles", how many.
         fallback: for "particles", use "moments" when they degenerate, instead of warning. The
             chain "auto" always does.
-        refine: where the result has a doubt, go on by Monte Carlo on the true model. Only `fit`
-            and the checks do so; an agent warns instead.
+        refine: where the result has a doubt, go on by Monte Carlo on the true model.
     """
 
     rewards: str = "auto"

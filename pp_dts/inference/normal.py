@@ -2,12 +2,9 @@
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
-from pp_dts.inference.linalg import triangle
-from pp_dts.inference.recursion import Evidence, cross
-from pp_dts.model.compiling import BARELY, compiled
+from pp_dts.inference.recursion import Evidence, conditional, triangle
 
 MOMENT_DRAWS = 2**15  # draws behind moments that have no closed form
 
@@ -19,22 +16,27 @@ class Normal(NamedTuple):
     root: Any
 
     def given(self, evidence: Evidence) -> "Normal":
-        """The posterior."""
-        conditional = cross(evidence, self.root)[1]
-        return Normal(conditional.mean(self.mean), conditional.root)
+        """The posterior under this prior."""
+        found = conditional(evidence, self.root)
+        return Normal(found.mean(self.mean), found.root)
+
+    def given_row(self, row: np.ndarray) -> "Normal":
+        """The posterior after one row (r, z) of evidence, by Potter's formula."""
+        loads = row[:-1] @ self.root
+        total = 1 + loads @ loads
+        covariance = self.root @ loads  # of the vector and r times it
+        mean = self.mean + covariance * ((row[-1] - row[:-1] @ self.mean) / total)
+        return Normal(mean, self.root - covariance[:, None] * (loads / (total + total**0.5)))
 
     @classmethod
-    def of(cls, points: Array, weights: Array | None = None) -> "Normal":
-        """The one with the moments of `points` (n, d)."""
-        weights = jnp.full(len(points), 1 / len(points)) if weights is None else weights
+    def of(cls, points: np.ndarray, weights: np.ndarray | None = None) -> "Normal":
+        """The Gaussian with the moments of `points` (n, d)."""
+        weights = np.full(len(points), 1 / len(points)) if weights is None else weights
         mean = weights @ points
-        return cls(mean, square((points - mean).T * jnp.sqrt(weights)))
+        return cls(mean, square((points - mean).T * np.sqrt(weights)))
 
 
-given = compiled(Normal.given, BARELY)
-
-
-def square(root: Array) -> Array:
+def square(root: np.ndarray) -> np.ndarray:
     """A (d, d) root of the same covariance as a wide one."""
     missing = max(len(root) - root.shape[1], 0)
-    return triangle(jnp.pad(root, ((0, 0), (0, missing))).T).T
+    return triangle(np.pad(root, ((0, 0), (0, missing))).T).T

@@ -1,6 +1,7 @@
 """The posterior that a fast method returns."""
 
 import functools
+import itertools
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -9,28 +10,27 @@ import numpy as np
 from jax import Array
 
 from pp_dts.errors import InputError
-from pp_dts.inference import strain
+from pp_dts.inference import signs
 from pp_dts.inference.chain.fallback import degenerate
 from pp_dts.inference.chain.linear import GaussianLatents
 from pp_dts.inference.chain.local_prior import local_shift
-from pp_dts.inference.chain.moments import match
 from pp_dts.inference.chain.particles import Particles
 from pp_dts.inference.doubts import LOOSEST, MOST_SHIFT, doubts
 from pp_dts.inference.evidence import Sites
 from pp_dts.inference.log_evidence import log_evidence, surprise
 from pp_dts.inference.normal import Normal
-from pp_dts.inference.recursion import Conditional, Evidence, marginalise
+from pp_dts.inference.recursion import Conditional, Evidence, conditional, marginalise
 from pp_dts.inference.rewards import ep
-from pp_dts.inference.scores import Scores
+from pp_dts.inference.scores import posterior_scores
 from pp_dts.inference.solve import Latents, Solution
-from pp_dts.model.compiling import BARELY, compiled
+from pp_dts.model.compiling import compiled
 from pp_dts.model.draws import FEWER_ACTIONS, chosen, dataset, sites_of
-from pp_dts.model.history import Observations
+from pp_dts.model.history import Observations, join, take
 from pp_dts.model.inputs import check_memory, whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.prior import differentiable
 from pp_dts.model.slots import slots_of
-from pp_dts.model.tracing import float64, key_from, to_numpy
+from pp_dts.model.tracing import float64, key_from, padded, to_numpy
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -63,18 +63,24 @@ class Posterior:
         data: Observations,
         sites: Sites | None = None,
     ) -> None:
-        """`data` is the history with its `sites`, or an agent's latest rows, to check EP by."""
+        """`data` are the rows to check EP by, with their `sites` unless some are not settled."""
         self.model, self.method, self.diagnostics = model, solution.method, dict(diagnostics)
-        self._solution, self._tried, self._latents = solution, solution.tried, solution.latents
+        self._solution, self._latents = solution, solution.latents
+        self._tried = np.unique(solution.rows.actions)
         self.monte_carlo = not isinstance(self._latents, GaussianLatents) or not model.prior.linear
         self._seed, self._data, self._sites = seed, data, sites
 
-        _refuse_overflow((solution.conditionals, self._latents))
+        _refuse_overflow((solution.crossed, self._latents))
         if solution.particle_ess is not None:
             self.diagnostics |= self._chain_signs(solution.particle_ess)
         if self.method.rewards == "ep" and len(data.rewards):
             self.diagnostics |= self._ep_signs()
-        self.doubts = list(doubts(self.method, self.diagnostics).values())
+        self._doubts = doubts(self.method, self.diagnostics)
+
+    @property
+    def doubts(self) -> list[str]:
+        """Each reason, in words, not to trust the posterior."""
+        return list(self._doubts.values())
 
     @property
     def converged(self) -> bool:
@@ -88,14 +94,14 @@ class Posterior:
 
     def mean(self, actions: Any = None) -> np.ndarray:
         """E[θ_i | history], (K, d), for all actions or for the labels in `actions`."""
-        gain, offset, _ = self._solution.conditionals
+        gain, offset, _ = self._conditionals
         return (gain @ self._centre.mean + offset)[self._slots(actions)]
 
     def covariance(self, actions: Any = None) -> np.ndarray:
         """Cov[θ_i | history], (K, d, d), with the latents integrated out: Lemma C.2."""
         slots = self._slots(actions)
         check_memory(len(slots) * self.model.prior.dim**2, "The covariances", FEWER_ACTIONS)
-        conditionals = self._solution.conditionals
+        conditionals = self._conditionals
         inherited = conditionals.gain @ self._centre.root
         return (conditionals.covariance + inherited @ inherited.mT)[slots]
 
@@ -113,7 +119,9 @@ class Posterior:
         check_memory(size, f"{draws} draws", f"{FEWER_ACTIONS}, take fewer draws")
         distinct, back = np.unique(positions, return_inverse=True)
         slots = slots_of(self._tried, distinct)
-        arrays = _draw(self._latents, self._solution.conditionals, slots, key_from(seed, 1), draws)
+        count = len(self._tried)  # whose doubling alone compiles anything
+        conditionals = take(self._conditionals, np.arange(padded(count) + 1).clip(max=count))
+        arrays = _draw(self._latents, conditionals, slots, key_from(seed, 1), draws)
         theta, centre, psi = map(np.array, arrays)
         _refuse_overflow(centre)
         return dataset(
@@ -151,66 +159,70 @@ class Posterior:
 
     def action_evidence(self, action: Any) -> Evidence:
         """One action's evidence, with Ĝ and B̂ of section 3.1."""
-        return _row(self._solution.evidence, self._slots([action])[0])
+        rows, dim = self._solution.rows, self.model.prior.dim
+        own = rows.values[rows.actions == chosen(self.model, [action])[0], :-1]
+        return Evidence.of(np.pad(own, [(0, dim - len(own)), (0, 0)]))
 
     def action_conditional(self, action: Any) -> Conditional:
         """P of (5): one action's θ given the centre."""
-        return _row(self._solution.conditionals, self._slots([action])[0])
+        return _row(self._conditionals, self._slots([action])[0])
 
-    @float64
     def covariance_terms(self, action: Any) -> np.ndarray:
         """Lemma C.2's terms for one action, (L + 1, d, d): Σ̂, and then one for each level."""
         if self.monte_carlo or not isinstance(self._latents, GaussianLatents):
             raise InputError("Lemma C.2 needs linear links, chain='exact' and no refinement.")
         chain = self._latents.chain
-        shares = np.asarray(
-            marginalise(self._latents.conditionals, chain.matrices, chain.offsets)[1]
-        )
+        shares = marginalise(self._latents.conditionals, chain.matrices, chain.offsets)[1]
         own = self.action_conditional(action)
         roots = np.concatenate([own.root[None], own.gain @ shares])
         return roots @ roots.mT
 
     @functools.cached_property
-    @float64
+    def _conditionals(self) -> Conditional:
+        """(5) for each tried action, and last for all the others."""
+        rows, root = self._solution.rows, self.model.prior.roots[0]
+        blocks = itertools.chain(rows.blocks(), [np.zeros((1, rows.dim, rows.dim + 1))])
+        return join(*(conditional(Evidence.of(block), root) for block in blocks))
+
+    @functools.cached_property
     def _centre(self) -> Normal:
-        if isinstance(self._latents, GaussianLatents):
-            centre = to_numpy(_exact_centre(self._latents))
-        else:
-            centre = to_numpy(_centre(self._latents, key_from(self._seed, 2)))
-        _refuse_overflow(centre)
+        _refuse_overflow(centre := self._latents.centre(self._seed))
         return centre
 
     def _chain_signs(self, ess: float) -> dict[str, float]:
         """What `doubts` judges of particles that are worth `ess` draws, or of their fallback."""
-        prior, evidence, latents = self.model.prior, self._solution.centre_evidence, self._latents
-        signs, by_fit = {"particle_ess": ess}, self._sites is not None
+        prior, solution, latents = self.model.prior, self._solution, self._latents
+        found, settled = {"particle_ess": ess}, self._sites is not None
         if not isinstance(latents, Particles):
-            signs["looseness"] = strain.looseness(match(prior)[1], self._centre)
-            if by_fit and signs["looseness"] <= LOOSEST and differentiable(prior):
-                signs["local_shift"] = local_shift(prior, evidence, self._centre, MOST_SHIFT)
-        elif by_fit and not degenerate(self.method, ess):
-            signs |= {"particle_error": ess**-0.5, "surprise": surprise(prior, evidence, latents)}
-        return signs
+            found["looseness"] = signs.looseness(solution.centre_prior, self._centre)
+            if settled and found["looseness"] <= LOOSEST and differentiable(prior):
+                evidence = solution.centre_evidence
+                found["local_shift"] = local_shift(prior, evidence, self._centre, MOST_SHIFT)
+        elif settled and not degenerate(self.method, ess):
+            found |= {"particle_error": ess**-0.5, "surprise": surprise(prior, solution, latents)}
+        return found
 
     def _ep_signs(self) -> dict[str, float]:
-        """What `doubts` judges of EP. Two need settled sites, which an agent does not pass."""
-        family, data, sites = self.model.reward, self._data, self._sites
-        slots = slots_of(self._tried, data.actions)
-        fitted = Scores.of(data.contexts, self._solution.conditionals, slots), self._centre
-        signs = {"ep_unevenness": strain.unevenness(family, data, *fitted)}
+        """What `doubts` judges of EP. Two signs need sites that have converged."""
+        family, prior, data, sites = self.model.reward, self.model.prior, self._data, self._sites
+        scores = posterior_scores(self._solution.rows, prior.roots[0], *data[:2])[0]
+        uneven = signs.unevenness(family, data, scores, self._centre, prior.covariances[0])
+        # An agent may have measured it on more rows than it has kept.
+        found = {"ep_unevenness": max(uneven, self.diagnostics.get("ep_unevenness", 0.0))}
         if sites and self.diagnostics.get("ep_change", np.inf) <= ep.TOLERANCE:
-            signs["ep_misshapen"] = strain.misshapen(family, data, sites, *fitted)
+            fitted = family, data, sites, scores, self._centre
+            found["ep_misshapen"] = signs.misshapen(*fitted)
             if isinstance(particles := self._latents, Particles):
-                signs["ep_misplaced"] = strain.misplaced(family, data, sites, *fitted, particles)
-        return signs
+                found["ep_misplaced"] = signs.misplaced(*fitted, particles)
+        return found
 
     def _is_close(self, other: "Posterior") -> bool:
         """Whether two Gaussian posteriors are the same, up to rounding."""
 
         def moments(of: Posterior) -> list[np.ndarray]:
-            (gain, offset, _), (mean, root) = of._solution.conditionals, of._centre
+            (gain, offset, _), (mean, root) = of._conditionals, of._centre
             rows = np.append(np.arange(len(of._tried)), -1)
-            own = of._solution.conditionals.covariance
+            own = of._conditionals.covariance
             return [gain[rows], offset[rows], own[rows], mean, root @ root.T]
 
         return (
@@ -246,10 +258,6 @@ def _draw(
         return conditional.draw(centres, jax.random.normal(key, centres.shape))
 
     return jax.lax.map(one, (slots, jax.random.split(below, len(slots)))), centres, psi
-
-
-_centre = compiled(lambda latents, key: latents.centre(key))
-_exact_centre = compiled(GaussianLatents.centre, BARELY)
 
 
 def _row(stack: Any, index: int) -> Any:

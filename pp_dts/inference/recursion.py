@@ -1,8 +1,9 @@
 """Equations (5)-(9) in square-root form: evidence goes up the chain and draws come down.
 
 The paper carries a precision G and an information vector B. Here they are rows (R, z), with
-G = RᵀR and B = Rᵀz. Nothing is inverted or subtracted, so a covariance may be singular, tiny or
-huge. Arrays over levels are in the paper's order: index 0 is level 1.
+G = RᵀR and B = Rᵀz. No covariance is inverted or subtracted, so it may be singular, tiny or huge.
+Arrays over levels are in the paper's order: index 0 is level 1. The way up is NumPy, and takes
+stacks of matrices too. The way down is JAX, since it goes through the links.
 """
 
 from collections.abc import Callable
@@ -10,21 +11,25 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
-
-from pp_dts.inference.linalg import solve_transposed, triangle
 
 
 class Evidence(NamedTuple):
     """What data say about a vector v: the likelihood exp(-½ ‖rows @ v - targets‖²)."""
 
-    rows: Any  # R, (d, d)
-    targets: Any  # z, (d,)
+    rows: Any  # R, (k, d)
+    targets: Any  # z, (k,)
 
     @classmethod
     def of(cls, table: Any) -> "Evidence":
         """Split off the last column as the targets."""
         return cls(table[..., :-1], table[..., -1])
+
+    @property
+    def table(self) -> np.ndarray:
+        """The rows, with the targets as one more column."""
+        return np.concatenate([self.rows, self.targets[..., None]], axis=-1)
 
     @property
     def precision(self) -> Any:
@@ -62,59 +67,87 @@ class Conditional(NamedTuple):
         return self.mean(prior_mean) + noise @ self.root.T
 
 
-def combine(rows: Array, targets: Array) -> Evidence:
-    """Reduce n ≥ d rows to d with the same G and B: the sums in Ĝ, B̂ and (8)."""
-    dim = rows.shape[1]
-    reduced = triangle(jnp.column_stack([rows, targets]))
-    return Evidence(reduced[:dim, :dim], reduced[:dim, dim])
+class Crossing(NamedTuple):
+    """Evidence on v ~ N(m, Σ), averaged over v."""
+
+    evidence: Evidence  # on m
+    whitener: np.ndarray  # (k, k), triangular: it makes the rows on m from those on v
+
+    @property
+    def log_normaliser(self) -> float:
+        """The log of the constant that `evidence` leaves out, summed over a stack."""
+        return np.log(np.abs(np.diagonal(self.whitener, 0, -2, -1))).sum()
 
 
-def cross(evidence: Evidence, root: Array) -> tuple[Evidence, Conditional]:
-    """Carry evidence on v ~ N(m, S Sᵀ) across that noise, where S is `root`.
+def triangle(matrix: np.ndarray) -> Any:
+    """The R of a QR factorisation, so that RᵀR = matrixᵀ matrix."""
+    return np.linalg.qr(matrix, mode="r")
 
-    Returns the evidence on m, which is the bracket of (8) and (9), and the conditional of v
-    given m, which is (5), (6) or (7). With v = m + S ε, one QR separates ε from m:
 
-        | RS  R  z |      | T  U   u  |    T ε + U m ≈ u    gives the conditional,
-        | I   0  0 |  ->  | 0  R'  z' |         R' m ≈ z'   is the evidence on m.
+def combine(*tables: np.ndarray) -> Evidence:
+    """Reduce any number of rows (r, z) to d with the same G and B: the sums in Ĝ, B̂ and (8)."""
+    dim = tables[0].shape[1] - 1
+    return Evidence.of(triangle(np.concatenate([*tables, np.zeros((dim, dim + 1))]))[:dim])
+
+
+def cross(evidence: Evidence, root: np.ndarray) -> Crossing:
+    """Carry k rows of evidence on v ~ N(m, Σ) across that noise, where Σ = S Sᵀ and S is `root`.
+
+    The paper has this as the bracket of (8) and (9), with Σ̄ = (Σ⁻¹ + G)⁻¹:
+
+        G' = Σ⁻¹ - Σ⁻¹ Σ̄ Σ⁻¹,    B' = Σ⁻¹ Σ̄ B.
+
+    Here, R v ~ N(z, I) says that R m ~ N(z, I + R Σ Rᵀ). With NᵀN = I + R Σ Rᵀ, whitening gives
+
+        R' = N⁻ᵀ R,    z' = N⁻ᵀ z.
     """
-    rows, targets = evidence
-    dim = len(root)
-    data = jnp.column_stack([rows @ root, rows, targets])
-    reduced = triangle(jnp.vstack([data, jnp.eye(dim, 2 * dim + 1)]))
+    loads = (evidence.rows @ root).mT
+    dim, count = loads.shape[-2:]
+    stacked = np.empty((*loads.shape[:-2], dim + count, count))
+    stacked[..., :dim, :], stacked[..., dim:, :] = loads, np.eye(count)
+    whitener = np.linalg.inv(triangle(stacked)).mT
+    return Crossing(Evidence.of(whitener @ evidence.table), whitener)
+
+
+def conditional(evidence: Evidence, root: np.ndarray) -> Conditional:
+    """The posterior of v ~ N(m, Σ) given m and the evidence, where Σ = S Sᵀ and S is `root`.
+
+    The paper has this as (5), (6) and (7):
+
+        Σ̄ = (Σ⁻¹ + G)⁻¹,    μ̄ = Σ̄ (Σ⁻¹ m + B).
+
+    Here, v = m + S ε, and a QR factorisation turns the evidence and the prior of ε into
+    T ε + U m ~ N(u, I):
+
+        | RS  R  z |      | T  U  u |
+        | I   0  0 |  ->  | 0  ·  · |
+    """
+    count, dim = evidence.rows.shape[-2:]
+    stacked = np.empty((*evidence.rows.shape[:-2], count + dim, 2 * dim + 1))
+    stacked[..., :count, :dim], stacked[..., :count, dim:] = evidence.rows @ root, evidence.table
+    stacked[..., count:, :] = np.eye(dim, 2 * dim + 1)
+    upper = triangle(stacked)[..., :dim, :]
     # A positive diagonal makes T unique, so equal evidence gives equal seeded draws.
-    upper = reduced[:dim] * jnp.sign(jnp.diag(reduced)[:dim, None])
-    lower = reduced[dim:]
-
-    spread = solve_transposed(upper[:, :dim], root.T).T  # S T⁻¹
-    gain = jnp.eye(dim) - spread @ upper[:, dim:-1]
-    offset = spread @ upper[:, -1]
-    return Evidence(lower[:, dim:-1], lower[:, -1]), Conditional(gain, offset, spread)
+    upper = upper * np.sign(np.diagonal(upper, 0, -2, -1))[..., None]
+    narrowed = root @ np.linalg.inv(upper[..., :dim])  # S T⁻¹
+    moved = narrowed @ upper[..., dim:]
+    return Conditional(np.eye(dim) - moved[..., :-1], moved[..., -1], narrowed)
 
 
-def through(evidence: Evidence, matrix: Array, offset: Array) -> Evidence:
+def through(evidence: Evidence, matrix: np.ndarray, offset: np.ndarray) -> Evidence:
     """Turn evidence on W ψ + b into evidence on ψ: the Wᵀ(…)W of (8) and (9)."""
     return Evidence(evidence.rows @ matrix, evidence.targets - evidence.rows @ offset)
 
 
-def pool(evidence: Evidence, root: Array) -> tuple[Evidence, Conditional]:
-    """From each action's evidence, get that on their centre, (8), and their conditionals, (5)."""
-    lifted, conditionals = jax.vmap(cross, (0, None))(evidence, root)
-    return combine(lifted.rows.reshape(-1, len(root)), lifted.targets.ravel()), conditionals
-
-
 def ascend(
-    evidence: Evidence, matrices: Array, offsets: Array, roots: Array
+    evidence: Evidence, matrices: np.ndarray, offsets: np.ndarray, roots: np.ndarray
 ) -> tuple[Evidence, Conditional]:
     """From evidence on the centre, get each level's evidence, (9), and conditional, (6) and (7)."""
-
-    def step(below: Evidence, level: tuple[Array, ...]) -> tuple[Evidence, Any]:
-        matrix, offset, root = level
-        here = through(below, matrix, offset)
-        above, conditional = cross(here, root)
-        return above, (here, conditional)
-
-    return jax.lax.scan(step, evidence, (matrices, offsets, roots))[1]
+    levels = [through(evidence, matrices[0], offsets[0])]
+    for root, matrix, offset in zip(roots, matrices[1:], offsets[1:], strict=False):
+        levels.append(through(cross(levels[-1], root).evidence, matrix, offset))
+    stack = Evidence(*map(np.array, zip(*levels, strict=True)))
+    return stack, conditional(stack, roots)
 
 
 def descend(
@@ -132,19 +165,17 @@ def descend(
     return psi.swapaxes(0, 1), centre
 
 
-def marginalise(conditionals: Conditional, matrices: Array, offsets: Array) -> tuple[Array, Array]:
+def marginalise(
+    conditionals: Conditional, matrices: np.ndarray, offsets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The centre's mean (d,), and roots (L, d, d) of each level's share of its covariance.
 
     An action's gain times these roots gives the L latent terms of Lemma C.2.
     """
-
-    def step(carry: tuple[Array, Array], level: tuple[Any, ...]) -> tuple[Any, Array]:
-        reach, mean = carry  # the centre is mean + reach @ f(ψ) at this level
-        conditional, matrix, offset = level
-        mean = mean + reach @ (matrix @ conditional.offset + offset)
-        return (reach @ matrix @ conditional.gain, mean), reach @ matrix @ conditional.root
-
     dim = offsets.shape[1]
-    start = jnp.eye(dim), jnp.zeros(dim)
-    (_, mean), shares = jax.lax.scan(step, start, (conditionals, matrices, offsets))
-    return mean, shares
+    reach, mean, shares = np.eye(dim), np.zeros(dim), []  # the centre is mean + reach @ f(ψ)
+    for gain, shift, root, matrix, offset in zip(*conditionals, matrices, offsets, strict=True):
+        mean = mean + reach @ (matrix @ shift + offset)
+        shares.append(reach @ matrix @ root)
+        reach = reach @ matrix @ gain
+    return mean, np.array(shares)

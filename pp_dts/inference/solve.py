@@ -1,4 +1,4 @@
-"""From the actions' evidence to a posterior's arrays: up to the centre, and then up the chain."""
+"""From the actions' evidence up to the centre, and then up the chain."""
 
 from typing import NamedTuple
 
@@ -8,62 +8,57 @@ from pp_dts.inference.chain.fallback import degenerate, in_use
 from pp_dts.inference.chain.identity import IdentityLatents, condition_as_identity
 from pp_dts.inference.chain.linear import GaussianLatents, LinearChain, condition
 from pp_dts.inference.chain.particles import Particles, twist
-from pp_dts.inference.evidence import Rows, pool_rows
+from pp_dts.inference.evidence import Rows
 from pp_dts.inference.method import Method
-from pp_dts.inference.recursion import Conditional, Evidence
-from pp_dts.model.compiling import BARELY, compiled
-from pp_dts.model.history import take
+from pp_dts.inference.normal import Normal
+from pp_dts.inference.recursion import Evidence, combine
 from pp_dts.model.prior import DiffusionPrior
-from pp_dts.model.tracing import key_from, to_numpy
 
 Latents = GaussianLatents | IdentityLatents | Particles
+Matched = tuple[LinearChain, Normal]  # the moment-matched chain, and its prior of the centre
 
 
 class Solution(NamedTuple):
-    """A posterior's arrays. Each tried action has a slot, and the last stands for the others."""
+    """All that the way up leaves."""
 
     method: Method  # that ran
-    tried: np.ndarray
-    evidence: Evidence  # by slot
-    conditionals: Conditional  # by slot
+    rows: Rows  # the actions' evidence, folded
+    crossed: np.ndarray  # the same rows, as evidence on the centre
     centre_evidence: Evidence
+    centre_prior: Normal  # under the moment-matched chain
     latents: Latents
     particle_ess: float | None
 
 
+@np.errstate(all="ignore")  # a `Posterior` refuses what is not finite
 def solve(
     prior: DiffusionPrior,
-    matched: LinearChain,
+    matched: Matched,
     rows: Rows,
     seed: int,
     method: Method,
-    standing: Particles | None = None,
+    standing: Latents | None = None,
 ) -> Solution:
     """Pool the evidence on the centre, (8), and take it through the chain seam.
 
-    `standing` are the particles that an agent chooses by. A fresh set has the same target and
-    more precision, but it may not decide between particles and moments in their place.
+    `standing` are the latents that an agent chooses by. Fresh particles have the same target and
+    more precision, but they may not decide between particles and moments in their place.
     """
-    rows = rows.folded()
-    tried, evidence = rows.by_slot()
-    pooled, conditionals = pool_rows(rows, prior.roots[0])
-    conditionals = take(conditionals, np.arange(len(evidence.rows)).clip(max=len(tried)))
-    ess = None
+    rows, (chain, centre_prior), ess = rows.folded(), matched, None
+    crossed = rows.crossed(prior.roots[0])[0]
+    pooled = combine(crossed)
 
     latents: Latents
     if method.chain == "particles":
-        drawn = to_numpy(draw_particles(key_from(seed), prior, matched, pooled, method.particles))
-        if standing and (degenerate(method, standing.ess) or degenerate(method, drawn.ess)):
+        drawn = twist(seed, prior, chain, pooled, method.particles)
+        if isinstance(standing, GaussianLatents):  # the agent's particles have degenerated
+            drawn = drawn._replace(ess=1.0)
+        elif isinstance(standing, Particles) and degenerate(method, min(standing.ess, drawn.ess)):
             drawn = standing._replace(evidence=drawn.evidence, conditionals=drawn.conditionals)
         latents, ess = drawn, float(drawn.ess)
     method = in_use(method, ess)
     if method.chain == "identity":
-        latents = _as_identity(prior, pooled)
+        latents = condition_as_identity(prior, pooled)
     elif method.chain != "particles":
-        latents = _condition(matched, pooled)
-    return Solution(method, tried, evidence, conditionals, pooled, to_numpy(latents), ess)
-
-
-draw_particles = compiled(twist, static_argnames="count")
-_as_identity = compiled(condition_as_identity, BARELY)
-_condition = compiled(condition, BARELY)
+        latents = condition(chain, pooled)
+    return Solution(method, rows, crossed, pooled, centre_prior, latents, ess)

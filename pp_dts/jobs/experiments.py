@@ -20,12 +20,12 @@ from pp_dts.model.rewards import Gaussian
 FIGURES = ("2", "3", "4", "5", "small")
 POINTS = 50  # kept of each regret curve
 
-# "auto" is absent from LL because it is the paper's own, exact, sampler there.
+# In LL every method is the paper's own, exact, sampler. Elsewhere `reproduce` adds "auto".
 POLICIES = {
     "LL": ("paper", "hierts1", "lints", "linucb", "oracle", "uniform"),
-    "LN": ("paper", "auto", "wrong rewards", "glm_ts", "ucb_glm", "oracle", "uniform"),
-    "NL": ("paper", "auto", "lints", "linucb", "oracle", "uniform"),
-    "NN": ("paper", "auto", "wrong rewards", "glm_ts", "ucb_glm", "oracle", "uniform"),
+    "LN": ("paper", "fast", "wrong rewards", "glm_ts", "ucb_glm", "oracle", "uniform"),
+    "NL": ("paper", "fast", "lints", "linucb", "oracle", "uniform"),
+    "NN": ("paper", "fast", "wrong rewards", "glm_ts", "ucb_glm", "oracle", "uniform"),
 }
 
 

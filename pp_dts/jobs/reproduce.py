@@ -17,6 +17,8 @@ from pp_dts.model.inputs import one_of, whole_number
 from pp_dts.report import experiments as pictures
 from pp_dts.report.tables import as_csv, mean_and_error
 
+REFINED = 10  # "auto" plays one run in this many, since refining in all would take hours a panel
+
 
 def reproduce(
     out: str | os.PathLike[str],
@@ -53,20 +55,27 @@ def reproduce(
     folder = make_folder(out)
     tasks = [part for *_, panel in plan for part in parts(panel)]
     results = sweep(tasks, runs, seed, folder / "runs", scheduler, workers, progress)
+    refining = {
+        p: dataclasses.replace(p, policies=("auto",)) for p in tasks if "fast" in p.policies
+    }
+    fewer = max(2, runs // REFINED)
+    results |= sweep(
+        list(refining.values()), fewer, seed, folder / "runs", scheduler, workers, progress
+    )
 
     rows = []
     for figure, varied, panel in plan:
         curves = {
             name: np.array([run["regret"][name] for run in results[part]])
-            for part in parts(panel)
+            for part in parts(panel) + ([refining[panel]] if panel in refining else [])
             for name in results[part][0]["regret"]
         }
         paper = curves[f"dTS-{panel.setting}"]
-        about = {"figure": figure, "varied": varied} | dataclasses.asdict(panel) | {"runs": runs}
+        about = {"figure": figure, "varied": varied} | dataclasses.asdict(panel)
         del about["policies"]
         for name, curve in curves.items():
             mean, error = mean_and_error(curve)
-            gap, gap_se = mean_and_error(curve[:, -1] - paper[:, -1])
+            gap, gap_se = mean_and_error(curve[:, -1] - paper[: len(curve), -1])
             final = {
                 "regret": mean[-1],
                 "standard_error": error[-1],
@@ -74,7 +83,11 @@ def reproduce(
             }
             paired = {"less_paper": gap, "less_paper_se": gap_se}
             rows.append(
-                about | {"policy": name} | final | paired | {"curve": (panel.recorded, mean, error)}
+                about
+                | {"runs": len(curve), "policy": name}
+                | final
+                | paired
+                | {"curve": (panel.recorded, mean, error)}
             )
 
     table = pd.DataFrame(rows)

@@ -31,8 +31,8 @@ from pp_dts.report.page import Section, render
 from pp_dts.report.tables import as_csv
 
 DIM, LEVELS, ACTIONS, TRIED, LOGGED = 3, 2, 20, 15, 120  # the examples
-ROUNDS, RUNS = 500, 40  # of their bandits
-PAPER_RUNS = 5  # of the paper's, which last as long as their histories
+ROUNDS, RUNS = 200, 10  # of their bandits
+PAPER_RUNS = 3  # of the paper's, which last as long as their histories
 ALL_SCORED = 8192  # coordinates of θ; beyond that, a sample of the actions is scored
 OUTPUTS = ("report.html", "comparison.csv", "actions.csv", "draws-*.nc")
 
@@ -45,6 +45,7 @@ class Problem(NamedTuple):
     features: tuple[str, ...] | None = None
     rounds: int = ROUNDS
     runs: int = RUNS
+    plays: str = "auto"  # or "fast", where refining in every run would take hours
 
 
 class Validation(NamedTuple):
@@ -133,7 +134,7 @@ def _papers(size: str, family: str | None, seed: int) -> list[Problem]:
         letters[one_of(family.lower(), "With --size, --family", list(letters))] if family else "LN"
     )
     drawn = [paper_problem(name, size, seed) for name in SETTINGS if name[1] in wanted]
-    return [Problem(p.model, p.history, None, len(p.history), PAPER_RUNS) for p in drawn]
+    return [Problem(p.model, p.history, None, len(p.history), PAPER_RUNS, "fast") for p in drawn]
 
 
 def _check_features(
@@ -172,7 +173,7 @@ def _from_log(
 def _judge(
     problem: Problem, tolerance: float, seed: int, announce: Callable[[str], None]
 ) -> tuple[Section, Comparison]:
-    model, history, features, rounds, runs = problem
+    model, history, features, rounds, runs, plays = problem
     name = setting(model)
     announce(f"{name}: running the reference and the fast methods")
     scored = model.actions.array()
@@ -203,15 +204,16 @@ def _judge(
     exact = name == "dTS-LL"  # there "auto" is the paper's sampler
     players = [
         "paper",
-        *["auto"] * (not exact),
+        *[plays] * (not exact),
         "lints" if is_gaussian(model.reward) else "glm_ts",
         "uniform",
     ]
     played = simulate(Environment(model, "per-action"), players, rounds, runs, seed)
-    final = played.table.iloc[[0, 0 if exact else 1]].to_numpy()
-    table = table.assign(regret=final[:, 1].astype(float), regret_se=final[:, 2].astype(float))
+    final = played.table.set_index("policy").reindex([name, name if exact else "dTS auto"])
+    table[["regret", "regret_se"]] = final.to_numpy()
     bandit = {"table": played.table, "figure": played.plot(), "rounds": rounds, "runs": runs}
-    bandit["gain"] = None if exact else played.difference(name, "dTS auto")
+    bandit["gain"] = None if exact else played.difference(name, f"dTS {plays}")
+    bandit["plays"] = plays
     return section._replace(table=table, bandit=bandit), comparison
 
 

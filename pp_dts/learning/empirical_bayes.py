@@ -22,7 +22,7 @@ from pp_dts.model.model import Model, as_history, observe
 from pp_dts.model.prior import DiffusionPrior, with_schema
 from pp_dts.model.rewards import Gaussian, RewardFamily, is_gaussian, noise_sd
 from pp_dts.model.tracing import float64, padded
-from pp_dts.reference.progress import ticker
+from pp_dts.progress import ticker
 from pp_dts.report.tables import mixed_model
 
 PATIENCE = 5.0  # seconds between lines of progress

@@ -25,8 +25,8 @@ class Split(NamedTuple):
     def of(cls, rows: Rows, varying: int) -> "Split":
         """From the actions' evidence."""
         own, common = [], np.zeros((rows.dim + 1, rows.dim + 1))
-        for tried, blocks in rows.folded().blocks(max(1, 2**16 // rows.dim**2)):
-            triangles: Any = np.linalg.qr(blocks[: len(tried)], mode="r")
+        for blocks in rows.folded().blocks():
+            triangles: Any = np.linalg.qr(blocks, mode="r")
             own.append(triangles[:, :varying].copy())
             common = _reduce(common, triangles[:, varying:])
         return cls(np.concatenate(own), common)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pp_dts.errors import InputError
-from pp_dts.inference import strain
+from pp_dts.inference import signs
 from pp_dts.inference.doubts import MOST_UNEVEN
 from pp_dts.inference.evidence import Rows
 from pp_dts.inference.normal import Normal
@@ -89,8 +89,9 @@ def by_ep(
             root = _ahead(*past)
             past = [root @ root.T]
 
-    scores, centre = posterior_scores(rows, spread, start, data.contexts, data.actions)
-    uneven = strain.unevenness(family, data, scores, centre)
+    scores, pooled = posterior_scores(rows, spread, data.contexts, data.actions)
+    centre = start.given(pooled)
+    uneven = signs.unevenness(family, data, scores, centre, spread @ spread.T)
     return Found(root, 1.0, WIDE_SCORE, centre, converged, uneven > MOST_UNEVEN)
 
 

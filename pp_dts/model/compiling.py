@@ -10,12 +10,12 @@ import jaxlib.version
 from jax.experimental.compilation_cache import compilation_cache
 
 from pp_dts.files.atomic import as_path, make_folder
+from pp_dts.model.tracing import float64, refuse_after_fork
 
 T = TypeVar("T")
 
 # How hard to optimise. XLA's older code generator compiles in a third of the time, and makes some
 # loops a fifth slower. Later jaxlibs have dropped it.
-FULLY = ()
 OLDER = (("xla_cpu_use_fusion_emitters", False),) * jaxlib.version.__version__.startswith("0.10.")
 # For a function whose time is slight, or is spent in LAPACK.
 BARELY = (
@@ -37,26 +37,34 @@ def cache_compiled_code(folder: str | os.PathLike[str] = "~/.cache/pp-dts") -> N
 
 
 def compiled(function: Callable[..., T], tuning: Any = OLDER, **options: Any) -> Callable[..., T]:
-    """`jax.jit` for a function that only Python calls."""
-    return jax.jit(function, compiler_options=dict(tuning), **options)
+    """`jax.jit` for a function that only Python calls. It runs in float64."""
+    jitted = float64(jax.jit(function, compiler_options=dict(tuning), **options))
+
+    def call(*args: Any, **kwargs: Any) -> T:
+        refuse_after_fork()
+        return jitted(*args, **kwargs)
+
+    return call
 
 
 class Bound:
     """A compiled function whose first argument is fixed, and so is not flattened at each call."""
 
-    def __init__(self, function: Callable[..., Any], first: Any, **options: Any) -> None:
+    @float64
+    def __init__(self, function: Callable[..., Any], first: Any) -> None:
+        refuse_after_fork()
         arrays, structure = jax.tree.flatten(first)
         self._arrays = jax.device_put(arrays)
-        self._compiled = _for_structure(function, structure, **options)
+        self._compiled = _for_structure(function, structure)
 
     def __call__(self, *others: Any) -> Any:
         return self._compiled(self._arrays, *others)
 
 
 @functools.lru_cache(maxsize=128)
-def _for_structure(function: Callable[..., Any], structure: Any, **options: Any) -> Any:
+def _for_structure(function: Callable[..., Any], structure: Any) -> Any:
     @functools.wraps(function)
     def whole(arrays: list[Any], *others: Any) -> Any:
         return function(jax.tree.unflatten(structure, arrays), *others)
 
-    return compiled(whole, **options)
+    return compiled(whole)

@@ -11,7 +11,7 @@ from jax import Array
 
 from pp_dts.errors import InputError
 from pp_dts.model.inputs import frozen
-from pp_dts.model.tracing import Skeleton, is_traced, parameter, split_arrays
+from pp_dts.model.tracing import Skeleton, is_traced, parameter, refuse_after_fork, split_arrays
 
 Link = Callable[[Array], Array]
 
@@ -125,6 +125,7 @@ def probe(link: Link, points: np.ndarray, name: str) -> np.ndarray:
     if isinstance(link, Affine):
         values = points @ link.matrix.T + link.offset
     else:
+        refuse_after_fork()
         try:
             # Its own arrays will be traced too, such as the step that a noise predictor is given.
             arrays, skeleton = split_arrays(link)

@@ -15,7 +15,7 @@ from pp_dts.model.history import History, Observations
 from pp_dts.model.inputs import instance
 from pp_dts.model.prior import DiffusionPrior
 from pp_dts.model.rewards import FAMILIES, RewardFamily, fixed_copy
-from pp_dts.model.tracing import float64, is_traced
+from pp_dts.model.tracing import float64, is_traced, refuse_after_fork
 
 Data = History | Log | Observations | None
 # Where a family's own log-likelihood is checked.
@@ -59,6 +59,7 @@ class Model(eqx.Module):
 @float64
 def _check_family(family: RewardFamily) -> None:
     """Refuse a user's family that JAX could not compile, or that has two likelihoods."""
+    refuse_after_fork()
     try:
         jax.eval_shape(RewardFamily.log_likelihood, family, np.zeros(2), np.zeros(2))
     except Exception as error:

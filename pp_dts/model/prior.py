@@ -43,7 +43,6 @@ class DiffusionPrior(eqx.Module):
     covariances: np.ndarray
     roots: Any  # (L + 1, d, d), with covariance = root @ root.T
     singular: tuple[bool, ...] = eqx.field(static=True)
-    diagonal: bool = eqx.field(static=True)  # of Σ_1
     linear: bool = eqx.field(static=True)
     schema: Schema | None = eqx.field(static=True)
 
@@ -77,7 +76,6 @@ class DiffusionPrior(eqx.Module):
         self.covariances = parameter([(c + c.T) / 2 for c in full], "covariances")
         self.roots = parameter(roots, "covariances")
         self.singular = singular
-        self.diagonal = not (is_traced(full[0]) or full[0][~np.eye(dim, dtype=bool)].any())
         self.linear = all(isinstance(link, Affine) for link in functions)
         self.schema = None
 
@@ -130,6 +128,7 @@ def draw_latents(prior: DiffusionPrior, key: Array, draws: int) -> tuple[Array, 
     return psi.swapaxes(0, 1), centre
 
 
+@float64
 def differentiable(prior: DiffusionPrior) -> bool:
     """Whether JAX can take the links' gradients, as it cannot through a while loop."""
     try:

@@ -11,8 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from pp_dts.model.compiling import compiled
 from pp_dts.model.inputs import frozen, positive_number
-from pp_dts.model.tracing import Skeleton, by_rows, is_traced, split_arrays
+from pp_dts.model.tracing import Skeleton, by_rows, is_traced, refuse_after_fork, split_arrays
 
 if TYPE_CHECKING:
     from numpyro.distributions import Distribution
@@ -78,6 +79,7 @@ class RewardFamily(abc.ABC):
 
     def allows(self, rewards: np.ndarray) -> np.ndarray:
         """Which of these rewards can occur."""
+        refuse_after_fork()
         with jax.ensure_compile_time_eval():  # the program asks inside NumPyro's `jit`
             allowed = self.distribution(jnp.zeros(())).support(rewards)
         return np.ones(np.shape(rewards), bool) if is_traced(allowed) else np.asarray(allowed)
@@ -199,7 +201,7 @@ def log_normaliser(family: RewardFamily, rewards: np.ndarray, weights: np.ndarra
     return float(weights @ by_rows(functools.partial(_left_out, family), rewards))
 
 
-@jax.jit
+@compiled
 def _left_out(family: RewardFamily, rewards: Array) -> Array:
     scores = jnp.zeros_like(rewards)
     whole = RewardFamily.log_likelihood(family, scores, rewards)

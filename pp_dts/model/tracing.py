@@ -1,6 +1,7 @@
 """The package's terms with JAX: float64 inside a call, seeded keys and array-only pytrees."""
 
 import functools
+import os
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
@@ -17,14 +18,42 @@ T = TypeVar("T")
 
 
 def float64(function: Callable[P, T]) -> Callable[P, T]:
-    """Run `function` in float64 without touching JAX's global settings."""
+    """Run `function` in float64, and free of a host program's strict JAX settings, which stay."""
 
     @functools.wraps(function)
     def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
-        with jax.enable_x64(True):
+        with (
+            jax.enable_x64(True),
+            jax.numpy_rank_promotion("allow"),
+            jax.numpy_dtype_promotion("standard"),
+            jax.transfer_guard("allow"),
+            jax.debug_nans(False),
+            jax.debug_infs(False),
+        ):
             return function(*args, **kwargs)
 
     return wrapped
+
+
+def _note_fork() -> None:
+    from jax._src.xla_bridge import backends_are_initialized  # which has no public name
+
+    global _forked
+    _forked = backends_are_initialized()
+
+
+_forked = False
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def refuse_after_fork() -> None:
+    """Call this before JAX computes. Its threads do not survive a fork, so it would hang."""
+    if _forked:
+        raise RuntimeError(
+            "This call needs JAX, which cannot run in a process that was forked after JAX had "
+            "started. Start the workers by 'spawn' or 'forkserver', or before the first use of JAX."
+        )
 
 
 def is_traced(tree: Any) -> bool:
@@ -44,15 +73,12 @@ def as_seed(seed: Any) -> int:
     return int(seed)
 
 
+@float64
 def key_from(seed: int, stream: int = 0) -> Array:
     """A random key. Streams keep apart the draws that different jobs make from one seed."""
+    refuse_after_fork()
     # On a CPU, Philox draws normals about twice as fast as the default generator.
     return jax.random.fold_in(jax.random.key(as_seed(seed), impl="philox4x32"), stream)
-
-
-def as_key(data: Array) -> Array:
-    """A key from two 32-bit words, which are quicker to pass."""
-    return jax.random.wrap_key_data(data, impl="philox4x32")
 
 
 def to_numpy(tree: T) -> T:
@@ -74,7 +100,7 @@ def rounded_up(size: int, unit: int) -> int:
 def by_rows(function: Callable[..., T], *columns: np.ndarray) -> T:
     """A compiled function of rows, on any number of them, in calls of one of two shapes."""
     count = len(columns[0])
-    size = 128 if count <= 8192 else 2048
+    size = 256 if count <= 2048 else 16384
     # Padding repeats real rows, which every reward family allows.
     parts = [
         function(*(np.resize(c[at : at + size], (size, *c.shape[1:])) for c in columns))

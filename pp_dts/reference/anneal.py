@@ -19,9 +19,9 @@ from scipy import optimize, special
 
 from pp_dts.errors import InputError
 from pp_dts.model.compiling import compiled
+from pp_dts.progress import Report
 from pp_dts.reference.collapse import Collapsed, Remainder
 from pp_dts.reference.moves import evaluate
-from pp_dts.reference.progress import Report
 from pp_dts.reference.tuning import Mover, Path, renewal
 
 STRIDE = 0.3  # the standard deviation of a step's log weights, at an effort of one
@@ -67,7 +67,7 @@ class Swarm:
     ) -> None:
         (self.stage, self.powers), self.way, self._rng, self._report = start, [start], rng, report
         self.state = jax.tree.map(np.asarray, evaluate(self.stage.problem, noise, own))
-        self.log_weights, self._mover = np.zeros(noise.shape[1]).reshape(runs, -1), Mover(rng)
+        self.log_weights, self.mover = np.zeros(noise.shape[1]).reshape(runs, -1), Mover(rng)
 
     @property
     def log_ratios(self) -> np.ndarray:
@@ -117,8 +117,8 @@ class Swarm:
     def move(self, times: int = 1, path: Path = "any") -> None:
         """Move every particle."""
         for _ in range(times):
-            self.state = self._mover(self.stage.problem, self.state, self.powers, path)
-            self._report(f"move {self._mover.moves}, temperature {len(self.way)}")
+            self.state = self.mover(self.stage.problem, self.state, self.powers, path)
+            self._report(f"move {self.mover.moves}, temperature {len(self.way)}")
 
     def decorrelate(self, most: int) -> int:
         """Make long moves until the particles have half forgotten where they were, and count them.

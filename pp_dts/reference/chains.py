@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from numpyro.infer.hmc import hmc
 
-from pp_dts.reference.progress import Report
+from pp_dts.progress import Report
 
 MAX_TREE_DEPTH = 8  # ample once whitened, and it bounds the time lost on a hopeless posterior
 STRETCH = 100  # draws in one compiled call

@@ -8,6 +8,7 @@ import numpy as np
 from pp_dts.model.history import Observations
 from pp_dts.model.model import Model
 from pp_dts.model.rewards import is_gaussian, noise_sd
+from pp_dts.model.tracing import refuse_after_fork
 from pp_dts.reference.collapse import StandIns, collapse
 from pp_dts.reference.nuts import Nuts, run_collapsed, run_plain
 from pp_dts.reference.posterior import Reference
@@ -37,6 +38,7 @@ def run_reference(
     model: Model, data: Observations, method: Any, seed: int, guess: Callable[[], StandIns]
 ) -> Reference:
     """`guess` gives stand-ins for rewards that are not Gaussian. They affect only the speed."""
+    refuse_after_fork()
     settings = NAMES.get(method, method)
     if isinstance(settings, Nuts) and not settings.collapsed:
         return run_plain(model, data, settings, seed)

@@ -148,6 +148,12 @@ class Completion(NamedTuple):
         theta += self.offset[slots, None]
         return theta
 
+    def own(self, theta: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        """The long u (size, draws) that gives the tried actions' θ (tried, draws, d)."""
+        moved = theta - centre @ self.gain[:-1].mT - self.offset[:-1, None]
+        inverses = np.linalg.pinv(self.root[:-1])
+        return (inverses @ moved.mT)[self.is_seen(np.arange(len(theta)))[:, 0]]
+
 
 def collapse(model: Model, data: Observations, stand_ins: StandIns) -> tuple[Collapsed, Completion]:
     """The model over what the data can see, and the way back to θ."""

@@ -13,13 +13,14 @@ from pp_dts.model.inputs import check_memory, whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.prior import draw_parameters
 from pp_dts.model.tracing import key_from, rounded_up
+from pp_dts.progress import Report
 from pp_dts.reference.chains import run_chain
 from pp_dts.reference.collapse import Collapsed, Completion
 from pp_dts.reference.diagnostics import LEAST_ESS, Diagnostics, diagnose
 from pp_dts.reference.framed import Framed
+from pp_dts.reference.parallel import run_all
 from pp_dts.reference.plain import Whitened
 from pp_dts.reference.posterior import Reference
-from pp_dts.reference.progress import Report, run_all
 from pp_dts.reference.proof import Points, completed, evenly
 
 T = TypeVar("T", Framed, Whitened)

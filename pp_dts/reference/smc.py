@@ -12,11 +12,13 @@ from pp_dts.model.history import Observations
 from pp_dts.model.inputs import check_memory, positive_number, real_array, whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.tracing import float64, padded
+from pp_dts.progress import Report
 from pp_dts.reference.anneal import Plan, Step, Swarm, backwards, forwards
 from pp_dts.reference.collapse import Collapsed, Completion
 from pp_dts.reference.diagnostics import LEAST_ESS, MAX_R_HAT, agreement
+from pp_dts.reference.moves import State
+from pp_dts.reference.parallel import run_all
 from pp_dts.reference.posterior import Reference
-from pp_dts.reference.progress import Report, run_all
 from pp_dts.reference.proof import completed, evenly
 
 MAX_EVIDENCE_SE = 0.2
@@ -61,6 +63,7 @@ class SmcPosterior(Reference):
     _ways: list[list[Step]]
     _estimates: np.ndarray  # each run's log evidence
     _particles: int
+    _last: list[State]  # each swarm's particles at the end
 
     @float64
     def evidence_bounds(self, psi: Any, theta: Any, seed: int = 0) -> tuple[float, float]:
@@ -92,18 +95,13 @@ class SmcPosterior(Reference):
                 f"psi and theta must have the shapes {shapes[0]} and {shapes[1]}, "
                 f"not {psi.shape} and {theta.shape}."
             )
-        rng = np.random.default_rng(0)
-
-        def noise(roots: np.ndarray, moved: np.ndarray) -> np.ndarray:
-            # What a singular root hides has its prior.
-            free = rng.standard_normal((*moved.shape, 1))
-            return (free + np.linalg.pinv(roots) @ (moved[..., None] - roots @ free))[..., 0]
-
+        rng, roots = np.random.default_rng(0), prior.roots[1:]
         centre, *means = (np.asarray(f(at)) for f, at in zip(prior.links, psi, strict=True))
-        own = noise(to.root[:-1], theta[to.tried] - (to.gain @ centre + to.offset)[:-1])
-        own = own[np.arange(prior.dim) < to.seen[:-1, None]]
+        own = to.own(theta[to.tried, None], centre[None])[:, 0]
         own = np.append(own, rng.standard_normal(self._problem.own_size - len(own)))
-        return noise(prior.roots[1:], psi - np.array([*means, 0 * centre])), own
+        # What a singular root hides has its prior.
+        free, moved = rng.standard_normal((*psi.shape, 1)), psi - np.array([*means, 0 * centre])
+        return (free + np.linalg.pinv(roots) @ (moved[..., None] - roots @ free))[..., 0], own
 
 
 def usual_particles(problem: Collapsed) -> int:
@@ -190,4 +188,5 @@ def run_plan(
     posterior.log_evidence_se = float(estimates.std(ddof=1) / len(estimates) ** 0.5)
     posterior._problem, posterior._ways = problem, [swarm.way for swarm in swarms]
     posterior._estimates, posterior._particles = estimates, plan.particles
+    posterior._last = [swarm.state for swarm in swarms]
     return posterior

@@ -33,14 +33,16 @@ def _curves(ax: Any, panel: pd.DataFrame) -> str:
             name += " (wrong rewards)"
         if name == "dTS-LL":
             style = {"label": "dTS-LL (paper = auto)", "color": colour(name)}
-        rounds, mean, error = row.curve
-        band(ax, rounds, mean, error, name, linestyle=":" if name == "oracle" else "-", **style)
+        if row.runs < first.runs:
+            style = {"label": f"{name} ({row.runs} runs)", "color": colour(name)}
+        dashes = {"oracle": ":", "dTS auto": "--"}.get(name, "-")
+        band(ax, *row.curve, name, linestyle=dashes, **style)
     ax.set(xlabel="round", ylabel="Bayes regret")
     if panel["regret"].max() > 30 * panel["regret"].min():
         ax.set_yscale("symlog", linthresh=1, linscale=0.5)  # a regret of 0 still shows
     title = f"{first.setting}: K = {first.actions:,}, d = {first.dim}, L = {first.levels}"
-    for auto in panel[panel["policy"] == "dTS auto"].itertuples():
-        title += f"\nauto − paper = {auto.less_paper:.3g} ± {auto.less_paper_se:.2g}, paired"
+    for fast in panel[panel["policy"] == "dTS fast"].itertuples():
+        title += f"\nfast − paper = {fast.less_paper:.3g} ± {fast.less_paper_se:.2g}, paired"
     return title
 
 

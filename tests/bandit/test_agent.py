@@ -86,28 +86,32 @@ def test_one_parameter_shared_by_all_actions_is_bayesian_linear_regression():
     assert_allclose(mean, np.tile(np.linalg.solve(np.eye(3) + x.T @ x, x.T @ y), (6, 1)))
 
 
-def test_a_growing_history_does_not_recompile_or_grow_the_state():
-    agent, compiled = dts.Agent(MODEL), []
+@pytest.mark.parametrize("setting", ["LL", "LN", "LP"])
+@pytest.mark.parametrize("method", ["auto", "paper"])
+def test_an_agent_under_linear_links_never_calls_jax(setting, method, tmp_path):
+    model, history = problem(setting)
+    with jax.no_execution(True), jax.no_tracing(True):
+        agent = dts.Agent(
+            dts.Model(copy.copy(model.prior), model.reward, 6), method, history=history
+        )
+        for _ in range(70):
+            agent.update(X, agent.select(X), agent.rounds % 2)
+        agent.add_actions(["new"])
+        agent.forget(0.9)
+        agent.save(tmp_path / "agent")
+        assert len(dts.Agent.load(tmp_path / "agent").propensities(X)) == 7
+        assert agent.posterior.mean().shape == (7, 3)
+        with pytest.raises(RuntimeError):
+            agent.posterior.sample(3)
 
-    def listen(event, *_, **__):
-        compiled.append("backend_compile" in event)
 
-    def play(rounds):
-        for n in rounds:
-            agent.update(X, agent.select(X), 1.0)
-            dts.fit(MODEL, dts.History(np.ones((n, 3)), np.arange(n) % 4, np.ones(n)))
-        return sum(array.nbytes for array in jax.tree.leaves(agent._cache.belief))
-
-    size = play([33, 33])
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    agent.update(np.ones((20_000, 3)), np.zeros(20_000, int), np.ones(20_000))
-    compiled.clear()
-    assert play(range(34, 65)) == size
-    assert not any(compiled)
+def test_a_growing_history_does_not_grow_the_state():
+    agent = dts.Agent(MODEL)
+    for _ in range(9000):
+        agent.update(X, agent.select(X), 1.0)
+    assert agent._engine().belief.ledger.used <= 1 + 6 * (3 + 4)
     assert agent._record.settled.size <= 6 * 3
-    jax.jit(lambda x: x + 1)(1)
-    assert any(compiled)
-    jax.monitoring.unregister_event_duration_listener(listen)
+    assert len(agent._record.unsettled.rewards) < 4096
 
 
 def test_a_family_whose_mean_falls_with_the_score_is_refused():

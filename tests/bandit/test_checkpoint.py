@@ -152,7 +152,7 @@ def test_a_file_that_lacks_any_part_says_which(tmp_path):
     path, (model, history) = tmp_path / "agent", problem("LL")
     dts.Agent(model, history=history).save(path)
     description, arrays, _ = checkpoints.read(path, "agent")
-    for name in [*description, *arrays]:
+    for name in {*description, *arrays} - {"refine"}:  # which older files lack
         parts = ({k: v for k, v in part.items() if k != name} for part in (description, arrays))
         checkpoints.write(path, "agent", *parts)
         with pytest.raises(dts.InputError, match=f"incomplete: it lacks '{name}'"):

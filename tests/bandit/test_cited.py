@@ -1,8 +1,6 @@
 """Each cited baseline against its formulas in NumPy."""
 
-import jax
 import numpy as np
-import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special
 
@@ -12,27 +10,20 @@ from tests.examples import problem
 CONTEXTS = np.random.default_rng(1).uniform(-1, 1, (40, 6, 3))
 
 
-@pytest.fixture(autouse=True)
-def float64():
-    with jax.enable_x64(True):
-        yield
-
-
 def taught(policy, history):
-    state, update = policy.init(jax.random.key(0), 100), jax.jit(lambda *a: policy.update(*a))
+    player = policy.start(None, 0, 100)
     for row in zip(history.contexts, history.actions, history.rewards, strict=True):
-        state = update(state, *row)
-    return state
+        player.update(*row)
+    return player
 
 
 def assert_takes_the_highest_bound(policy, history, estimate, radius):
-    state, bounds = taught(policy, history), []
+    player, bounds = taught(policy, history), []
     for action in range(6):
         x, y = (column[history.actions == action] for column in (history.contexts, history.rewards))
         inverse, shown = np.linalg.inv(np.eye(3) + x.T @ x), CONTEXTS[:, action]
         bounds.append(shown @ estimate(x, y) + radius * np.sqrt((shown @ inverse * shown).sum(1)))
-    chosen = jax.lax.map(lambda context: policy.select(state, jax.random.key(0), context), CONTEXTS)
-    assert chosen.tolist() == np.argmax(bounds, axis=0).tolist()
+    assert list(map(player.select, CONTEXTS)) == np.argmax(bounds, axis=0).tolist()
 
 
 def mode(x, y, mean=0.0, precision=1.0):
@@ -68,8 +59,8 @@ def test_glm_ts():
         means[action] = mode(x[None], y, means[action], precisions[action])
         chance = special.expit(x @ means[action])
         precisions[action] += x**2 * chance * (1 - chance)
-    state = taught(dts.policies.cited_glm_ts(model), history)
-    assert_allclose(state, (means, 1 / precisions), atol=1e-6)
+    player = taught(dts.policies.cited_glm_ts(model), history)
+    assert_allclose((player.means, player.variances), (means, 1 / precisions), atol=1e-6)
     for contexts in ("shared", "per-action"):
         result = dts.simulate(
             dts.Environment(model, contexts), ["cited_glm_ts", "uniform"], 200, 10

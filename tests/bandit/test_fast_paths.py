@@ -7,26 +7,28 @@ import pytest
 from scipy import stats
 
 import pp_dts as dts
-from pp_dts.agent import decisions, fused, scores, thinning
+from pp_dts.agent import thinning, turns
+from pp_dts.inference.online import centre
+from pp_dts.inference.online.ledger import Ledger
 from tests import oracles
 from tests.examples import problem
 
-ACTIONS, TRIED, CHOICES = 1500, 300, 3000
+ACTIONS, TRIED, ROUNDS, CHOICES = 1500, 600, 900, 3000
 RNG = np.random.default_rng(0)
 MODEL = dts.Model(
     dts.DiffusionPrior([np.eye(2)], [[[1.0, 0.3], [0.3, 0.5]], 1.0]), dts.Gaussian(1.0), ACTIONS
 )
 # Rewards that vary more than the prior expects, so that tried actions often win.
-ROWS = RNG.normal(size=(500, 2)), np.arange(500) % TRIED, RNG.normal(0, 2.2, 500)
+ROWS = RNG.normal(size=(ROUNDS, 2)), np.arange(ROUNDS) % TRIED, RNG.normal(0, 2.2, ROUNDS)
 SHARED = np.array([1.0, -0.4])
 OWN = SHARED + RNG.normal(0, 0.1, (ACTIONS, 2))
 ODD = np.arange(1, ACTIONS, 2)
 
 
-def agent(pending=False):
-    made = dts.Agent(MODEL, history=dts.History(*(c[: -1 if pending else None] for c in ROWS)))
-    if pending:
-        made.update(*(column[-1] for column in ROWS))
+def agent(one_by_one=False):
+    made = dts.Agent(MODEL, history=None if one_by_one else dts.History(*ROWS))
+    for row in zip(*ROWS, strict=True) if one_by_one else ():
+        made.update(*row)
     return made
 
 
@@ -38,8 +40,8 @@ def at_once(made, context, eligible=None):
     return made.select_many(np.broadcast_to(context, (CHOICES, *context.shape)), eligible)
 
 
-def unsettled(monkeypatch):
-    monkeypatch.setattr(scores.Scores, "misfit", lambda self, c: 0.8 * MISFIT(self, c))
+def shrunken(monkeypatch):
+    monkeypatch.setattr(Ledger, "residuals", lambda self, c: 0.8 * RESIDUALS(self, c))
 
 
 def short_reach(monkeypatch):
@@ -47,19 +49,19 @@ def short_reach(monkeypatch):
 
 
 def one_turn(monkeypatch):
-    monkeypatch.setattr(fused.Fused, "__call__", lambda f, b, t, *r: FUSED(f, b, t % 200, *r))
+    monkeypatch.setattr(turns, "JUMP", 2**121)  # so that the streams repeat after 128 turns
 
 
-MISFIT, REACH, FUSED = scores.Scores.misfit, thinning.squared_reach, fused.Fused.__call__
+RESIDUALS, REACH = Ledger.residuals, thinning.squared_reach
 PATHS = {  # the context, the eligible actions, the calls, and a fault in that path
-    "fused": (SHARED, None, lambda *a: singly(agent(True), *a), one_turn),
-    "fused, per-action": (OWN, None, lambda *a: singly(agent(True), *a), one_turn),
-    "thinned": (SHARED, None, lambda *a: singly(agent(), *a), short_reach),
-    "thinned, many": (SHARED, None, lambda *a: at_once(agent(), *a), short_reach),
+    "single": (SHARED, None, lambda *a: singly(agent(), *a), one_turn),
+    "single, after single updates": (SHARED, None, lambda *a: singly(agent(True), *a), shrunken),
+    "single, per-action": (OWN, None, lambda *a: singly(agent(True), *a), shrunken),
+    "thinned": (SHARED, None, None, short_reach),
     "thinned, eligible": (SHARED, np.r_[1:TRIED:2, TRIED:ACTIONS], None, short_reach),
-    "dense, many": (SHARED, np.arange(TRIED + 20), None, unsettled),
-    "per-action, many": (OWN, ODD, None, unsettled),
-    "top_k": (SHARED, None, lambda x, _: top_ones(agent(), x), unsettled),
+    "dense, many": (SHARED, np.arange(TRIED + 20), None, shrunken),
+    "per-action, many": (OWN, ODD, None, shrunken),
+    "top_k": (SHARED, None, lambda x, _: top_ones(agent(), x), shrunken),
 }
 
 
@@ -101,9 +103,7 @@ def test_thinning_loses_no_winner_under_any_contexts_or_a_loose_centre(monkeypat
             dts.Agent(MODEL, history=h).select_many(contexts) for h in (dts.History(*ROWS), loose)
         ]
 
-    monkeypatch.setattr(thinning, "GATHER", 0)
     thinned = choices()
-    monkeypatch.setattr(thinning, "GATHER", 10**9)
     monkeypatch.setattr(thinning, "squared_reach", lambda *_: np.full(TRIED, np.inf))
     assert choices() == thinned
 
@@ -120,8 +120,9 @@ def test_each_round_of_a_batch_has_its_own_centre(setting, monkeypatch):
         return stats.chi2_contingency([counts + 1, expected + 7]).pvalue
 
     assert p_value() > 1e-3
-    draw = decisions.Centres.__call__
-    monkeypatch.setattr(decisions.Centres, "__call__", lambda *a: draw(*a)[[0] * a[-1]])
+    kind = centre.Centre if setting == "LL" else centre.IdentityCentre
+    draw = kind.draw
+    monkeypatch.setattr(kind, "draw", lambda *a: draw(*a)[[0] * a[-1]])
     assert p_value() < 1e-3
 
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pp_dts as dts
-from pp_dts.experiments.refitting import schedule
+from pp_dts.experiments.players import schedule
 from tests.examples import problem
 from validation.numpy_sampler import dense
 

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pp_dts as dts
+from pp_dts.experiments.environment import reward_at
 from pp_dts.model.problems import uniform_history
 from tests import oracles
 from tests.examples import problem
@@ -45,29 +46,52 @@ def test_uniform_choice_has_the_regret_of_the_expected_maximum():
 
 def test_policies_meet_common_problems_and_rank_as_their_knowledge():
     model = dts.Model(dts.DiffusionPrior([np.eye(3)] * 2, [0.1, 1, 1]), dts.Gaussian(), 50)
-    world, exact = dts.Environment(model, "per-action"), dts.policies.dts(model)
-    dense = type(
-        "Dense",
-        (),
-        {name: staticmethod(getattr(exact, name)) for name in ("init", "select", "update")},
-    )()
-    result = dts.simulate(world, ["oracle", "paper", "lints", "uniform", dense], 100, 20)
+    world = dts.Environment(model, "per-action")
+    result = dts.simulate(world, ["oracle", "paper", "lints", "uniform"], 100, 20)
     names = list(result.regret)
     for better, worse in itertools.pairwise(names[:4]):
         gap, error = result.difference(worse, better)
         assert gap > 3 * error
-    assert_allclose(result.regret["Dense"], result.regret["dTS-LL"], atol=1e-9)
     assert result.plot().axes[0].get_xlabel() == "round"
 
 
-def baseline(policy):
-    return dts.Model(policy.learner.prior, policy.learner.family, policy.actions)
+class Echo:
+    """Its choices spell out the rewards that it was given."""
+
+    def init(self, key, rounds):
+        return jnp.zeros(())
+
+    def select(self, state, key, context):
+        return jnp.int32(1000 * jnp.abs(state + context.sum())) % 6
+
+    def update(self, state, context, action, reward):
+        return state + reward
+
+
+@pytest.mark.parametrize("setting", ["LL", "LN", "LP"])
+def test_a_jax_policy_meets_the_problems_and_the_noise_that_an_agent_does(setting, monkeypatch):
+    def select(agent, context):
+        return int(1000 * abs(agent._record.unsettled.rewards.sum() + context.sum())) % 6
+
+    monkeypatch.setattr(dts.Agent, "select", select)
+    monkeypatch.setattr("pp_dts.agent.engine.is_due", lambda *_: False)
+    result = dts.simulate(dts.Environment(problem(setting)[0]), ["paper", Echo()], 30, 3)
+    assert_allclose(*result.regret.values())
+    assert len(np.unique(result.regret["Echo"][:, -1])) == 3
+
+
+@pytest.mark.parametrize("family", [dts.Gaussian(2.0), dts.Bernoulli(), dts.Poisson()], ids=repr)
+def test_rewards_have_the_familys_moments(family):
+    rewards = np.array([reward_at(family, 0.7, u) for u in np.random.default_rng(0).random(4000)])
+    truth = family.distribution(0.7)
+    assert abs(rewards.mean() - truth.mean) < 4 * np.sqrt(truth.variance / 4000)
+    assert abs(rewards.var() - truth.variance) < 4 * np.std((rewards - rewards.mean()) ** 2) / 63
 
 
 def test_hierts2_has_the_posterior_of_dts_ll():
     model = oracles.random_linear_model(0)
     history = uniform_history(model, 30, 0, tried=4)
-    ours, theirs = dts.fit(model, history), dts.fit(baseline(dts.policies.hierts2(model)), history)
+    ours, theirs = dts.fit(model, history), dts.fit(dts.policies.hierts2(model).model, history)
     assert_allclose(ours.mean(), theirs.mean(), atol=1e-10)
     assert_allclose(ours.covariance(), theirs.covariance(), atol=1e-10)
 
@@ -76,14 +100,14 @@ def test_baselines_have_the_priors_of_sections_4_1_2_and_4_1_3():
     first, second = (link.matrix for link in MODEL.prior.links)
     near, far = first @ first.T, first @ second @ (first @ second).T
     lints, hierts = dts.policies.lints(MODEL), dts.policies.hierts1(MODEL)
-    assert_allclose(lints.learner.prior.covariances, [np.eye(3) + near + far, 0 * far], atol=1e-12)
-    assert_allclose(hierts.learner.prior.covariances, [np.eye(3) + near, far], atol=1e-12)
+    assert_allclose(lints.model.prior.covariances, [np.eye(3) + near + far, 0 * far], atol=1e-12)
+    assert_allclose(hierts.model.prior.covariances, [np.eye(3) + near, far], atol=1e-12)
 
 
 def test_baselines_get_the_true_moments_of_a_non_linear_prior():
     model, empty = problem("NN", rounds=0)
     truth = oracles.published_draws(model, empty, 100_000)[:, 0]
-    prior = dts.policies.glm_ts(model).learner.prior
+    prior = dts.policies.glm_ts(model).model.prior
     assert_allclose(prior.links[0].offset, truth.mean(0), atol=4 * truth.std(0).max() / 2**7)
     assert_allclose(prior.covariances[0], np.cov(truth.T), atol=0.06 * truth.var(0).max())
 
@@ -124,7 +148,7 @@ def test_an_agent_plays_on_from_what_it_learned_and_is_left_unchanged():
     world = dts.Environment(backwards, parameters=problem.theta[::-1])
     result = dts.simulate(world, {"taught": agent, "new": dts.Agent(model), "auto": "auto"}, 50, 8)
     assert (result.table.regret[0] < result.table.regret[1:] / 5).all()
-    np.testing.assert_allclose(result.regret["new"][:, 0], result.regret["auto"][:, 0])
+    np.testing.assert_allclose(result.regret["new"], result.regret["auto"])
     assert agent.rounds == 601
     assert [agent.select(x) for x in problem.theta] == [twin.select(x) for x in problem.theta]
     with pytest.raises(dts.InputError, match="The agent has the actions"):

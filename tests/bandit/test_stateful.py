@@ -18,7 +18,7 @@ from hypothesis.stateful import (
 )
 
 import pp_dts as dts
-from pp_dts.inference.online import record
+from pp_dts.inference.online import settle
 from tests.examples import problem
 from tests.oracles import sd
 
@@ -96,17 +96,17 @@ class Life(RuleBasedStateMachine):
         assert np.abs(gaps).max() < 2 * self.tolerance
 
         # The choices rest on the same centre, which the posterior works out separately.
-        centre = self.agent._cache.belief.centre
+        centre = self.agent._engine().belief.centre.moments
         assert np.allclose(np.array(centre.mean), ours._centre.mean, atol=1e-7)
 
 
 @pytest.mark.parametrize(
     ("setting", "method", "tolerance", "lives"),
-    [("LL", "auto", 5e-10, 40), ("LN", "auto", 0.2, 10), ("LP", "paper", 1e-6, 5)],
+    [("LL", "auto", 5e-10, 40), ("LN", "fast", 0.2, 10), ("LP", "paper", 1e-6, 5)],
 )
 @pytest.mark.filterwarnings("ignore:The label .* is now two actions")
 def test_an_agent_equals_fit_after_every_step(setting, method, tolerance, lives, monkeypatch):
-    monkeypatch.setattr(record, "FIRST_ROOM", 64)  # so that short lives outgrow it
+    monkeypatch.setattr(settle, "LONG_WAIT", 64)  # so that short lives outgrow it
     run_state_machine_as_test(
         lambda: Life(setting, method, tolerance),
         settings=settings(

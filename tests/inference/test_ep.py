@@ -6,11 +6,14 @@ import pytest
 from scipy import integrate, special
 
 import pp_dts as dts
-from pp_dts.inference import scores
-from pp_dts.inference.evidence import Rows, pool_rows
+from pp_dts.inference import evidence, scores
+from pp_dts.inference.evidence import Rows
 from pp_dts.inference.normal import Normal
-from pp_dts.inference.rewards.tilted import site
+from pp_dts.inference.recursion import Evidence, conditional
+from pp_dts.inference.rewards.tilted import Tilted, site
+from pp_dts.model.likelihood import likelihood_of
 from pp_dts.model.problems import paper_prior, uniform_history
+from pp_dts.model.rewards import RewardFamily, curvature, slope
 from tests.examples import Binomial, clicks, problem
 from tests.oracles import sd
 
@@ -25,10 +28,11 @@ LIKELIHOODS = {
 def test_sites_give_the_tilted_moments_at_scores_in_the_thousands(name):
     family, rewards, log_likelihood = LIKELIHOODS[name]
     beliefs = [(0, 1e-3), (0.5, 1), (-4, 3), (30, 5), (-30, 30), (500, 1e3), (-3e3, 1e3), (4e3, 30)]
+    beliefs += [(-2, 0.008), (0.3, 0.05), (1, 0.4), (-6, 0.49), (0, 4.5), (-9, 5.6), (8.5, 0.01)]
     cases = np.array([(y, *belief) for y, belief in itertools.product(rewards, beliefs)], float)
-    with jax.enable_x64(True):
-        sites = jax.jit(site)(family, cases[:, 0], cases[:, 1], cases[:, 2] ** 2)
-        weights, targets, _ = np.array(sites)
+    tilted = Tilted(cases[:, 0], cases[:, 1], cases[:, 2] ** 2, np.ones(len(cases)))
+    with np.errstate(all="ignore"):
+        weights, targets, _ = site(likelihood_of(family), tilted)
 
     for (y, m, s), weight, target in zip(cases, weights, targets, strict=True):
         grid = np.unique([m + s * np.linspace(-50, 50, 200_001), np.linspace(-60, 60, 200_001)])
@@ -45,6 +49,22 @@ def test_sites_give_the_tilted_moments_at_scores_in_the_thousands(name):
             s,
         )
         assert precision * variance == pytest.approx(1, abs=5e-3), (y, m, s)
+
+
+@pytest.mark.parametrize("family", [dts.Gaussian(0.3), dts.Bernoulli(), dts.Poisson()], ids=repr)
+def test_a_likelihood_in_numpy_is_that_of_the_distribution(family):
+    class Plain(RewardFamily):
+        distribution = staticmethod(family.distribution)
+
+    rewards = np.array([0.0, 1, 7, -0.5])
+    at, rewards = np.meshgrid(np.linspace(-9, 9, 37), rewards[family.allows(rewards)])
+    ours = likelihood_of(family)
+    with jax.enable_x64(True):
+        left_out = np.array(Plain().log_likelihood(at, rewards)) - ours.log(at, rewards)
+        derivatives = [np.array(each(Plain(), at, rewards)) for each in (slope, curvature)]
+        assert ours.mean(at) == pytest.approx(np.array(Plain().mean(at)))
+    assert np.ptp(left_out, axis=1).max() < 1e-9
+    assert np.array(ours.derivatives(at, rewards)) == pytest.approx(np.array(derivatives))
 
 
 def test_ep_is_exact_for_gaussian_rewards():
@@ -82,17 +102,17 @@ def test_ep_converges_from_a_wide_prior(variances):
 
 @pytest.mark.parametrize("scale", [1.0, 1e8, [1e-6, 1, 1e6, 1, 1, 1]])
 def test_the_scores_that_ep_sees_are_the_recursions_for_any_number_of_rows(scale, monkeypatch):
-    monkeypatch.setattr(scores, "BLOCK", 2 * 6**2)  # two actions at a time
+    monkeypatch.setattr(evidence, "BLOCK", 2 * 6)  # an action or two at a time
     rng, counts = np.random.default_rng(0), [1, 2, 0, 40, 1, 1, 3, 5, 6, 1, 4, 7, 1]
     actions = rng.permutation(np.repeat(np.arange(len(counts)), counts))
     contexts = rng.normal(size=(len(actions), 6)) * scale
     rows = Rows(actions, np.hstack([contexts, rng.normal(size=(len(actions), 2))]))
     root, start = np.tril(rng.normal(size=(6, 6))), Normal(np.ones(6), np.eye(6))
     asked = np.flatnonzero(actions != 4)
-    with jax.enable_x64(True):
-        found, centre = scores.posterior_scores(rows, root, start, contexts[asked], actions[asked])
-        total, conditionals = pool_rows(rows, root)
-        slots = np.unique(actions, return_inverse=True)[1]
-        whole = scores.Scores.of(contexts[asked], conditionals, slots[asked])
-        expected = whole.moments(jax.tree.map(np.asarray, start.given(total)))
-    assert np.array(found.moments(centre)) == pytest.approx(np.array(expected), abs=1e-6)
+    found, pooled = scores.posterior_scores(rows, root, contexts[asked], actions[asked])
+    centre = start.given(pooled)
+    for row, mean, variance in zip(asked, *found.moments(centre), strict=True):
+        own = conditional(Evidence.of(rows.values[actions == actions[row], :-1]), root)
+        parts = contexts[row] @ np.hstack([own.root, own.gain @ centre.root])
+        assert mean == pytest.approx(contexts[row] @ own.mean(centre.mean), abs=1e-6)
+        assert variance == pytest.approx(parts @ parts, abs=1e-6)

@@ -1,26 +1,18 @@
 import itertools
 
-import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import pp_dts as dts
-from pp_dts.inference.online.cache import replay, start
-from pp_dts.inference.online.record import as_table
-from pp_dts.model.model import observe
 from pp_dts.model.problems import paper_prior, uniform_history
-from pp_dts.model.tracing import key_from
 from tests.examples import problem, two_modes
 from tests.oracles import sd
 
 
 def centres(agent, draws=4000):
     """What the agent's choices really start from."""
-    with jax.enable_x64(True):
-        record = agent._record
-        belief = agent._cached(record).belief
-        return np.asarray(record.learner.draw_centres(belief, key_from(0), draws))
+    return agent._engine().belief.draw(np.random.default_rng(0), draws)
 
 
 @pytest.mark.parametrize(
@@ -48,11 +40,12 @@ def test_the_agent_holds_the_posterior_of_fit(setting, method):
 def test_rank_one_updates_keep_the_centre_of_the_recursion_over_a_long_run(variances):
     model = dts.Model(dts.DiffusionPrior([np.eye(3)] * 2, variances), dts.Gaussian(), 6)
     history = uniform_history(model, 20_000, 0, tried=4)
-    with jax.enable_x64(True):
-        record = dts.Agent(model)._record
-        cache = start(record, more=len(history))
-        cache = replay(cache, record.learner, as_table(observe(model, history)))[0]
-    mean, root = map(np.asarray, cache.belief.centre)
+    belief = dts.Agent(model)._engine().belief
+    for row in zip(
+        history.contexts, history.actions, history.rewards, history.weights, strict=True
+    ):
+        belief.learn(*row)
+    mean, root = belief.centre.moments
     exact = dts.fit(model, history)._centre
     scale = np.linalg.norm(exact.root, axis=1)
     assert np.abs((mean - exact.mean) / scale).max() < 1e-5

@@ -85,6 +85,18 @@ def test_reproduce_on_a_local_cluster_with_a_policy_of_ones_own(tmp_path, monkey
     assert (tmp_path / "figure-2.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_auto_plays_fewer_runs_beside_fast(tmp_path, monkeypatch):
+    def here(tasks, runs, seed, *_):
+        return {task: [task.run(seed, run) for run in range(runs)] for task in tasks}
+
+    small = Panel("LN", "shared", ("paper", "fast"), actions=3, dim=1, levels=1, rounds=5)
+    monkeypatch.setattr(reproduce, "panels", lambda *_: [("setting", small)])
+    monkeypatch.setattr(reproduce, "sweep", here)
+    table = reproduce.reproduce(tmp_path, ["2"], ["shared"], runs=4).set_index("policy")
+    assert table.runs.to_dict() == {"dTS-LN": 4, "dTS fast": 4, "dTS auto": 2}
+    assert table.less_paper.notna().all()
+
+
 def test_the_panels_have_the_papers_settings():
     def ranks(panel):
         model = paper_model("LL", 0, panel.actions, panel.dim, panel.levels, panel.width)
@@ -106,6 +118,6 @@ def test_a_sweep_does_not_resume_from_what_other_code_made(tmp_path):
     command = [sys.executable, "-c", "from pp_dts.jobs.sweep import _versions; print(_versions())"]
     before = subprocess.check_output(command, cwd=tmp_path)
     assert before == subprocess.check_output(command, cwd=ROOT)
-    with (tmp_path / "pp_dts" / "bandit" / "choice.py").open("a") as file:
+    with (tmp_path / "pp_dts" / "agent" / "chooser.py").open("a") as file:
         file.write("STRIDE = 1\n")
     assert before != subprocess.check_output(command, cwd=tmp_path)

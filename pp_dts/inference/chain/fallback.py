@@ -1,19 +1,18 @@
-"""The one rule for particles that have degenerated. `fit`, the agent and `simulate` all ask it."""
+"""The one rule for particles that have degenerated."""
 
 import dataclasses
-from typing import Any
 
 from pp_dts.inference.method import Method
 
 
-def degenerate(method: Method, ess: Any) -> Any:
+def degenerate(method: Method, ess: float) -> bool:
     """Whether particles that are worth `ess` independent draws are too few to use."""
-    return (ess < min(100.0, method.particles / 8)) | (ess != ess)
+    return not ess >= min(100.0, method.particles / 8)
 
 
-def falls_back(method: Method, ess: Any) -> Any:
+def falls_back(method: Method, ess: float) -> bool:
     """Whether "moments" then stands in for them."""
-    return method.fallback & degenerate(method, ess)
+    return method.fallback and degenerate(method, ess)
 
 
 def in_use(method: Method, ess: float | None) -> Method:

@@ -1,22 +1,30 @@
 """`chain="exact"`: the recursion on linear links. The other chains stand such links in."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from pp_dts.inference.normal import Normal, square
-from pp_dts.inference.recursion import Conditional, Evidence, ascend, cross, descend, marginalise
+from pp_dts.inference.recursion import (
+    Conditional,
+    Evidence,
+    ascend,
+    conditional,
+    cross,
+    descend,
+    marginalise,
+)
 
 
 class LinearChain(NamedTuple):
     """Links W ψ + b, with the noise of ψ_1 .. ψ_L, and `residual` noise on the centre."""
 
-    matrices: Array  # (L, d, d)
-    offsets: Array  # (L, d)
-    roots: Array  # (L, d, d)
-    residual: Array  # (d, d)
+    matrices: Any  # (L, d, d)
+    offsets: Any  # (L, d)
+    roots: Any  # (L, d, d)
+    residual: Any  # (d, d)
 
     def link(self, index: Array, psi: Array) -> Array:
         """Apply one link to psi (n, d)."""
@@ -24,10 +32,10 @@ class LinearChain(NamedTuple):
 
     def centre(self) -> Normal:
         """The prior of the centre."""
-        gains = jnp.broadcast_to(jnp.eye(len(self.residual)), self.roots.shape)
+        gains = np.broadcast_to(np.eye(len(self.residual)), self.roots.shape)
         unseen = Conditional(gains, 0 * self.offsets, self.roots)
         mean, shares = marginalise(unseen, self.matrices, self.offsets)
-        return Normal(mean, square(jnp.hstack([*shares, self.residual])))
+        return Normal(mean, square(np.hstack([*shares, self.residual])))
 
 
 class GaussianLatents(NamedTuple):
@@ -45,14 +53,14 @@ class GaussianLatents(NamedTuple):
         psi, centre = descend(self.conditionals, self.chain.link, noise[1:])
         return psi, self.last.draw(centre, noise[0])
 
-    def centre(self) -> Normal:
-        """The centre's posterior moments."""
+    def centre(self, seed: int) -> Normal:
+        """The centre's posterior moments, which are exact and so need no seed."""
         mean, shares = marginalise(self.conditionals, self.chain.matrices, self.chain.offsets)
-        roots = jnp.hstack([*(self.last.gain @ shares), self.last.root])
+        roots = np.hstack([*(self.last.gain @ shares), self.last.root])
         return Normal(self.last.mean(mean), square(roots))
 
 
 def condition(chain: LinearChain, evidence: Evidence) -> GaussianLatents:
     """Run the recursion up a linear chain, from evidence on the centre."""
-    evidence, last = cross(evidence, chain.residual)
-    return GaussianLatents(chain, *ascend(evidence, *chain[:3]), last)
+    above = cross(evidence, chain.residual).evidence
+    return GaussianLatents(chain, *ascend(above, *chain[:3]), conditional(evidence, chain.residual))

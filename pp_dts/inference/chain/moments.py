@@ -3,37 +3,27 @@
 import weakref
 
 import jax
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
+from pp_dts.errors import InputError
 from pp_dts.inference.chain.linear import LinearChain
 from pp_dts.inference.normal import MOMENT_DRAWS, Normal, square
-from pp_dts.model.compiling import BARELY, compiled
+from pp_dts.model.compiling import compiled
 from pp_dts.model.inputs import check_memory
 from pp_dts.model.prior import DiffusionPrior, draw_latents
-from pp_dts.model.tracing import float64, key_from, to_numpy
+from pp_dts.model.tracing import key_from
 
 MATCHING_DRAWS = 2**14  # prior draws behind each regression
 _MATCHED: dict[int, tuple[LinearChain, Normal]] = {}
 
 
-@float64
 def match(prior: DiffusionPrior) -> tuple[LinearChain, Normal]:
     """`linearise`, and the centre's prior under it, worked out once for each prior."""
     if id(prior) not in _MATCHED:
-        floats = 0 if prior.linear else MOMENT_DRAWS * prior.levels * prior.dim
-        check_memory(floats, "The prior's draws", "Use fewer levels or features")
-        _MATCHED[id(prior)] = to_numpy((_match_linear if prior.linear else _match_other)(prior))
+        chain = linearise(prior)
+        _MATCHED[id(prior)] = chain, chain.centre()
         weakref.finalize(prior, _MATCHED.pop, id(prior), None)
     return _MATCHED[id(prior)]
-
-
-def _match(prior: DiffusionPrior) -> tuple[LinearChain, Normal]:
-    chain = linearise(prior)
-    return chain, chain.centre()
-
-
-_match_linear, _match_other = compiled(_match, BARELY), compiled(_match)
 
 
 def linearise(prior: DiffusionPrior) -> LinearChain:
@@ -44,25 +34,34 @@ def linearise(prior: DiffusionPrior) -> LinearChain:
     it is never part of Σ_1. The draws are seeded alike always, so the result is the prior's own.
     """
     if prior.linear:
-        matrices = jnp.stack([f.matrix for f in prior.links])
-        offsets = jnp.stack([f.offset for f in prior.links])
-        return LinearChain(matrices, offsets, prior.roots[1:], jnp.zeros_like(prior.roots[0]))
+        matrices = np.stack([f.matrix for f in prior.links])
+        offsets = np.stack([f.offset for f in prior.links])
+        return LinearChain(matrices, offsets, prior.roots[1:], np.zeros_like(prior.roots[0]))
 
-    def regress(level: tuple[Array, Array]) -> tuple[Array, Array, Array]:
-        index, psi = level
-        values = prior.links(index, psi)
-        inputs, outputs = psi - psi.mean(0), values - values.mean(0)
-        scale = jnp.linalg.norm(inputs, axis=0)
-        # A coordinate that is constant up to rounding explains nothing.
-        scale = jnp.where(scale > 1e-13 * jnp.linalg.norm(psi, axis=0), scale, jnp.inf)
-        scaled = inputs / scale
-        inverse = jnp.linalg.pinv(scaled.T @ scaled, rtol=1e-13, hermitian=True)
-        matrix = (outputs.T @ scaled) @ inverse / scale
-        missed = Normal.of(values - psi @ matrix.T)
-        return matrix, missed.mean, missed.root
-
-    psi = draw_latents(prior, key_from(0), MATCHING_DRAWS)[0].swapaxes(0, 1)
-    matrices, offsets, missed = jax.lax.map(regress, (jnp.arange(prior.levels), psi))
-    from_above = jnp.concatenate([missed[1:], jnp.zeros_like(missed[:1])])
-    roots = jax.vmap(square)(jnp.concatenate([prior.roots[1:], from_above], axis=-1))
+    floats = MOMENT_DRAWS * prior.levels * prior.dim
+    check_memory(floats, "The prior's draws", "Use fewer levels or features")
+    levels = map(_regress, *map(np.asarray, _inputs_and_outputs(prior, key_from(0))))
+    matrices, offsets, missed = map(np.stack, zip(*levels, strict=True))
+    from_above = np.concatenate([missed[1:], np.zeros_like(missed[:1])])
+    roots = np.stack([square(both) for both in np.dstack([prior.roots[1:], from_above])])
     return LinearChain(matrices, offsets, roots, missed[0])
+
+
+@compiled
+def _inputs_and_outputs(prior: DiffusionPrior, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    psi = draw_latents(prior, key, MATCHING_DRAWS)[0].swapaxes(0, 1)
+    return psi, jax.lax.map(lambda level: prior.links(*level), (np.arange(prior.levels), psi))
+
+
+def _regress(psi: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The least-squares matrix and offset, and a root of the residuals' covariance."""
+    if not np.isfinite(values).all():
+        raise InputError("A link returned NaN or infinity at a draw from the prior.")
+    inputs, outputs = psi - psi.mean(0), values - values.mean(0)
+    scale = np.linalg.norm(inputs, axis=0)
+    # A coordinate that is constant up to rounding explains nothing.
+    scale = np.where(scale > 1e-13 * np.linalg.norm(psi, axis=0), scale, np.inf)
+    scaled = inputs / scale
+    inverse = np.linalg.pinv(scaled.T @ scaled, rtol=1e-13, hermitian=True)
+    matrix = (outputs.T @ scaled) @ inverse / scale
+    return matrix, *Normal.of(values - psi @ matrix.T)

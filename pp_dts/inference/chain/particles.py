@@ -7,17 +7,22 @@ is Monte Carlo error. Where a level's weights are too uneven to take at once, th
 tempered steps, with resampling and Metropolis moves of that level between the steps.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from scipy import special
 
 from pp_dts.inference.chain.linear import LinearChain, condition
 from pp_dts.inference.normal import Normal
-from pp_dts.inference.recursion import Conditional, Evidence, cross
+from pp_dts.inference.recursion import Conditional, Evidence, conditional, cross
+from pp_dts.model.compiling import compiled
 from pp_dts.model.prior import DiffusionPrior
+from pp_dts.model.tracing import key_from, to_numpy
 
 MOVES = 8  # Metropolis moves after each resampling
 MAX_STEPS = 40  # tempered steps at one level
@@ -27,10 +32,10 @@ FEWEST_FAMILIES = 4  # below this the set cannot recover, so tempering gives up
 class Particles(NamedTuple):
     """Weighted paths, in the order of their first ancestors, so that relatives are neighbours."""
 
-    psi: Array  # (N, L, d)
-    centres: Array  # (N, d)
+    psi: Any  # (N, L, d)
+    centres: Any  # (N, d)
     log_weights: Any  # (N,)
-    ess: Array
+    ess: Any
     evidence: Evidence  # on each ψ_ℓ: the moment-matched guide
     conditionals: Conditional  # the proposals
 
@@ -39,9 +44,9 @@ class Particles(NamedTuple):
         chosen = _resample(key, self.log_weights, draws)
         return self.psi[chosen], self.centres[chosen]
 
-    def centre(self, key: Array) -> Normal:
-        """A Monte Carlo estimate of the centre's moments."""
-        return Normal.of(self.centres, jax.nn.softmax(self.log_weights))
+    def centre(self, seed: int) -> Normal:
+        """The weighted moments of the centre, which need no seed."""
+        return Normal.of(self.centres, special.softmax(self.log_weights))
 
 
 class Swarm(NamedTuple):
@@ -62,7 +67,7 @@ def effective_size(log_weights: Array) -> Array:
 
 
 def twist(
-    key: Array,
+    seed: int,
     prior: DiffusionPrior,
     matched: LinearChain,
     evidence: Evidence,
@@ -71,8 +76,23 @@ def twist(
 ) -> Particles:
     """Draw `count` weighted paths given `evidence` on the centre."""
     guides = condition(matched, evidence).evidence
-    lifted, proposals = jax.vmap(cross)(guides, prior.roots[1:])
-    below = jax.tree.map(lambda c, up: jnp.concatenate([c[None], up[:-1]]), evidence, lifted)
+    lifted = cross(guides, prior.roots[1:]).evidence
+    below = Evidence.of(np.concatenate([evidence.table[None], lifted.table[:-1]]))
+    proposals = conditional(guides, prior.roots[1:])
+    return to_numpy(_sweep(key_from(seed), prior, proposals, guides, below, count, moves))
+
+
+@functools.partial(compiled, static_argnums=(5, 6))
+def _sweep(
+    key: Array,
+    prior: DiffusionPrior,
+    proposals: Conditional,
+    guides: Evidence,
+    below: Evidence,
+    count: int,
+    moves: int,
+) -> Particles:
+    """Go down the levels. `guides` is the evidence on each ψ, and `below` that on its link."""
 
     def level(above: tuple[Array, ...], inputs: tuple[Any, ...]) -> tuple[Any, Any]:
         prior_mean, family, log_weights = above

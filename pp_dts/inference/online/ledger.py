@@ -1,4 +1,4 @@
-"""The fast form of each action's evidence, at most d rows an action, in one shared pool.
+"""Each tried action's evidence, in a few rows of one table.
 
 Crossing Σ_1 turns an action's evidence into rows (w, e) about the centre c, and those rows are
 all that a choice needs. Given c, the score x·θ is normal with
@@ -6,197 +6,147 @@ all that a choice needs. Given c, the score x·θ is normal with
     mean      x·c + Σ (w·Σ_1 x)(e - w·c)
     variance  xᵀΣ_1 x - Σ (w·Σ_1 x)²
 
-which is (5) by Woodbury's identity. An observation appends one row. Once an action has d rows,
-further ones are folded into that block.
+which is (5) by Woodbury's identity. An observation appends one row. Once an action has a few more
+than d rows, they are folded into d.
 """
 
-import functools
-import operator
-from collections.abc import Callable
-from typing import Any, NamedTuple
-
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from pp_dts.inference.evidence import Rows
-from pp_dts.inference.linalg import solve_transposed, triangle
-from pp_dts.inference.recursion import combine
+from pp_dts.inference.recursion import Evidence, combine, cross
 from pp_dts.model.inputs import check_memory
-from pp_dts.model.tracing import padded
+from pp_dts.model.prior import DiffusionPrior
 
-STRIDE = 512  # rows scored at a time, so that a round's cost follows the rows in use
-UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
-
-
-class Ledger(NamedTuple):
-    """Tried actions hold slots 0 .. tried-1. Row 0 of the pool stays zero, as "no row"."""
-
-    raw: Array  # (rows, d + 1): evidence on θ, with its target in the last column
-    lifted: Array  # (d + 1, rows): the same evidence on the centre, (w, e), a column for each
-    owners: Array  # (rows,): each row's slot
-    places: Array  # (slots, d): each slot's rows
-    counts: Array  # (slots,): each slot's observations
-    order: Array  # the action in each slot, and then the untried ones
-    slots: Array  # the inverse of order
-    actions: Array  # K; order and slots may be longer, to leave room
-    tried: Array
-    used: Array  # rows
+SPARE = 4  # rows beyond d, so that few observations need a fold
 
 
-class Entry(NamedTuple):
-    """One action's part of the ledger: (d, d + 1) blocks, zero past its last row."""
+class Tried:
+    """The actions that have data. Each has a slot: 0, 1, ... in the order of their arrival."""
 
-    raw: Array
-    lifted: Array
-    seen: Array  # observations
+    def __init__(self, positions: np.ndarray, actions: int) -> None:
+        check_memory(2 * actions, "An agent's actions", "Use fewer")
+        self.count, self._positions = len(positions), np.zeros(actions, int)
+        self.slots = np.full(actions, -1)  # of each of the K actions, and -1 if it is untried
+        self._positions[: self.count], self.slots[positions] = positions, np.arange(self.count)
 
+    @property
+    def positions(self) -> np.ndarray:
+        """The action in each slot."""
+        return self._positions[: self.count]
 
-def empty(actions: int, dim: int, rounds: int, xp: Any = jnp) -> Ledger:
-    """A ledger with room for `rounds` observations, in the array library `xp`."""
+    def widen(self, actions: int) -> None:
+        """Add untried actions, so that there are this many in all."""
+        more = np.full(actions - len(self.slots), -1)
+        self.slots, self._positions = np.append(self.slots, more), np.append(self._positions, more)
 
-    def room(size: int) -> int:
-        return padded(size) if size < STRIDE else -(-size // STRIDE) * STRIDE
-
-    width = padded(actions)
-    slots, rows = room(min(width, rounds)), room(min(width * dim, rounds) + 1)
-    check_memory(max(width, rows * dim), "An agent's record", "Use fewer actions or features")
-    return Ledger(
-        raw=xp.zeros((rows, dim + 1)),
-        lifted=xp.zeros((dim + 1, rows)),
-        owners=xp.zeros(rows, xp.int32),
-        places=xp.zeros((slots, dim), xp.int32),
-        counts=xp.zeros(slots, xp.int32),
-        order=xp.arange(width, dtype=xp.int32),
-        slots=xp.arange(width, dtype=xp.int32),
-        actions=xp.int32(actions),
-        tried=xp.int32(0),
-        used=xp.int32(1),
-    )
+    def slot(self, action: int) -> int:
+        """An action's slot, which it is given now if it has none."""
+        if self.slots[action] < 0:
+            self.slots[action], self._positions[self.count] = self.count, action
+            self.count += 1
+        return self.slots[action]
 
 
-def fill(blank: Any, tried: np.ndarray, counts: np.ndarray, raw: Any, lifted: Any) -> Ledger:
-    """Write into an empty NumPy ledger min(count, d) rows for each tried action, in order."""
-    used, count = len(raw) + 1, len(tried)
-    owners, places = np.nonzero(np.arange(blank.places.shape[1]) < counts[:, None])
-    blank.raw[1:used], blank.lifted[:, 1:used], blank.owners[1:used] = raw, lifted.T, owners
-    blank.places[owners, places], blank.counts[:count] = np.arange(1, used), counts
-    blank.order[:] = np.append(tried, np.delete(blank.order, tried))
-    blank.slots[blank.order] = np.arange(len(blank.order))
-    return blank._replace(tried=np.int32(count), used=np.int32(used))
+class Ledger:
+    """The rows of the `tried` actions. Row 0 stays zero, and stands in `places` for no row."""
 
-
-def enrol(ledger: Ledger, action: Array) -> tuple[Ledger, Array]:
-    """Count one more observation of an action, and give it a slot and a row if it needs them."""
-    # Each value is read back from the array just written: XLA copies a whole array if its old
-    # contents might still be wanted, and then a round would cost O(K).
-    was = ledger.slots[action]
-    swapped = jnp.stack([was, jnp.minimum(was, ledger.tried)])
-    order = ledger.order.at[swapped].set(jnp.stack([ledger.order[swapped[1]], jnp.int32(action)]))
-    slots = ledger.slots.at[order[swapped]].set(swapped)
-    slot = slots[action]
-    counts = ledger.counts.at[slot].add(1)
-    grows = counts[slot] <= ledger.places.shape[1]
-    return ledger._replace(
-        order=order,
-        slots=slots,
-        tried=jnp.maximum(ledger.tried, slot + 1),
-        counts=counts,
-        places=ledger.places.at[slot, counts[slot] - 1].set(ledger.used, mode="drop"),
-        owners=ledger.owners.at[jnp.where(grows, ledger.used, 0)].set(slot),
-        used=ledger.used + grows,
-    ), slot
-
-
-def read(ledger: Ledger, slot: Array) -> Entry:
-    """An enrolled action's rows, which do not yet hold its newest observation."""
-    places, count = ledger.places[slot], ledger.counts[slot] - 1
-    blank = jnp.zeros((len(places), len(places) + 1))
-    raw, lifted = jax.lax.cond(
-        count > 0, lambda: (ledger.raw[places], ledger.lifted[:, places].T), lambda: (blank, blank)
-    )
-    return Entry(raw, lifted, count)
-
-
-def write(ledger: Ledger, slot: Array, entry: Entry) -> Ledger:
-    """Store an enrolled action's rows."""
-
-    def store(row: Array, pool: tuple[Array, Array]) -> tuple[Array, Array]:
-        at = ledger.places[slot, row]
-        return (
-            jax.lax.dynamic_update_index_in_dim(pool[0], entry.raw[row], at, 0),
-            jax.lax.dynamic_update_index_in_dim(pool[1], entry.lifted[row], at, 1),
+    def __init__(
+        self, prior: DiffusionPrior, actions: int, rows: Rows, crossed: np.ndarray
+    ) -> None:
+        """From folded `rows`, and the same `crossed`. Removed actions are left out."""
+        self.covariance, self._root, live = prior.covariances[0], prior.roots[0], rows.actions >= 0
+        positions, owners, counts = np.unique(rows.actions[live], False, True, True)
+        self.tried, self.used = Tried(positions, actions), len(owners) + 1
+        self.on_theta, self.on_centre = (
+            np.pad(table[live], [(1, 0), (0, 0)]) for table in (rows.values[:, :-1], crossed)
         )
+        self.owners, self.heights = np.append(0, owners), np.append(counts, 0)
+        self.places = np.zeros((len(self.heights), prior.dim + SPARE), np.int32)  # by slot
+        self.places[np.arange(prior.dim + SPARE) < self.heights[:, None]] = np.arange(1, self.used)
 
-    rows = jnp.minimum(entry.seen, len(entry.raw))
-    raw, lifted = jax.lax.fori_loop(0, rows, store, (ledger.raw, ledger.lifted))
-    return ledger._replace(raw=raw, lifted=lifted)
+    def rows_of(self, action: int) -> np.ndarray:
+        """Where an action's rows stand. It counts as tried from now on."""
+        if (slot := self.tried.slot(action)) == len(self.heights):
+            self.heights, self.places = _doubled(self.heights), _doubled(self.places)
+        return self.places[slot, : self.heights[slot]]
+
+    def predict(self, action: int, context: np.ndarray) -> tuple[np.ndarray, float]:
+        """(a, b) in one array, and v, such that given the centre c the score is N(a·c - b, v)."""
+        rows, direction = self.on_centre[self.rows_of(action)], self.covariance @ context
+        loads = rows[:, :-1] @ direction
+        line = -loads @ rows
+        line[:-1] += context
+        return line, max(context @ direction - loads @ loads, 0.0)
+
+    def append(self, action: int, on_theta: np.ndarray, on_centre: np.ndarray) -> None:
+        """Add one row, given in both forms."""
+        places = self.rows_of(action)
+        if len(places) == self.places.shape[1]:
+            # Crossing afresh keeps rounding errors from building up over a long run.
+            self.replace(action, combine(self.on_theta[places], on_theta[None]))
+        else:
+            place = self._grow(self.tried.slots[action])
+            self.on_theta[place], self.on_centre[place] = on_theta, on_centre
+
+    def replace(self, action: int, evidence: Evidence) -> np.ndarray:
+        """Give an action other evidence, of d rows at most, and return that on the centre."""
+        old, crossed = self.rows_of(action), cross(evidence, self._root).evidence.table
+        self.on_theta[old] = self.on_centre[old] = 0.0
+        self.heights[slot := self.tried.slots[action]] = 0
+        places = [self._grow(slot) for _ in crossed]
+        self.on_theta[places], self.on_centre[places] = evidence.table, crossed
+        return crossed
+
+    def scores(self, contexts: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """See `Belief.scores`."""
+        rows, owners = self.on_centre[: self.used], self.owners[: self.used]
+        directions = contexts @ self.covariance
+        if shared := contexts.shape[1] == 1:
+            size, loads = self.tried.count + 1, directions[:, 0] @ rows[:, :-1].T
+        else:
+            size, owners = (
+                contexts.shape[1],
+                self.tried.positions[owners] if self.used > 1 else owners,
+            )
+            loads = np.einsum("mnd,nd->mn", directions.take(owners, axis=1), rows[:, :-1])
+        variance = np.einsum("mkd,mkd->mk", contexts, directions) - sum_by(owners, loads**2, size)
+        mean = sum_by(owners, loads * self.residuals(centres), size)
+        return mean if shared else mean + at_centres(contexts, centres), np.sqrt(variance.clip(0))
+
+    def residuals(self, centres: np.ndarray) -> np.ndarray:
+        """Each row's e - w·c at each of m centres, (m, rows)."""
+        points = np.concatenate([-centres, np.ones((len(centres), 1))], axis=1)
+        return points @ self.on_centre[: self.used].T
+
+    def held(self) -> Rows:
+        """The evidence on θ."""
+        actions = self.tried.positions[self.owners[1 : self.used]]
+        return Rows(actions, np.pad(self.on_theta[1 : self.used], [(0, 0), (0, 1)]))
+
+    def _grow(self, slot: int) -> int:
+        """The place of a slot's next row."""
+        height = self.heights[slot]
+        if not self.places[slot, height]:
+            if self.used == len(self.owners):
+                self.owners, self.on_theta = _doubled(self.owners), _doubled(self.on_theta)
+                self.on_centre = _doubled(self.on_centre)
+            self.places[slot, height], self.owners[self.used] = self.used, slot
+            self.used += 1
+        self.heights[slot] = height + 1
+        return self.places[slot, height]
 
 
-def predict(entry: Entry, covariance: Array, context: Array) -> tuple[Array, Array, Array]:
-    """(a, b, v) such that the action's score is N(a·c + b, v), given the centre c."""
-    spread = covariance @ context
-    loads = entry.lifted[:, :-1] @ spread
-    pulled = loads @ entry.lifted
-    return context - pulled[:-1], pulled[-1], jnp.maximum(context @ spread - loads @ loads, 0.0)
+def at_centres(contexts: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """x·c, (m, K). Unlike BLAS, einsum rounds equal rows alike, so that they tie."""
+    return np.einsum("...kd,...d->...k", contexts, centres)
 
 
-def extend(entry: Entry, root: Array, raw: Array, lifted: Array) -> Entry:
-    """Add one row, given in both forms. `root` is that of Σ_1."""
-
-    def append() -> tuple[Array, Array]:
-        here = (jnp.arange(len(root)) == entry.seen)[:, None]
-        return jnp.where(here, raw, entry.raw), jnp.where(here, lifted, entry.lifted)
-
-    def fold() -> tuple[Array, Array]:
-        # Lifting the block afresh keeps rounding errors from building up over a long run.
-        rows = jnp.vstack([entry.raw, raw])
-        block = jnp.column_stack(combine(rows[:, :-1], rows[:, -1]))
-        return block, lift(block, root)
-
-    block, lifted_block = jax.lax.cond(entry.seen < len(root), append, fold)
-    return Entry(block, lifted_block, entry.seen + 1)
+def sum_by(columns: np.ndarray, terms: np.ndarray, size: int) -> np.ndarray:
+    """Add up each row of `terms` (m, n) into (m, size), by the n `columns`."""
+    if len(terms) > 1:
+        columns = (columns + size * np.arange(len(terms))[:, None]).ravel()
+    return np.bincount(columns, terms.ravel(), len(terms) * size).reshape(len(terms), size)
 
 
-def lift(raw: Array, root: Array) -> Array:
-    """The evidence that `cross` gives, in a form that keeps zero rows zero."""
-    noise = triangle(jnp.vstack([jnp.eye(len(root)), (raw[:, :-1] @ root).T]))
-    return solve_transposed(noise, raw)
-
-
-def corrections(
-    ledger: Ledger, centre: Array, size: int, locate: Callable[[Array], tuple[Array, Any]]
-) -> list[Array]:
-    """The two sums above, for `size` scores.
-
-    `locate` maps rows' slots to the scores that they add to, and to Σ_1 x, feature by feature.
-    """
-    stride = min(STRIDE, len(ledger.owners))
-
-    def add(chunk: Array, sums: list[Array]) -> list[Array]:
-        def part(array: Array, *row: int) -> Array:
-            at, shape = (*map(jnp.int32, row), jnp.int32(chunk * stride)), (*[1] * len(row), stride)
-            return jax.lax.dynamic_slice(array, at, shape, allow_negative_indices=False).ravel()
-
-        *columns, targets = (part(ledger.lifted, row) for row in range(len(centre) + 1))
-        at, spread = locate(part(ledger.owners))
-        loads = inner(columns, spread)
-        terms = loads * (targets - inner(columns, centre)), loads**2
-        return [
-            total.at[at].add(term, **UNCHECKED) for total, term in zip(sums, terms, strict=True)
-        ]
-
-    return jax.lax.fori_loop(0, -(-ledger.used // stride), add, [jnp.zeros(size)] * 2)
-
-
-def inner(first: Any, second: Any) -> Array:
-    """Σ_j first[j] · second[j], spelled out: XLA fuses this, but not a short reduction."""
-    return functools.reduce(operator.add, (first[j] * second[j] for j in range(len(first))))
-
-
-def held(ledger: Ledger) -> Rows:
-    """The evidence on θ, in NumPy."""
-    used = int(ledger.used)
-    raw, owners = np.array(ledger.raw)[1:used], np.array(ledger.owners)[1:used]
-    return Rows(np.array(ledger.order, int)[owners], np.pad(raw, [(0, 0), (0, 1)]))
+def _doubled(array: np.ndarray) -> np.ndarray:
+    return np.concatenate([array, np.zeros_like(array)])

@@ -1,7 +1,5 @@
 """All that an agent has learned, as one immutable value in NumPy. It is what a file holds.
 
-    observations --rewards seam--> evidence of each action --rebuild--> ledger --> choice
-
 A record has a settled part, which is evidence, and the recent rows, which are still as they came.
 A change makes a new record, so an agent takes it in whole by one assignment, or not at all.
 """
@@ -12,15 +10,11 @@ import numpy as np
 
 from pp_dts.errors import InputError
 from pp_dts.inference.evidence import Rows, Sites
-from pp_dts.inference.online.learner import Learner
+from pp_dts.inference.method import Method
+from pp_dts.inference.solve import Matched
 from pp_dts.model.history import LIGHTEST, Observations, join
 from pp_dts.model.inputs import whole_number
 from pp_dts.model.model import Model
-from pp_dts.model.tracing import padded
-
-FIRST_ROOM = 8192  # rows; the ledger doubles from here, and only then is anything recompiled
-LEAST_WAIT = 16  # rows, before a refit that nothing else calls for
-LOG = 64  # a batch gets full EP if it adds one part in this many
 
 
 class Settled(NamedTuple):
@@ -34,7 +28,7 @@ class Settled(NamedTuple):
 
     @classmethod
     def none(cls, dim: int) -> "Settled":
-        """Nothing."""
+        """No evidence, in `dim` dimensions."""
         return cls(Rows.none(dim), Observations.none(dim), Sites.none(), 0, {})
 
     @property
@@ -44,13 +38,8 @@ class Settled(NamedTuple):
 
     @property
     def size(self) -> int:
-        """How many those are."""
+        """The number of rows of evidence."""
         return len(self.fixed.actions) + len(self.kept.actions)
-
-    @property
-    def room(self) -> int:
-        """The rows, settled and recent, that its ledger is made for."""
-        return padded(self.size + self.size // 8, least=FIRST_ROOM)
 
 
 class Recent(NamedTuple):
@@ -65,7 +54,8 @@ class Record(NamedTuple):
     """An agent's knowledge."""
 
     model: Model
-    learner: Learner
+    method: Method  # resolved
+    matched: Matched
     seed: int  # of the particles
     keep: int | None  # the most observations to keep for refitting
     settled: Settled
@@ -74,8 +64,8 @@ class Record(NamedTuple):
     columns: list[str] | None = None  # the names that its contexts first came with
 
     def keeping(self, keep: int | None) -> "Record":
-        """With this bound, if there is one."""
-        if keep is not None and self.learner.method.rewards == "mle":
+        """The record with `keep` as its bound on the observations kept, unless that is None."""
+        if keep is not None and self.method.rewards == "mle":
             raise InputError(
                 "keep cannot bound the paper's method, which refits an action to all of its "
                 "observations. Use method='auto'."
@@ -83,49 +73,23 @@ class Record(NamedTuple):
         return self if keep is None else self._replace(keep=whole_number(keep, "keep", least=0))
 
     def plus(self, rows: np.ndarray) -> "Record":
-        """With one more row, or a table of them. Those of weight zero are only counted."""
-        if rows.ndim == 1:
-            count, table = 1, rows[None] if rows[2] >= LIGHTEST else rows[:0]
-        else:
-            count, table = len(rows), rows[rows[:, 2] >= LIGHTEST]
+        """The record with a table of more recent rows. Those of weight zero are only counted."""
+        table = rows if len(rows) == 1 and rows[0, 2] >= LIGHTEST else rows[rows[:, 2] >= LIGHTEST]
         total = len(table) + (self.recent.total if self.recent else 0)
         recent = Recent(self.recent, table, total) if len(table) else self.recent
-        return Record(*self[:5], recent, self.rounds + count, self.columns)
-
-    def since(self, seen: Recent | None) -> np.ndarray | None:
-        """The recent rows after `seen`, or None if that is not one of this record's updates."""
-        tables, at = [], self.recent
-        while at is not seen:
-            if at is None:
-                return None
-            tables.append(at.table)
-            at = at.earlier
-        if len(tables) == 1:
-            return tables[0]
-        return np.concatenate([np.zeros((0, self.settled.fixed.dim + 3)), *reversed(tables)])
+        return Record(*self[:6], recent, self.rounds + len(rows), self.columns)
 
     @property
     def unsettled(self) -> Observations:
         """All the recent rows."""
-        return from_table(self.since(None))
-
-    def is_due(self, batch: int = 0) -> bool:
-        """Whether to settle the recent rows, of which the last `batch` came at once.
-
-        That costs time in proportion to the settled ones, so the wait grows with them.
-        """
-        size, rewards = self.settled.size, self.learner.method.rewards
-        longest = self.settled.room - size
-        if batch * (LOG if rewards == "ep" else 1) > size:
-            longest = 1
-        elif rewards == "ep":
-            longest = min(longest, max(LEAST_WAIT, size))
-        elif rewards == "mle":  # loading replays the recent rows, which is slow here
-            longest = min(longest, max(2048, size // 8))
-        return self.recent is not None and self.recent.total >= longest
+        tables, at = [], self.recent
+        while at is not None:
+            tables.append(at.table)
+            at = at.earlier
+        return from_table(np.concatenate([np.zeros((0, self.model.prior.dim + 3)), *tables[::-1]]))
 
     def scaled(self, factor: float) -> "Record":
-        """With every weight multiplied."""
+        """The record with every weight multiplied."""
         old, recent = self.settled, self.unsettled
         settled = old._replace(
             fixed=old.fixed._replace(values=old.fixed.values * factor**0.5),
@@ -135,7 +99,7 @@ class Record(NamedTuple):
         return self.holding(settled, recent._replace(weights=recent.weights * factor))
 
     def renumbered(self, model: Model) -> "Record":
-        """Over the actions of `model`, by label. One that it lacks may have no recent rows."""
+        """The record over the actions of `model`, by label. Any others may have no recent rows."""
         places = dict(zip(model.actions, range(len(model.actions)), strict=True))
         fixed, kept = self.settled.fixed, self.settled.kept
         gone = min(fixed.actions.min(initial=0), kept.actions.min(initial=0)) - 1
@@ -150,18 +114,16 @@ class Record(NamedTuple):
         return self._replace(model=model).holding(settled, move(self.unsettled))
 
     def holding(self, settled: Settled, recent: Observations) -> "Record":
-        """With other contents."""
+        """The record with other contents, and the same count of rounds."""
         record = self._replace(settled=settled, recent=None).plus(as_table(recent))
         return record._replace(rounds=self.rounds)
 
 
 def as_table(data: Observations) -> np.ndarray:
-    """One array, which is how rows travel to compiled code, since each transfer costs."""
+    """Observations as one array, whose columns are the action, reward, weight and context."""
     return np.column_stack([data.actions, data.rewards, data.weights, data.contexts])
 
 
 def from_table(table: Any) -> Observations:
-    """The inverse, also of one row and in compiled code."""
-    return Observations(
-        table[..., 3:], table[..., 0].astype(np.int32), table[..., 1], table[..., 2]
-    )
+    """The observations in an array that `as_table` made."""
+    return Observations(table[:, 3:], table[:, 0].astype(int), table[:, 1], table[:, 2])

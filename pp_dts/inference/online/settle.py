@@ -1,51 +1,73 @@
 """Turn a record's recent rows into evidence, and refit the sites of those that it has kept."""
 
-from typing import Any
-
 import numpy as np
 
 from pp_dts.errors import InputError
-from pp_dts.inference import strain
+from pp_dts.inference import signs
 from pp_dts.inference.evidence import Rows, Sites
-from pp_dts.inference.online.cache import single_pass
+from pp_dts.inference.method import Method
+from pp_dts.inference.online.belief import EpBelief
+from pp_dts.inference.online.centre import Centre
 from pp_dts.inference.online.record import Record, Settled
 from pp_dts.inference.posterior import OVERFLOW
-from pp_dts.inference.rewards import ep
 from pp_dts.inference.rewards.seam import gather
+from pp_dts.inference.solve import Matched, solve
 from pp_dts.model.history import LIGHTEST, Observations, join, take
+from pp_dts.model.model import Model
+
+LEAST_WAIT = 16  # rows, before a refit that nothing else calls for
+LONG_WAIT = 4096  # rows, where a refit only bounds the memory and the time to load
+BATCH = 64  # a batch gets a refit if it adds one part in this many
+
+
+def is_due(record: Record, batch: int) -> bool:
+    """Whether to settle the recent rows, of which the last `batch` came at once.
+
+    That costs time in proportion to the settled ones, so the wait grows with them.
+    """
+    settled, method = record.settled, record.method
+    wait = max(LONG_WAIT, settled.size // 4)
+    if batch * BATCH > settled.size:
+        wait = 1
+    elif method.rewards == "ep":
+        wait = max(LEAST_WAIT, settled.size)
+    elif method.chain == "particles":  # whose signs of error are looked at as the rounds double
+        wait = min(wait, max(LEAST_WAIT, settled.rounds))
+    return record.recent is not None and record.recent.total >= wait
 
 
 def settle(record: Record) -> Record:
     """The same knowledge with no recent rows. Its evidence is what `fit` finds for those kept."""
-    method, (fixed, kept, sites, *_) = record.learner.method, record.settled
-    fixed, sites = take(fixed, fixed.values.any(axis=1)), take(sites, kept.weights >= LIGHTEST)
-    data = join(kept.weighty(), record.unsettled)
-    sites, diagnostics = _refit(record, data, fixed, sites)
+    model, method, matched = record[:3]
+    fixed, kept, old, *_ = record.settled
+    fixed, old = take(fixed, fixed.values.any(axis=1)), take(old, kept.weights >= LIGHTEST)
+    data = join(kept.weighty(), recent := record.unsettled)
+    if method.rewards == "ep" and method.single_pass:
+        sites, diagnostics = join(old, single_pass(model, matched, record.settled.rows, recent)), {}
+    else:
+        sites, diagnostics = gather(model, method, data, fixed, matched[1], old)
     if not np.isfinite(sites).all():
         raise InputError(f"The evidence is not finite, so nothing was learned: {OVERFLOW}")
-    if method.rewards == "ep":
+    if method.rewards == "ep" and (
+        method.single_pass or record.keep is not None or len(fixed.actions)
+    ):
         rows = join(fixed, Rows.of(data, sites))
         stale = rows.folded() if method.single_pass else fixed
-        diagnostics |= strain.of_sites(record.model, record.learner.start, rows, data, stale)
+        diagnostics |= signs.of_sites(model, matched[1], rows, data, stale)
 
     # Gaussian evidence is exact, so the observations behind it are of no further use.
     keep = 0 if method.rewards == "exact" else record.keep
     cut = 0 if keep is None else max(len(data.rewards) - keep, 0)
-    old, new = slice(cut), np.arange(cut, len(data.rewards))  # a copy, which frees the rest
-    fixed = join(fixed, Rows.of(take(data, old), take(sites, old))).folded()
-    settled = Settled(fixed, take(data, new), take(sites, new), record.rounds, diagnostics)
+    early, late = slice(cut), np.arange(cut, len(data.rewards))  # a copy, which frees the rest
+    fixed = join(fixed, Rows.of(take(data, early), take(sites, early))).folded()
+    settled = Settled(fixed, take(data, late), take(sites, late), record.rounds, diagnostics)
     return record._replace(settled=settled, recent=None)
 
 
-def _refit(
-    record: Record, data: Observations, fixed: Rows, old: Sites
-) -> tuple[Sites, dict[str, Any]]:
-    """A site for each row of `data`, of which the first have `old` ones."""
-    model, learner, method = record.model, record.learner, record.learner.method
-    if method.rewards == "ep" and method.single_pass:
-        recent = take(data, slice(len(old.weights), None))
-        return join(old, single_pass(learner, len(model.actions), record.settled.rows, recent)), {}
-    if method.rewards == "ep":
-        priors = model.prior.roots[0], learner.start
-        return ep.refit(model.reward, data, fixed, *priors, method.sweeps, old)
-    return gather(model, method, data, fixed, learner.start)
+@np.errstate(all="ignore")  # the caller refuses what is not finite
+def single_pass(model: Model, matched: Matched, rows: Rows, data: Observations) -> Sites:
+    """EP's sites from visiting each observation once, in order, after the evidence `rows`."""
+    solution = solve(model.prior, matched, rows, 0, Method("ep", "moments"))
+    belief = EpBelief(model, solution, Centre(solution), rows.actions)
+    sites = [belief.learn(*row) for row in zip(*data, strict=True)]
+    return Sites(*np.reshape(sites, (-1, 3)).T)

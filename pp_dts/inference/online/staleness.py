@@ -7,13 +7,11 @@ standard deviations. In a random order m stays near 1 and Δ soon shrinks; in a 
 a rare reward, neither does.
 """
 
-from typing import Any, NamedTuple
+from collections import Counter
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from pp_dts.inference.online.learner import Belief
+from pp_dts.inference.online.ledger import Ledger, sum_by
 from pp_dts.inference.recursion import Evidence
 
 MOST = 0.1  # of that estimate
@@ -22,47 +20,39 @@ SHARE = 0.25  # of all rows; an action with fewer is allowed more, and waits lon
 LEAST_WEIGHT = 0.25  # but at most four times as much
 
 
-class Anchors(NamedTuple):
-    """Where the posterior stood at the last refit."""
+class Anchors:
+    """Where the posterior stood at the last refit, which visited rows of these `actions`."""
 
-    theta: Any  # (slots, d); for an action first tried since, where its first row left it
-    centre: Any
-    rows: Any  # of the evidence on the centre
-    held: Any  # observations in the ledger by now
-    then: Any  # and at that refit
-    due: Any  # and at the next, if an action has asked for one
+    def __init__(
+        self, ledger: Ledger, centre: np.ndarray, evidence: Evidence, actions: np.ndarray
+    ) -> None:
+        rows, owners = ledger.on_centre[: ledger.used, :-1], ledger.owners[: ledger.used]
+        sums = sum_by(owners, rows.T * ledger.residuals(centre[None]), ledger.tried.count + 1)
+        # By slot. For an action first tried since, it is where its first row left it.
+        self._theta = list(centre + sums.T[:-1] @ ledger.covariance)
+        self._ledger, self._centre, self._evidence = ledger, centre, evidence.rows
+        self._counts = Counter(dict(zip(*np.unique_counts(actions), strict=True)))
+        self._held = self._then = len(actions)
+        self._due = np.inf  # the rows held at the next refit, if an action has asked for one
 
-    @classmethod
-    def of(cls, belief: Belief, pooled: Evidence, covariance: np.ndarray) -> "Anchors":
-        """From a belief in NumPy."""
-        book, centre = belief.ledger, belief.centre.mean
-        rows, targets = Evidence.of(book.lifted[:, : book.used].T)
-        pulls = np.zeros(book.places.shape)
-        np.add.at(pulls, book.owners[: book.used], rows * (targets - rows @ centre)[:, None])
-        counts = *[np.float64(book.counts.sum())] * 2, np.float64(np.inf)
-        return cls(centre + pulls @ covariance, centre.copy(), pooled.rows, *counts)
-
-    def check(
-        self, belief: Belief, covariance: Array, context: Array, action: Array
-    ) -> tuple["Anchors", Array]:
+    def moved(self, centre: np.ndarray, context: np.ndarray, action: int) -> bool:
         """After one more row: whether its action, or the centre, has moved too far."""
-        book, centre = belief.ledger, belief.centre.mean
-        slot, held = book.slots[action], self.held + 1
-        rows, targets = Evidence.of(book.lifted[:, book.places[slot]].T)
-        theta = centre + covariance @ ((targets - rows @ centre) @ rows)
-        anchors = self.theta.at[slot].set(
-            jnp.where(book.counts[slot] == 1, theta, self.theta[slot])
-        )
+        ledger, slot = self._ledger, self._ledger.tried.slots[action]
+        rows, targets = Evidence.of(ledger.on_centre[places := ledger.rows_of(action)])
+        theta = centre + ledger.covariance @ ((targets - rows @ centre) @ rows)
+        self._held, self._counts[action] = self._held + 1, self._counts[action] + 1
 
-        def error(rows: Array, move: Array) -> Array:
-            typical = jnp.sqrt(((rows @ move) ** 2).mean())
-            return typical * jnp.minimum(jnp.abs(context @ move), 1.0) / 2
+        def error(rows: np.ndarray, move: np.ndarray) -> float:
+            moves = rows @ move
+            return (moves @ moves / len(move)) ** 0.5 * min(abs(context @ move), 1.0) / 2
 
-        # A refit visits every row, so an action with few of them may be further off, for longer.
-        share = book.counts[slot] / held / SHARE
-        own = error(book.raw[book.places[slot], :-1], theta - anchors[slot])
-        own *= jnp.sqrt(share).clip(LEAST_WEIGHT, 1.0)
-        wait = jnp.where(own > URGENT, 0.0, 1 / share)
-        due = jnp.where(own > MOST, jnp.minimum(self.due, self.then + wait), self.due)
-        fresh = (held < due) & jnp.isfinite(own) & (error(self.rows, centre - self.centre) <= MOST)
-        return self._replace(theta=anchors, held=held, due=due), ~fresh
+        if slot == len(self._theta):
+            self._theta.append(theta)
+        else:
+            # A refit visits every row, so an action with few may be further off, for longer.
+            share = self._counts[action] / self._held / SHARE
+            own = error(ledger.on_theta[places, :-1], theta - self._theta[slot])
+            own *= min(max(share**0.5, LEAST_WEIGHT), 1.0)
+            if not own <= MOST:
+                self._due = min(self._due, self._then + (1 / share if own <= URGENT else 0))
+        return not (self._held < self._due and error(self._evidence, centre - self._centre) <= MOST)

@@ -10,7 +10,6 @@ Newton's method does. So a sweep's step is cut until no marginal narrows too fas
 A row of weight w > 1 is w copies that share one site, so it gives what those copies would.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,12 +17,12 @@ import numpy as np
 
 from pp_dts.inference.evidence import Rows, Sites
 from pp_dts.inference.normal import Normal
-from pp_dts.inference.rewards.tilted import log_mass, site
+from pp_dts.inference.rewards.tilted import Tilted, log_mass, site
 from pp_dts.inference.scores import posterior_scores
-from pp_dts.model.compiling import compiled
 from pp_dts.model.history import Observations, join
+from pp_dts.model.likelihood import likelihood_of
 from pp_dts.model.rewards import RewardFamily
-from pp_dts.model.tracing import by_rows
+from pp_dts.progress import ticker
 
 TOLERANCE = 2e-3  # on the change of any score's marginal in a sweep, in standard deviations
 NARROWING = 8.0  # the most that a sweep may divide a score's variance by
@@ -41,11 +40,16 @@ class Sweep(NamedTuple):
     mean: np.ndarray
     variance: np.ndarray
 
-    def cavities(self, copies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each score's mean and variance without its own site, or one of its `copies`."""
+    def tilted(self, data: Observations) -> Tilted:
+        """Each row's likelihood against its cavity: its score's marginal without its own site.
+
+        For a row of many copies, only one copy's share of the site is taken out.
+        """
+        copies = np.maximum(data.weights, 1.0)
         weights, targets, _ = self.sites.raised(1 / copies)
         variance = self.variance / np.maximum(1 - weights**2 * self.variance, 1e-14)
-        return self.mean + variance * weights * (weights * self.mean - targets), variance
+        mean = self.mean + variance * weights * (weights * self.mean - targets)
+        return Tilted(data.rewards, mean, variance, data.weights / copies)
 
 
 @np.errstate(all="ignore")  # the caller refuses what is not finite
@@ -53,35 +57,35 @@ def propagate(
     family: RewardFamily,
     data: Observations,
     fixed: Rows,
-    spread: Any,
+    root: Any,
     centre: Normal,
     sweeps: int,
     start: Sites | None = None,
-    tick: Callable[[], None] = lambda: None,
+    tick: Callable[[], None] | None = None,
 ) -> tuple[Sites, dict[str, Any]]:
     """The sites of a fixed point, beside the evidence `fixed`, and how the search ended.
 
-    `spread` is the root of Σ_1 and `centre` the centre's prior. By default the sites `start` at
+    `root` is that of Σ_1, and `centre` the centre's prior. By default the sites `start` at
     nothing.
     """
-    copies = np.maximum(data.weights, 1.0)
-    tilt = functools.partial(_site, family)
+    copies, likelihood, say = np.maximum(data.weights, 1.0), likelihood_of(family), ticker()
 
     def marginals(sites: Sites) -> Sweep:
+        if tick:
+            tick()
+        else:
+            say(f"EP on {len(copies):,} rows: sweep {number + 1}")
         rows = join(fixed, Rows.of(data, sites))
-        scores, posterior = posterior_scores(rows, spread, centre, data.contexts, data.actions)
-        return Sweep(sites, *scores.moments(posterior))
+        scores, evidence = posterior_scores(rows, root, data.contexts, data.actions)
+        return Sweep(sites, *scores.moments(centre.given(evidence)))
 
-    def refitted(last: Sweep) -> Sites:
-        cavities = last.cavities(copies)
-        return by_rows(tilt, data.rewards, *cavities, data.weights / copies).raised(copies)
-
-    now = marginals(start or Sites.none(len(copies)))
     change, damping, step, number = np.inf if len(copies) else 0.0, 1.0, 1.0, 0
-    past: list[tuple[Sites, Sites]] = []
+    now = marginals(start or Sites.none(len(copies)))
+    past: list[np.ndarray] = []
     while change > TOLERANCE and number < sweeps:
-        last, new, step = now, refitted(now), min(damping, CUT * step)
-        past = [*past[-MEMORY:], (last.sites, new)] if change < NEAR else []
+        last, step = now, min(damping, CUT * step)
+        new = site(likelihood, last.tilted(data)).raised(copies)
+        past = [*past[-MEMORY:], _natural(last.sites, new)] if change < NEAR else []
         now = marginals(_blend(last.sites, new, step))
         while not (NARROWING * now.variance >= last.variance).all() and step > SHORTEST:
             step /= CUT
@@ -93,7 +97,6 @@ def propagate(
         if len(past) > 2 and TOLERANCE < change < NEAR:
             ahead = marginals(_extrapolated(past, now, step))
             now = ahead if _moved(now, ahead) < NEAR else now
-        tick()
     return now.sites._replace(scores=now.mean), {"ep_sweeps": number, "ep_change": float(change)}
 
 
@@ -101,14 +104,14 @@ def refit(
     family: RewardFamily,
     data: Observations,
     fixed: Rows,
-    spread: Any,
+    root: Any,
     centre: Normal,
     sweeps: int,
     old: Sites | None,
-    tick: Callable[[], None] = lambda: None,
+    tick: Callable[[], None] | None = None,
 ) -> tuple[Sites, dict[str, Any]]:
     """`propagate`, which is sooner done if the first rows have `old` sites."""
-    problem = family, data, fixed, spread, centre
+    problem = family, data, fixed, root, centre
     if old and len(old.weights):
         start = join(old, Sites.none(len(data.weights) - len(old.weights)))
         sites, ended = propagate(*problem, min(WARM_SWEEPS, sweeps), start, tick)
@@ -117,15 +120,14 @@ def refit(
     return propagate(*problem, sweeps, None, tick)
 
 
+@np.errstate(all="ignore")
 def log_scales(family: RewardFamily, data: Observations, at: Sweep) -> float:
     """The log of the factors that give each site its likelihood's mass, against its cavity."""
-    copies = np.maximum(data.weights, 1.0)
-    (mean, variance), (weights, targets, _) = at.cavities(copies), at.sites.raised(1 / copies)
-    mass = functools.partial(_log_mass, family)
-    likelihood = by_rows(mass, data.rewards, mean, variance, data.weights / copies)
-    widened = 1 + weights**2 * variance
-    stand_in = -((weights * mean - targets) ** 2 / widened + np.log(widened)) / 2
-    return float(copies @ (likelihood - stand_in))
+    copies, tilted = np.maximum(data.weights, 1.0), at.tilted(data)
+    weights, targets, _ = at.sites.raised(1 / copies)
+    widened = 1 + weights**2 * tilted.variance
+    stand_in = -((weights * tilted.mean - targets) ** 2 / widened + np.log(widened)) / 2
+    return float(copies @ (log_mass(likelihood_of(family), tilted) - stand_in))
 
 
 def _moved(last: Sweep, now: Sweep) -> float:
@@ -135,19 +137,30 @@ def _moved(last: Sweep, now: Sweep) -> float:
     return (moved / np.where(now.variance > 0, now.variance, 1)).max()
 
 
-def _extrapolated(past: list[tuple[Sites, Sites]], now: Sweep, step: float) -> Sites:
-    """Anderson's acceleration: the mix of past sweeps, each (sites, refit), that would move least.
+def _natural(old: Sites, new: Sites) -> np.ndarray:
+    """The old sites' precisions and informations, (2, n), and the way from there to the new."""
+    start, end = (np.array([each.weights**2, each.weights * each.targets]) for each in (old, new))
+    return np.array([start, end - start])
+
+
+def _extrapolated(past: list[np.ndarray], now: Sweep, step: float) -> Sites:
+    """Anderson's acceleration: the mix of `past` sweeps, from `_natural`, that would move least.
 
     Many rows that share a direction oscillate unless the step is short, and then the rest crawl.
     """
-    weights, targets = np.moveaxis(np.array(past), 2, 0)[:2]
-    natural = np.stack([weights**2, weights * (targets - weights * now.mean)], axis=2)
-    old, moves = natural[:, 0], natural[:, 1] - natural[:, 0]
-    scaled = (moves * [now.variance, np.sqrt(now.variance)]).reshape(len(past), -1)
-    mix = np.linalg.lstsq((scaled[-1] - scaled[:-1]).T, scaled[-1], rcond=1e-8)[0]
-    precision, pull = np.tensordot(np.append(mix, 1 - mix.sum()), old + step * moves, 1)
+    sd, scaled = np.sqrt(now.variance), np.empty((len(past), 2, len(now.mean)))
+    for row, (_, (precision, information)) in zip(scaled, past, strict=True):
+        row[:] = precision * now.variance, (information - precision * now.mean) * sd
+    earlier, last = scaled[:-1].reshape(len(past) - 1, -1), scaled[-1].ravel()
+    earlier -= last
+    mix = np.linalg.lstsq(earlier @ earlier.T, -earlier @ last, rcond=1e-14)[0]
+    precision, information = sum(
+        share * (start + step * way)
+        for share, (start, way) in zip([*mix, 1 - mix.sum()], past, strict=True)
+    )
+    slope = information - precision * now.mean
     root = np.sqrt(np.maximum(precision, now.sites.weights**2 / NARROWING))
-    return Sites(root, root * now.mean + pull / np.where(root > 0, root, 1.0), now.sites.scores)
+    return Sites(root, root * now.mean + slope / np.where(root > 0, root, 1.0), now.sites.scores)
 
 
 def _blend(old: Sites, new: Sites, step: float) -> Sites:
@@ -155,6 +168,3 @@ def _blend(old: Sites, new: Sites, step: float) -> Sites:
     weights = np.sqrt((1 - step) * old.weights**2 + step * new.weights**2)
     information = (1 - step) * old.weights * old.targets + step * new.weights * new.targets
     return Sites(weights, information / np.where(weights > 0, weights, 1.0), new.scores)
-
-
-_site, _log_mass = compiled(site), compiled(log_mass)

@@ -12,19 +12,21 @@ from pp_dts.model.rewards import noise_sd
 
 
 def gather(
-    model: Model, method: Method, data: Observations, fixed: Rows, centre: Normal
+    model: Model, method: Method, data: Observations, fixed: Rows, centre: Normal, old: Any = None
 ) -> tuple[Sites, dict[str, Any]]:
     """The sites, and diagnostics of the search for them.
 
-    EP fits them beside the evidence `fixed`, under the prior `centre` of the centre.
+    EP fits them beside the evidence `fixed`, under the prior `centre` of the centre. It starts
+    from the `old` sites of the first rows, if there are any.
     """
     if method.rewards == "exact":
         return gaussian_sites(data.rewards, data.weights, noise_sd(model.reward)), {}
     if method.rewards == "mle":
         return mle.at_maxima(model.reward, data, method.ridge)
-    return ep.propagate(model.reward, data, fixed, model.prior.roots[0], centre, method.sweeps)
+    return ep.refit(model.reward, data, fixed, model.prior.roots[0], centre, method.sweeps, old)
 
 
 def gaussian_sites(rewards: Any, weights: Any, sigma: Any) -> Sites:
     """A Gaussian reward is its own site. They sum to Ĝ and B̂ of section 3.1.1."""
-    return Sites(1 / sigma, rewards * (1 / sigma), rewards).raised(weights)
+    root = weights**0.5 / sigma
+    return Sites(root, root * rewards, rewards)

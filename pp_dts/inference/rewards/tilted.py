@@ -1,126 +1,161 @@
 """One observation against a Gaussian belief about its score: the integral that EP needs.
 
-The product of the two, the tilted distribution, can have two very different scales: a belief
-thousands wide, cut off by a sigmoid one unit wide. Fixed nodes miss one of them. So the line is
-cut into panels that grow geometrically from the mode, with more around a score of zero, where
-link functions bend, and each panel gets a Gauss-Legendre rule.
+The product of the two is the tilted distribution. Each row takes the cheapest rule that suits it.
+In a long log most beliefs are so narrow that the log-likelihood is a parabola across them, or
+nearly. At the other end, a belief may be thousands wide and cut off by a sigmoid one unit wide.
+Then the line is cut into panels that grow geometrically from the mode, with more around a score of
+zero, where link functions bend, and each panel gets a Gauss-Legendre rule.
 """
 
-from typing import Any
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from scipy import special
 
 from pp_dts.inference.evidence import Sites
-from pp_dts.model.rewards import RewardFamily, curvature, slope
+from pp_dts.model.history import take
+from pp_dts.model.likelihood import Likelihood
 
-NODES, WEIGHTS = np.polynomial.legendre.leggauss(6)
+NODES, WEIGHTS = np.polynomial.legendre.leggauss(6)  # of a panel
 LADDER = np.linspace(0.0, 1.0, 8)
 BENDS = np.array([-24.0, -9.0, -3.0, 0.0, 3.0, 9.0, 24.0])
 REACH = 8.0  # belief standard deviations either side of the mode
+NARROW = 1e-4  # the roughness below which a log-likelihood counts as a parabola
 WEAKEST = 1e-9  # a site's precision, relative to the belief's: rows cannot hold a negative one
 FAINTEST = 1e-3  # the least change to a belief that is integrated, relative to its size
+AT_ONCE = 2**15  # nodes, which then stay in the processor's cache
 
 
-def site(
-    family: RewardFamily, rewards: Array, mean: Array, variance: Array, power: Any = 1.0
-) -> Sites:
-    """The Gaussian sites that move beliefs N(mean, variance) to the tilted moments. All (n,).
+class Tilted(NamedTuple):
+    """Beliefs N(mean, variance), each times the likelihood of a reward to a power. All are (n,)."""
 
-    Each likelihood is raised to its `power`.
-    """
-    known = variance <= 0
-    variance = jnp.where(known, 1.0, variance)
+    rewards: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+    power: np.ndarray
 
+
+def site(likelihood: Likelihood, tilted: Tilted) -> Sites:
+    """The Gaussian sites that move the beliefs to the tilted moments."""
+    rewards, mean, variance, power = tilted
+    slope, curvature = likelihood.derivatives(mean, rewards)
+    # How much the log-likelihood, or its shape, changes across the belief.
+    roughness = variance * (1 + curvature + slope**2)
     # A faint power would be lost in the integral's error. Its site is a share of a stronger one's.
-    effect = variance * (1 + curvature(family, mean, rewards) + slope(family, mean, rewards) ** 2)
-    raised = jnp.fmax(power, FAINTEST / effect.clip(FAINTEST))
+    raised = np.fmax(power, FAINTEST / np.maximum(roughness, FAINTEST))
+    roughness *= np.maximum(raised, 1.0) ** 2
 
-    mode = find_mode(family, rewards, mean, jnp.sqrt(variance), raised)
-    bend = raised * curvature(family, mode, rewards)
-    offsets, widths, log_density = _nodes(family, rewards, raised, mean, variance, mode, bend)
-    mass = widths * jnp.exp(log_density - log_density.max(axis=1, keepdims=True))
-    total, first, second = ((mass * offsets**order).sum(axis=1) for order in range(3))
-    shift, tilted_variance = mode - mean + first / total, second / total - (first / total) ** 2
+    # A site is its precision, and its slope at the belief's mean. These are the parabola's.
+    precision, slope = np.maximum(raised * curvature, WEAKEST), raised * slope
+    limits, rules = SMOOTH_RULES if likelihood.smooth else ANY_RULES
+    chosen, tilted = limits.searchsorted(roughness), Tilted(rewards, mean, variance, raised)
+    for number, (rule, nodes) in enumerate(rules, 1):
+        for at in _chunks((chosen == number).nonzero()[0], nodes):
+            precision[at], slope[at] = rule(likelihood, take(tilted, at))
 
-    precision = jnp.maximum(1 / tilted_variance - 1 / variance, WEAKEST / variance)
-    pull = shift * (precision + 1 / variance)  # the site's slope at the belief's mean
-
-    # Under a very narrow belief that difference is rounding, and the likelihood is a parabola.
-    narrow = variance * (1 + bend) < 1e-4
-    precision = jnp.where(narrow, jnp.maximum(bend, WEAKEST), precision)
-    rise = raised * slope(family, mode, rewards)
-    pull = jnp.where(narrow, rise + precision * (mode - mean), pull)
-
-    weights, share = jnp.sqrt(precision), jnp.sqrt(power / raised)
-    parts = share * weights, share * (weights * mean + pull / weights), mean + shift
-    return Sites(*(jnp.where(known, 0.0, part) for part in parts))
+    weights, share = np.sqrt(precision), np.sqrt(power / raised)
+    fitted_at = mean + variance * slope / (1 + variance * precision)
+    return Sites(share * weights, share * (weights * mean + slope / weights), fitted_at)
 
 
-def find_mode(
-    family: RewardFamily, rewards: Array, mean: Array, sd: Array, power: Any = 1.0
-) -> Array:
-    """The tilted mode, by bisection. Only the slope's sign is used, so overflow does no harm."""
+def find_mode(likelihood: Likelihood, tilted: Tilted) -> np.ndarray:
+    """The tilted mode, by repeated section. Only the slope's sign is used, so overflow is safe."""
+    rewards, mean, variance, power = (column[:, None] for column in tilted)
+    bits = 6 if len(mean) <= 16 else 1  # few rows take many cuts at once, since calls cost most
+    sd, low, step, cuts = np.sqrt(variance), np.full(mean.shape, -128.0), 256.0, 2**bits
 
-    def halve(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        at, step = carry
-        distance = at * (1 + jnp.abs(at)) ** 3  # fine near the mean, yet reaching far
-        score = mean + sd * distance
-        rise = sd * power * slope(family, score, rewards) - distance
-        uphill = jnp.where(jnp.isnan(rise), -score, rise)
-        return at + jnp.where(uphill > 0, step, -step), step / 2
+    def distance(at: np.ndarray) -> np.ndarray:
+        return at * (stretch := 1 + np.abs(at)) * stretch * stretch  # fine near 0, yet reaching far
 
-    at, _ = jax.lax.fori_loop(0, 36, halve, (jnp.zeros_like(mean), jnp.array(64.0)))
-    return mean + sd * at * (1 + jnp.abs(at)) ** 3
-
-
-def log_mass(
-    family: RewardFamily, rewards: Array, mean: Array, variance: Array, power: Array
-) -> Array:
-    """The log of each likelihood, raised to its `power`, averaged over its belief. All (n,)."""
-    known = variance <= 0
-    variance = jnp.where(known, 1.0, variance)
-    mode = find_mode(family, rewards, mean, jnp.sqrt(variance), power)
-    bend = power * curvature(family, mode, rewards)
-    _, widths, log_density = _nodes(family, rewards, power, mean, variance, mode, bend)
-    total = jax.nn.logsumexp(log_density, axis=1, b=widths)
-    total -= ((mode - mean) ** 2 / variance + jnp.log(2 * jnp.pi * variance)) / 2
-    return jnp.where(known, power * family.log_likelihood(mean, rewards), total)
+    for _ in range(36 // bits):
+        step /= cuts
+        far = distance(low + step * np.arange(1, cuts))
+        score = mean + sd * far
+        rise = sd * power * likelihood.derivatives(score, rewards)[0] - far
+        low += step * (np.where(np.isnan(rise), -score, rise) > 0).sum(1, keepdims=True)
+    return (mean + sd * distance(low + step / 2))[:, 0]
 
 
-def _nodes(
-    family: RewardFamily,
-    rewards: Array,
-    power: Array,
-    mean: Array,
-    variance: Array,
-    mode: Array,
-    bend: Array,
-) -> tuple[Array, Array, Array]:
-    """The rule's nodes as offsets from the mode, their widths, and the tilted log density there."""
-    local = jax.lax.rsqrt(1 / variance + bend)[:, None]
-    reach = REACH * jnp.sqrt(variance)[:, None]
+def log_mass(likelihood: Likelihood, tilted: Tilted) -> np.ndarray:
+    """The log of each likelihood, raised to its power, averaged over its belief."""
+    total = tilted.power * likelihood.log(tilted.mean, tilted.rewards)  # where the score is known
+    for at in _chunks(np.flatnonzero(tilted.variance > 0), 128):
+        some = take(tilted, at)
+        mode, _, widths, log_density = _panels(likelihood, some)
+        total[at] = special.logsumexp(log_density, axis=1, b=widths)
+        total[at] -= (mode - some.mean) ** 2 / some.variance / 2
+        total[at] -= np.log(2 * np.pi * some.variance) / 2
+    return total
+
+
+def _chunks(rows: np.ndarray, nodes: int) -> Iterator[np.ndarray]:
+    size = AT_ONCE // nodes
+    return (rows[first : first + size] for first in range(0, len(rows), size))
+
+
+def _matched(variance: np.ndarray, mass: Any, first: Any, second: Any, origin: Any = 0.0) -> Any:
+    """A site's precision and slope, from the tilted moments about the belief's mean + `origin`."""
+    shift = first / mass
+    precision = np.maximum(1 / (second / mass - shift**2) - 1 / variance, WEAKEST / variance)
+    return precision, (origin + shift) * (precision + 1 / variance)
+
+
+def _on_grid(nodes: np.ndarray, moments: np.ndarray, likelihood: Likelihood, tilted: Tilted) -> Any:
+    """By fixed `nodes`, in the belief's standard deviations, whose middle one is zero."""
+    rewards, mean, variance, power = tilted
+    sd = np.sqrt(variance)
+    logs = likelihood.log(mean + sd * nodes, rewards)
+    mass, first, second = moments @ np.exp(power * (logs - logs[len(nodes) // 2]))
+    return _matched(variance, mass, sd * first, variance * second)
+
+
+def _on_panels(likelihood: Likelihood, tilted: Tilted) -> Any:
+    rewards, mean, variance, power = tilted
+    mode, offsets, widths, log_density = _panels(likelihood, tilted)
+    mass = widths * np.exp(log_density - log_density.max(axis=1, keepdims=True))
+    moments = mass.sum(1), np.vecdot(mass, offsets), np.vecdot(mass, offsets**2)
+    matched = _matched(variance, *moments, mode - mean)
+
+    # Under a very narrow belief that precision is rounding, and the likelihood is a parabola.
+    slope, curvature = (power * part for part in likelihood.derivatives(mode, rewards))
+    precision = np.maximum(curvature, WEAKEST)
+    parabola = precision, slope + precision * (mode - mean)
+    return np.where(variance * (1 + curvature) < NARROW, parabola, matched)
+
+
+def _panels(likelihood: Likelihood, tilted: Tilted) -> tuple[np.ndarray, ...]:
+    """The mode, the nodes as offsets from it, their widths, and the tilted log density there."""
+    mode = find_mode(likelihood, tilted)[:, None]
+    rewards, mean, variance, power = (column[:, None] for column in tilted)
+    local = (1 / variance + power * likelihood.derivatives(mode, rewards)[1]) ** -0.5
+    reach = REACH * np.sqrt(variance)
     ladder = local * (reach / local) ** LADDER
-    bends = jnp.clip(BENDS - mode[:, None], -reach, reach)
-    edges = _merge(jnp.hstack([-ladder[:, ::-1], 0 * local, ladder]), bends)
+    edges = np.sort(np.hstack([-ladder, 0 * local, ladder, np.clip(BENDS - mode, -reach, reach)]))
 
-    half = jnp.diff(edges)[:, :, None] / 2
+    half = np.diff(edges)[:, :, None] / 2
     offsets = (edges[:, :-1, None] + half * (1 + NODES)).reshape(len(mean), -1)
-    widths = (half * WEIGHTS).reshape(offsets.shape)
-
-    gap = (mode - mean)[:, None]
-    log_density = power[:, None] * family.log_likelihood(mode[:, None] + offsets, rewards[:, None])
-    log_density -= offsets * (offsets + 2 * gap) / (2 * variance[:, None])
+    log_density = power * likelihood.log(mode + offsets, rewards)
+    log_density -= offsets * (offsets + 2 * (mode - mean)) / (2 * variance)
     # A family's own arithmetic overflows only where its likelihood has vanished.
-    return offsets, widths, jnp.where(jnp.isnan(log_density), -jnp.inf, log_density)
+    log_density[np.isnan(log_density)] = -np.inf
+    return mode[:, 0], offsets, (half * WEIGHTS).reshape(offsets.shape), log_density
 
 
-def _merge(first: Array, second: Array) -> Array:
-    """Merge sorted rows, by insertion: a general sort costs more than the integral."""
-    for value in second.T[:, :, None]:
-        below = jnp.pad(first, ((0, 0), (1, 0)), constant_values=-jnp.inf)
-        above = jnp.pad(first, ((0, 0), (0, 1)), constant_values=jnp.inf)
-        first = jnp.clip(value, below, above)
-    return first
+def _grid_rule(nodes: np.ndarray, weights: np.ndarray) -> tuple[Any, int]:
+    moments = weights * nodes ** np.arange(3)[:, None]
+    return functools.partial(_on_grid, nodes[:, None], moments), len(nodes)
+
+
+# The roughness at which each rule takes over from the one before, and the rules with their sizes.
+EVEN = np.linspace(-12, 12, 97)  # the trapezoid rule's nodes; a roughness r moves the mode by √r
+ANY_RULES = np.array([NARROW]), [(_on_panels, 128)]
+SMOOTH_RULES = (
+    np.array([NARROW, 0.25, 32.0]),
+    [
+        _grid_rule(*np.polynomial.hermite_e.hermegauss(7)),
+        _grid_rule(EVEN, np.exp(-(EVEN**2) / 2)),
+        (_on_panels, 128),
+    ],
+)

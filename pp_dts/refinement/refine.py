@@ -17,6 +17,7 @@ from pp_dts.errors import InputError
 from pp_dts.inference.doubts import REMEDY
 from pp_dts.inference.posterior import Posterior
 from pp_dts.model.prior import differentiable
+from pp_dts.model.tracing import float64, refuse_after_fork
 from pp_dts.reference.anneal import Plan
 from pp_dts.reference.choose import stand_ins
 from pp_dts.reference.collapse import collapse
@@ -30,6 +31,7 @@ ATTEMPTS = (1 / 8, 1), (1 / 4, 2), (1, 6)  # a share of the reference's particle
 # estimates is about a third of a typical coordinate's true size.
 LEAST_ESS = 200
 FAILED = "Refinement failed, so its intervals may be too narrow or misplaced"
+EASIER = "More data, or a narrower prior, make it easier."
 
 
 class Refined(Posterior):
@@ -44,7 +46,8 @@ class Refined(Posterior):
         self.diagnostics = fast.diagnostics | draws.diagnostics
         self.diagnostics["log_evidence_se"] = draws.log_evidence_se
         self.log_evidence, self.monte_carlo, self._draws = draws.log_evidence, True, draws
-        self.doubts = [f"{FAILED}. {doubt}" for doubt in draws.doubts]
+        faults = "; ".join(draws.faults)
+        self._doubts = {"refinement": f"{FAILED}: {faults}. {EASIER}"} if faults else {}
 
     def mean(self, actions: Any = None) -> np.ndarray:
         return self._draws.mean(actions)
@@ -56,12 +59,14 @@ class Refined(Posterior):
         return self._draws._resample(draws, seed, actions)
 
 
+@float64
 def refine(fast: Posterior) -> Posterior:
     """The first attempt that converges, or else the last. If none can run, `fast` says why."""
     model, data, sites = fast.model, fast._data, fast._sites
     assert sites is not None
+    refuse_after_fork()
     if not differentiable(model.prior):
-        return _unrefined(fast, "It needs the links' gradients, which JAX cannot take.")
+        return unrefined(fast, "It needs the links' gradients, which JAX cannot take.")
     problem, to = collapse(model, data, stand_ins(model, data, lambda: sites[:2]))
     each, result = DRAWS * (1 if model.prior.linear else 2), fast
     for attempt, (share, effort) in enumerate(ATTEMPTS, 1):
@@ -70,15 +75,16 @@ def refine(fast: Posterior) -> Posterior:
         try:
             draws = run_plan(model, data, problem, to, plan, seeds, name, LEAST_ESS, latents=False)
         except InputError as error:  # the draws would not fit in memory, or a link overflowed
-            result = result if result.method.refine else _unrefined(fast, str(error))
+            result = result if result.method.refine else unrefined(fast, str(error))
             continue
         if (result := Refined(fast, draws)).converged:
             break
     return result
 
 
-def _unrefined(fast: Posterior, reason: str) -> Posterior:
+def unrefined(fast: Posterior, reason: str) -> Posterior:
+    """A copy of `fast` whose doubt gives the `reason` that it could not be refined."""
     kept = copy.copy(fast)
     causes = " ".join(doubt.removesuffix(f" {REMEDY}") for doubt in fast.doubts)
-    kept.doubts = [f"{causes} {FAILED}. {reason}"]
+    kept._doubts = {"refinement": f"{causes} {FAILED}. {reason}"}
     return kept

@@ -1,9 +1,7 @@
 """Signs that a Gaussian is standing in for something that it cannot be. None needs MCMC."""
 
-import functools
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
@@ -11,12 +9,11 @@ from pp_dts.inference.chain.particles import Particles
 from pp_dts.inference.evidence import Rows, Sites
 from pp_dts.inference.normal import Normal
 from pp_dts.inference.scores import Scores, posterior_scores
-from pp_dts.model.compiling import compiled
 from pp_dts.model.history import Observations, take
 from pp_dts.model.inputs import LARGEST
+from pp_dts.model.likelihood import likelihood_of
 from pp_dts.model.model import Model
 from pp_dts.model.rewards import RewardFamily
-from pp_dts.model.tracing import by_rows
 
 ROWS = 8192  # examined; a longer history is sampled
 LINES = 8  # of each kind
@@ -56,41 +53,47 @@ def of_sites(
     """
     contexts = np.vstack([data.contexts, stale.values[:, :-2]])
     actions, count = np.append(data.actions, stale.actions), len(data.rewards)
-    scores, centre = posterior_scores(rows, model.prior.roots[0], start, contexts, actions)
+    scores, evidence = posterior_scores(rows, model.prior.roots[0], contexts, actions)
+    centre = start.given(evidence)
     own, others = take(scores, slice(count)), take(scores, slice(count, None))
     return {
-        "ep_unevenness": unevenness(model.reward, data, own, centre),
+        "ep_unevenness": unevenness(model.reward, data, own, centre, model.prior.covariances[0]),
         "drift": drift(stale, others.moments(centre)[0], data.contexts[:: 1 + count // ROWS]),
     }
 
 
-def unevenness(family: RewardFamily, data: Observations, scores: Scores, centre: Normal) -> float:
+def unevenness(
+    family: RewardFamily, data: Observations, scores: Scores, centre: Normal, spread: np.ndarray
+) -> float:
     """The most that the log-likelihood's curvature varies along a line through the mean.
 
     The unit is the posterior's own curvature, and Gaussian rewards give zero. A line moves one
     row's score, and all else as the posterior ties it to that score: through the centre, or
     through the row's own action too. The most uneven rows get a line, without their own term,
     since EP gets the moments of one row exactly. What it gets wrong is many rows that cut off the
-    same side, as rare or separable rewards do.
+    same side, as rare or separable rewards do. `spread` is Σ_1.
     """
     if not len(data.rewards):
         return 0.0
     rows, copies = examined(scores.moments(centre)[1])
-    (_, actions, rewards, weights), scores = take(data, rows), take(scores, rows)
-    mean, shared, own = scores.moments(centre)[0], scores.lean @ centre.root, scores.own
+    (contexts, actions, rewards, weights), scores = take(data, rows), take(scores, rows)
+    mean, shared = scores.moments(centre)[0], scores.slope @ centre.root
 
-    def bends(moves: np.ndarray) -> np.ndarray:
-        return by_rows(functools.partial(_bends, family), mean, moves, rewards)
+    def curvatures(moves: np.ndarray) -> np.ndarray:
+        logs = _log_likelihood(family, mean[:, None] + moves * POINTS[:, None, None], rewards)
+        return np.moveaxis(-np.diff(logs, 2, axis=0), 0, -1)
 
-    sds = np.sqrt(np.column_stack([(shared**2).sum(1), (own**2).sum(1)]).cumsum(1))
-    each = np.ptp(bends(sds), axis=2) * weights.clip(max=1)[:, None]
+    sds = np.sqrt(np.column_stack([(shared**2).sum(1), scores.variance]).cumsum(1))
+    each = np.ptp(curvatures(sds), axis=2) * weights.clip(max=1)[:, None]
     picks = np.resize(np.argsort(-each, axis=0), (LINES, 2))
-    moves = shared @ shared[picks.T.ravel()].T
-    moves[:, LINES:] += own @ own[picks[:, 1]].T * (actions[:, None] == actions[picks[:, 1]])
+    moves, own = shared @ shared[picks.T.ravel()].T, picks[:, 1]
+    most = np.sqrt(np.outer(scores.variance, scores.variance[own]))  # which rounding may pass
+    covariances = (scores.slope @ spread @ contexts[own].T).clip(-most, most)
+    moves[:, LINES:] += covariances * (actions[:, None] == actions[own])
     sizes = np.take_along_axis(sds, picks, axis=0).T.ravel()
     own_term = np.arange(len(mean))[:, None] == picks.T.ravel()
     counted = ((weights * copies)[:, None] - own_term).clip(0)
-    along = (counted[:, :, None] * bends(moves / np.where(sizes > 0, sizes, 1.0))).sum(0)
+    along = np.einsum("nl,nlp->lp", counted, curvatures(moves / np.where(sizes > 0, sizes, 1.0)))
     return float(np.ptp(along, axis=1).max())
 
 
@@ -129,9 +132,9 @@ def misplaced(
     rows, copies = examined(scores.moments(centre)[1])
     shares = special.softmax(particles.log_weights).cumsum()
     centres = particles.centres[np.searchsorted(shares, (np.arange(CENTRES) + 0.5) / CENTRES)]
-    lean, shift, own = take(scores, rows)
-    noise = np.linalg.norm(own, axis=1)[:, None, None] * NODES
-    grid = ((lean @ centres.T + shift[:, None])[:, :, None] + noise).reshape(len(rows), -1)
+    slope, intercept, variance = take(scores, rows)
+    noise = np.sqrt(variance)[:, None, None] * NODES
+    grid = ((slope @ centres.T + intercept[:, None])[:, :, None] + noise).reshape(len(rows), -1)
     ratios = _log_ratios(family, take(data, rows), take(sites, rows), grid)
     averaged = special.logsumexp(ratios.reshape(len(rows), CENTRES, -1), axis=2, b=NODE_WEIGHTS)
     return float((copies @ averaged).std())
@@ -157,19 +160,12 @@ def drift(rows: Rows, now: np.ndarray, contexts: np.ndarray) -> float:
 
 def _log_ratios(family: RewardFamily, data: Observations, sites: Sites, grid: Any) -> np.ndarray:
     """Each row's log likelihood less its log site, at that row of the scores `grid`."""
-    likelihood = by_rows(functools.partial(_log_likelihood, family), grid, data.rewards)
+    likelihood = _log_likelihood(family, grid, data.rewards)
     misfit = sites.weights[:, None] * grid - sites.targets[:, None]
     return data.weights[:, None] * likelihood + misfit**2 / 2
 
 
-@compiled
-def _log_likelihood(family: RewardFamily, scores: Any, rewards: Any) -> Any:
-    found = family.log_likelihood(scores, rewards[:, None])
-    return jnp.nan_to_num(found, nan=-LARGEST).clip(-LARGEST, LARGEST)  # where a family overflows
-
-
-@compiled
-def _bends(family: RewardFamily, mean: Any, moves: Any, rewards: Any) -> Any:
-    scores = mean[:, None, None] + moves[:, :, None] * POINTS
-    bends = -jnp.diff(family.log_likelihood(scores, rewards[:, None, None]), 2)
-    return jnp.nan_to_num(bends, nan=LARGEST).clip(-LARGEST, LARGEST)  # where a family overflows
+@np.errstate(all="ignore")
+def _log_likelihood(family: RewardFamily, scores: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+    """At `scores` (..., n, m), and finite where a family overflows."""
+    return np.fmin(np.fmax(likelihood_of(family).log(scores, rewards[:, None]), -LARGEST), LARGEST)

@@ -1,0 +1,126 @@
+"""From a record to the belief that chooses, by the same steps as `fit`, and on from row to row."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from pp_dts.inference.chain.particles import Particles
+from pp_dts.inference.evidence import Sites
+from pp_dts.inference.online.belief import Belief, EpBelief, ExactBelief, MleBelief
+from pp_dts.inference.online.centre import WeightedCentre, centre_of
+from pp_dts.inference.online.record import Record
+from pp_dts.inference.online.settle import LONG_WAIT, is_due, settle
+from pp_dts.inference.posterior import Posterior
+from pp_dts.inference.solve import solve
+from pp_dts.model.history import Observations, join, take
+from pp_dts.model.rewards import is_gaussian, noise_sd
+
+if TYPE_CHECKING:
+    from pp_dts.refinement.moving import Runs
+
+FROZEN = (
+    "It needs every observation, and some are held only as evidence. Start another agent from the "
+    "whole log, with no keep."
+)
+
+
+class Engine(NamedTuple):
+    """A belief, with what its last refit found."""
+
+    belief: Belief
+    refit: Posterior  # of the settled rows, and refined if need be
+    runs: "Runs | None" = None  # the refined draws that the belief goes on from
+
+
+@np.errstate(all="ignore")  # what is not finite makes a belief stale, and a refit refuses it
+def start(record: Record, fast: Posterior | None = None) -> Engine:
+    """The engine of a record. `fast` is its `fast_posterior`, if that is at hand."""
+    model, method, settled = record.model, record.method, record.settled
+    refit = _refined(record, fast or fast_posterior(record))
+    solution, runs = refit._solution, None
+    centre = centre_of(solution, model.prior)
+    if refit.method.refine:
+        from pp_dts.refinement.moving import MovingBelief, MovingCentre, Runs  # brings NumPyro
+
+        runs = Runs(refit, np.random.default_rng([record.seed, 13, settled.rounds]))
+        centre = MovingCentre(refit, runs)
+
+    belief: Belief
+    if runs and not is_gaussian(model.reward):
+        belief = MovingBelief(refit, runs)
+    elif method.rewards == "ep":
+        belief = EpBelief(
+            model, solution, centre, np.append(settled.fixed.actions, settled.kept.actions)
+        )
+    elif method.rewards == "mle":
+        belief = MleBelief(model, solution, centre, settled.kept, method.ridge)
+    else:
+        belief = ExactBelief(model, solution, centre)
+    for row in zip(*record.unsettled, strict=True):
+        belief.learn(*row)
+    return Engine(belief, refit, runs)
+
+
+@np.errstate(all="ignore")
+def advance(engine: Engine, record: Record, rows: np.ndarray) -> tuple[Record, Engine]:
+    """Take in `rows`, the last of `record`: one by one, which changes `engine`, or by a refit."""
+    if engine.runs is None:
+        due = is_due(record, len(rows) if len(rows) > 1 else 0)
+    else:  # refined draws are dear, so they are kept for as long as they serve
+        due = record.rounds - record.settled.rounds > max(LONG_WAIT, record.settled.rounds)
+    for row in () if due else rows:
+        engine.belief.learn(row[3:], int(row[0]), row[1], row[2])
+        if due := engine.belief.stale:
+            break
+    doubled = record.rounds.bit_length() > (record.rounds - len(rows)).bit_length()
+    if not due and not (engine.runs and doubled):
+        return record, engine
+    fast = fast_posterior(settled := settle(record))
+    if not due and fast.doubts and engine.runs and engine.runs.agree():
+        return record, engine
+    return settled, start(settled, fast)
+
+
+def fast_posterior(record: Record) -> Posterior:
+    """The posterior of the settled rows, with its doubts, as `fit` has it before refinement."""
+    model, (fixed, data, sites, _, diagnostics) = record.model, record.settled
+    solution = solve(model.prior, record.matched, record.settled.rows, record.seed, record.method)
+    if is_gaussian(model.reward):  # then a row of evidence is as good as an observation
+        scaled, ones = noise_sd(model.reward) * fixed.values, np.ones(len(fixed.actions))
+        data = join(data, Observations(scaled[:, :-2], fixed.actions, scaled[:, -2], ones))
+        sites = join(
+            sites, Sites(ones / noise_sd(model.reward), fixed.values[:, -2], scaled[:, -2])
+        )
+    return Posterior(model, solution, diagnostics, record.seed, data, sites)
+
+
+def posterior_of(record: Record, engine: Engine) -> Posterior:
+    """The posterior that an engine's choices come from, refined afresh if it has a doubt."""
+    found = engine.refit
+    if record.recent or found.model is not record.model:
+        if engine.runs is None:
+            assert isinstance(engine.belief, ExactBelief)
+            found = _read_off(record, engine.belief, found)
+        if engine.runs or (record.method.refine and found.doubts):
+            found = _refined(settled := settle(record), fast_posterior(settled))
+    found.log_evidence = None  # which would need the rows that were folded away
+    return found
+
+
+def _read_off(record: Record, belief: ExactBelief, refit: Posterior) -> Posterior:
+    settled, recent, standing = record.settled, record.unsettled, refit._latents
+    rows = join(take(refit._solution.rows, refit._solution.rows.actions < 0), belief.ledger.held())
+    if isinstance(standing, Particles) and isinstance(belief.centre, WeightedCentre):
+        standing = standing._replace(log_weights=belief.centre.log_weights)
+    diagnostics = settled.diagnostics | {"awaiting_refit": len(recent.rewards)}
+    solution = solve(record.model.prior, record.matched, rows, record.seed, record.method, standing)
+    return Posterior(record.model, solution, diagnostics, record.seed, join(settled.kept, recent))
+
+
+def _refined(record: Record, fast: Posterior) -> Posterior:
+    if not (record.method.refine and fast.doubts):
+        return fast
+    from pp_dts.refinement.refine import refine, unrefined  # brings NumPyro
+
+    whole = is_gaussian(record.model.reward) or not len(record.settled.fixed.actions)
+    return refine(fast) if whole else unrefined(fast, FROZEN)

@@ -1,0 +1,61 @@
+"""An agent's calls that choose. Each turn has its own draws, fixed by a seed."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from pp_dts.agent import thinning
+from pp_dts.agent.chooser import THOMPSON, Rule, choose
+from pp_dts.inference.online.belief import Belief, ExactBelief
+
+JUMP = 0x9E3779B97F4A7C15F39CC0605CEDC835  # draws between turns, as in `PCG64DXSM.jumped`
+BATCH = 256  # rounds that share a call for their draws
+AT_ONCE = 2**17  # scores, which then stay in the processor's cache
+
+
+class Turns:
+    """The streams of random numbers of one `seed`, of which `count` have been used."""
+
+    def __init__(self, seed: int, count: int) -> None:
+        self.seed, self.count, self._bits = seed, count, np.random.PCG64DXSM([seed, 6])
+        self._rng, self._start = Generator(self._bits), self._bits.state
+
+    def next(self) -> Generator:
+        """The stream of one more turn."""
+        self.count += 1
+        self._bits.state = self._start
+        self._bits.advance(self.count * JUMP % 2**128)
+        return self._rng
+
+
+@np.errstate(all="ignore")  # what is not finite is refused
+def select(
+    belief: Belief,
+    rounds: np.ndarray,
+    expand: Callable[..., Any],
+    mask: Any,
+    rule: Rule,
+    rng: Generator,
+) -> list[int]:
+    """The best action's position in each of `rounds`, which `expand` makes a context of."""
+    chosen: list[int] = []
+    for first in range(0, len(rounds), BATCH):
+        draws = belief.draw(rng, len(some := rounds[first : first + BATCH]))
+        if expand(some[0]).ndim > 1:
+            for own, draw in zip(some, draws, strict=True):
+                chosen += choose(belief, expand(own)[None], draw[None], mask, rule, rng).tolist()
+        elif (
+            len(some) > 1
+            and isinstance(belief, ExactBelief)
+            and rule is THOMPSON
+            and thinning.pays(belief.ledger, some, mask)
+        ):
+            chosen += thinning.choose(belief.ledger, some, draws, mask, rng).tolist()
+        else:
+            step = max(1, AT_ONCE // (1 + belief.tried.count * some.shape[1]))
+            for at in range(0, len(some), step):
+                contexts, part = some[at : at + step, None], draws[at : at + step]
+                chosen += choose(belief, contexts, part, mask, rule, rng).tolist()
+    return chosen

@@ -1,0 +1,95 @@
+"""An agent under "auto" where the fast posterior has a doubt, against quadrature."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import pp_dts as dts
+from pp_dts.refinement import moving
+from validation.agents import chosen_by
+
+WIDE = dts.Model(dts.DiffusionPrior([np.eye(1)], [25.0, 25.0]), dts.Bernoulli(), 3)
+GRID = np.linspace(-45, 25, 1401)
+
+
+def clicks_posterior(history):
+    """The density on `GRID` of the centre, and each action's chance of being the best."""
+    around = stats.norm.pdf(GRID[:, None], GRID, 5)  # θ by row, and the centre by column
+    own = np.ones((3, len(GRID), 1)) * around
+    for action, reward in zip(history.actions, history.rewards, strict=True):
+        own[action] *= special.expit((2 * reward - 1) * GRID)[:, None]
+    centre = stats.norm.pdf(GRID, 0, 5) * own.sum(1).prod(0)
+    own /= own.sum(1, keepdims=True)
+    below = own.cumsum(1) - own / 2
+    best = [(own[a] * np.delete(below, a, 0).prod(0)).sum(0) @ centre for a in range(3)]
+    return centre / centre.sum(), np.array(best) / centre.sum()
+
+
+def errors(draws, density, grid):
+    """Of the mean and of the width, in the true standard deviations."""
+    mean = density @ grid
+    sd = np.sqrt(density @ (grid - mean) ** 2)
+    return max(abs(draws.mean() - mean) / sd, abs(draws.std() / sd - 1))
+
+
+def test_under_rare_clicks_the_choices_are_the_true_posteriors(tmp_path, monkeypatch):
+    history = dts.History(np.ones((62, 1)), [0] * 40 + [0, 1] * 11, np.arange(62) == 58)
+    agent = dts.Agent(WIDE, history=dts.History(np.ones((40, 1)), [0] * 40, [0] * 40))
+    refit, moves, finish = agent._engine().refit, [], moving.Runs.finish
+    monkeypatch.setattr(moving.Runs, "finish", lambda *a: moves.append(finish(*a)))
+    for action, reward in zip(history.actions[40:58], history.rewards[40:58], strict=True):
+        agent.update([1], action, reward)
+    assert refit.method.refine and agent._engine().refit is refit and moves
+
+    def check(rows):
+        density, best = clicks_posterior(dts.History(*(c[:rows] for c in columns)))
+        noise = 4 / np.sqrt(300)  # there are 1024 draws, of which half count or more
+        assert errors(chosen_by(agent), density, GRID) < noise
+        assert errors(agent.posterior.sample(2000).centre.values, density, GRID) < noise
+        for context in np.ones(1), np.ones((3, 1)):
+            chosen = agent.select_many(np.broadcast_to(context, (2000, *context.shape)))
+            assert np.abs(np.bincount(chosen, None, 3) / 2000 - best).max() < noise / 3
+            assert np.abs(agent.propensities(context) - best).max() < noise / 3
+
+    columns = history.contexts, history.actions, history.rewards
+    check(58)
+    agent.save(tmp_path / "agent")
+    twin = dts.Agent.load(tmp_path / "agent")
+    assert twin.select_many(np.ones((50, 1))) == agent.select_many(np.ones((50, 1)))
+    with pytest.warns(dts.AccuracyWarning, match="the method 'auto' refines it"):
+        dts.Agent.load(tmp_path / "agent", refine=False).select([1])
+
+    agent.update(*(column[58:] for column in columns))  # a click, which few draws expect
+    check(62)
+    agent.remove_actions([0])
+    agent.add_actions(["new"])
+    agent.update([1], "new", 0)
+    assert agent.top_k([1], 3) and agent.posterior.mean().shape == (3, 1)
+
+
+def test_an_agent_that_keeps_too_little_to_refine_says_what_to_do():
+    with pytest.warns(dts.AccuracyWarning, match="Start another agent from the whole log"):
+        dts.Agent(WIDE, history=dts.History(np.ones((40, 1)), [0] * 40, [0] * 40), keep=20)
+
+
+def test_under_gaussian_rewards_the_draws_follow_a_sharp_row_without_a_refit():
+    prior = dts.DiffusionPrior(
+        [lambda psi: jnp.array([psi[0], psi[0] ** 2 + psi[1] / 5])], [0, 1], 2
+    )
+    model = dts.Model(prior, dts.Gaussian(), 2)
+    rows = [([0, 1], 0, 6.0, 4), ([1, 0], 1, 1.0, 1), ([0, 1], 0, 5.0, 1e4), ([1, 0], 1, 2.3, 50)]
+    agent = dts.Agent(model, dts.Method(particles=32, refine=True))
+    agent.update(*rows[0])
+    refit = agent._engine().refit
+    for row in rows[1:]:
+        agent.update(*row)
+    assert refit.method.refine and agent._engine().refit is refit
+
+    grid = np.linspace(-4, 4, 8001)
+    second = (4 * 6.0 + 1e4 * 5.0) / (4 + 1e4)
+    density = stats.norm.pdf(grid) * stats.norm.pdf(second, grid**2, np.sqrt(0.04 + 1 / (4 + 1e4)))
+    density *= stats.norm.pdf(1.0, grid) * stats.norm.pdf(2.3, grid, 50**-0.5)
+    centres = chosen_by(agent)
+    assert errors(centres[:, 0], density / density.sum(), grid) < 4 / np.sqrt(300)
+    assert centres[:, 1].std() == pytest.approx(0.01, rel=4 / np.sqrt(300))
