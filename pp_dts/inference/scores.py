@@ -1,7 +1,7 @@
 """The posterior of the scores x·θ, which EP needs anew at every sweep.
 
-Let (W, e) be an action's rows on the centre c. By Woodbury's identity, (5) gives a score the mean
-x·c + l·(e - W c), where l = W Σ_1 x are its loads. So no (d, d) matrix is needed for an action.
+Let (R, z) be an action's rows. By Woodbury's identity, (5) gives a score the mean x·c + k·(z - R c)
+given the centre c, with the gains k = (I + R Σ_1 Rᵀ)⁻¹ R Σ_1 x. No (d, d) matrix is needed for it.
 """
 
 from typing import NamedTuple
@@ -41,12 +41,12 @@ def posterior_scores(
         slots = slots_of(rows.actions[places[:, 0]], actions)
         asked = slice(None) if (slots >= 0).all() else slots >= 0
         own, slots, table = contexts[asked], slots[asked], evidence.table
-        loads = times(own, (evidence.rows @ covariance).mT, slots)
-        moved = times(loads, np.concatenate([table, whitener], axis=-1), slots)
-        scores.slope[asked] = slope = own - moved[:, : rows.dim]
-        scores.intercept[asked] = moved[:, rows.dim]
-        # Joseph's form: a sum of squares keeps the digits that xᵀΣ_1 x - l·l would lose.
-        scores.variance[asked] = _squares(slope @ root) + _squares(moved[:, rows.dim + 1 :])
+        gains = times(times(own, (evidence.rows @ covariance).mT, slots), whitener, slots)
+        moved = times(gains, rows.values[places, :-1], slots)
+        scores.slope[asked] = slope = own - moved[:, :-1]
+        scores.intercept[asked] = moved[:, -1]
+        # Joseph's form: a sum of squares keeps the digits that a difference would lose.
+        scores.variance[asked] = _squares(slope @ root) + _squares(gains)
         tables.append(table.reshape(-1, rows.dim + 1))
     return scores, combine(*tables)
 

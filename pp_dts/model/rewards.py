@@ -13,7 +13,7 @@ from jax import Array
 
 from pp_dts.model.compiling import compiled
 from pp_dts.model.inputs import frozen, positive_number
-from pp_dts.model.tracing import Skeleton, by_rows, is_traced, refuse_after_fork, split_arrays
+from pp_dts.model.tracing import Skeleton, by_rows, float64, is_traced, refuse_after_fork, split_arrays
 
 if TYPE_CHECKING:
     from numpyro.distributions import Distribution
@@ -77,6 +77,7 @@ class RewardFamily(abc.ABC):
         distribution = self.distribution(score)
         return distribution.log_prob(as_outcomes(distribution, reward))
 
+    @float64
     def allows(self, rewards: np.ndarray) -> np.ndarray:
         """Which of these rewards can occur."""
         refuse_after_fork()

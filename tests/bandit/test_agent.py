@@ -87,7 +87,8 @@ def test_one_parameter_shared_by_all_actions_is_bayesian_linear_regression():
 
 
 @pytest.mark.parametrize("setting", ["LL", "LN", "LP"])
-@pytest.mark.parametrize("method", ["auto", "paper"])
+@pytest.mark.parametrize("method", ["fast", "paper"])
+@pytest.mark.filterwarnings("ignore:EP is outside")
 def test_an_agent_under_linear_links_never_calls_jax(setting, method, tmp_path):
     model, history = problem(setting)
     with jax.no_execution(True), jax.no_tracing(True):

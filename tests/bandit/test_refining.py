@@ -34,7 +34,7 @@ def errors(draws, density, grid):
 
 
 def test_under_rare_clicks_the_choices_are_the_true_posteriors(tmp_path, monkeypatch):
-    history = dts.History(np.ones((62, 1)), [0] * 40 + [0, 1] * 11, np.arange(62) == 58)
+    history = dts.History(np.ones((62, 1)), [0] * 40 + [0, 1, 2, 1] * 5 + [0, 1], np.isin(np.arange(62), [41, 60]))
     agent = dts.Agent(WIDE, history=dts.History(np.ones((40, 1)), [0] * 40, [0] * 40))
     refit, moves, finish = agent._engine().refit, [], moving.Runs.finish
     monkeypatch.setattr(moving.Runs, "finish", lambda *a: moves.append(finish(*a)))
