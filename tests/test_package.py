@@ -15,7 +15,7 @@ jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
 model = dts.Model(dts.DiffusionPrior([np.eye(2)], [1.0, 1.0]), dts.Bernoulli(), 3)
 print(dts.Agent(model, history=dts.History([[1, 0.5]], [0], [1])).select([1, 0.2]))
 print(*(sum(event.endswith(end) for event in events) for end in ("misses", "hits")))
-print(any(name in sys.modules for name in ("numpyro", "xarray", "duckdb", "matplotlib")))
+print(bool({"numpyro", "xarray", "duckdb", "matplotlib", "narwhals"} & set(sys.modules)))
 """
 OPTIMISED = """
 import numpy as np, pp_dts as dts
@@ -48,11 +48,10 @@ def test_xlas_default_optimisation_gives_what_the_tests_setting_does(tmp_path, c
     assert all(abs(float(a) - float(b)) < 1e-6 for a, b in zip(ours, theirs, strict=True))
 
 
-def test_an_editor_sees_every_public_name():
-    source = Path(dts.__file__)
-    assert source.with_name("py.typed").exists()
-    seen = {"TYPE_CHECKING": True, "__name__": "pp_dts"}
-    exec(
-        source.read_text(encoding="utf-8").replace("import TYPE_CHECKING, Any", "import Any"), seen
-    )
-    assert all(seen[name] is getattr(dts, name) for name in dts.__all__)
+def test_importing_loads_no_name_and_an_editor_sees_them_all(tmp_path):
+    code = "import sys, pp_dts; print('jax' in sys.modules, pp_dts.policies.uniform.__name__)"
+    assert python(code, tmp_path, "JAX_") == ["False", "uniform"]
+    assert Path(dts.__file__).with_name("py.typed").exists()
+    seen = {"__name__": "pp_dts", "__package__": "pp_dts"}
+    exec(Path(dts.__file__).with_suffix(".pyi").read_text(encoding="utf-8"), seen)
+    assert "Agent" in dir(dts) and all(seen[name] is getattr(dts, name) for name in dts.__all__)
