@@ -1,13 +1,10 @@
 """Whether independent chains or runs agree well enough to be taken as the truth."""
 
-import logging
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import xarray as xr
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from scipy import stats
 
@@ -67,40 +64,16 @@ def _judge(measure: Callable[..., Any], values: np.ndarray, divergences: int) ->
 
 
 def _by_arviz(values: np.ndarray) -> tuple[Any, Any, Any]:
+    from arviz_stats.base import array_stats  # slow to import, and only chains need it
+
     if values.shape[-1] > EXAMINED:
         values = values[..., _worst(values)]
-    draws = xr.Dataset({"x": (("chain", "draw", "coordinate"), values)})
-    with warnings.catch_warnings():  # ArviZ is slow to import, and announces its next version
-        warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
-        try:
-            import arviz as az
-        except Exception as error:  # such as where it cannot write to the user's cache
-            logging.getLogger("pp_dts").warning(f"ArviZ failed to import: {error!r}")
-            return _by_numpyro(values)
-
-        return (
-            az.rhat(draws)["x"].fillna(np.inf).max(),
-            az.ess(draws, method="bulk")["x"].fillna(0).min(),
-            az.ess(draws, method="tail", prob=(0.05, 0.95))["x"].fillna(0).min(),
-        )
-
-
-@np.errstate(all="ignore")
-def _by_numpyro(values: np.ndarray) -> tuple[Any, Any, Any]:
-    """The same three, so that a finished run is not lost."""
-
-    def normal(draws: np.ndarray) -> np.ndarray:
-        ranks = stats.rankdata(draws.reshape(-1, draws.shape[-1]), axis=0)
-        return stats.norm.ppf((ranks - 3 / 8) / (len(ranks) + 1 / 4)).reshape(draws.shape)
-
-    def size(draws: np.ndarray) -> float:
-        halves = np.concatenate(np.split(draws[:, : draws.shape[1] // 2 * 2], 2, axis=1))
-        return np.nan_to_num(effective_sample_size(halves)).min()
-
-    low, middle, high = np.quantile(values, [0.05, 0.5, 0.95], axis=(0, 1))
-    r_hats = [split_gelman_rubin(normal(each)) for each in (values, np.abs(values - middle))]
-    tails = min(size(1.0 * (values <= edge)) for edge in (low, high))
-    return np.nan_to_num(r_hats, nan=np.inf).max(), size(normal(values)), tails
+    axes = {"chain_axis": 0, "draw_axis": 1}
+    r_hat = array_stats.rhat(values, **axes)
+    bulk = array_stats.ess(values, method="bulk", **axes)
+    tail = array_stats.ess(values, method="tail", prob=(0.05, 0.95), **axes)
+    worst_r_hat = np.where(np.isnan(r_hat), np.inf, r_hat).max()
+    return worst_r_hat, np.nan_to_num(bulk).min(), np.nan_to_num(tail).min()
 
 
 def _worst(values: np.ndarray) -> np.ndarray:

@@ -1,8 +1,10 @@
 import sys
+import warnings
 
 import jax
 import numpy as np
 import pytest
+import xarray as xr
 
 import pp_dts as dts
 from pp_dts.model.problems import uniform_history
@@ -101,12 +103,15 @@ def test_refits_of_a_growing_history_compile_nothing_and_so_take_no_more_memory(
     assert not any(compiled)
 
 
-def test_a_broken_arviz_costs_no_run_and_changes_no_verdict(monkeypatch, caplog):
-    model, history = problem("LL")
-    expected = dts.fit(model, history, "nuts")
-    monkeypatch.setitem(sys.modules, "arviz", None)
-    found = dts.fit(model, history, "nuts")
-    assert found.converged
-    assert "ArviZ failed to import" in caplog.text
-    assert found.diagnostics["r_hat"] == pytest.approx(expected.diagnostics["r_hat"], abs=1e-3)
-    assert found.diagnostics == pytest.approx(expected.diagnostics, rel=0.1)
+def test_the_diagnostics_are_arvizs_and_need_only_its_statistics(monkeypatch):
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # 0.23 announces 1.0
+        import arviz as az
+    values = np.random.default_rng(0).normal(size=(4, 300, 3)).cumsum(1) % 5
+    draws = xr.Dataset({"x": (("chain", "draw", "coordinate"), values)})
+    tail = az.ess(draws, method="tail", prob=(0.05, 0.95))
+    expected = az.rhat(draws).x.max(), az.ess(draws).x.min(), tail.x.min()
+    monkeypatch.setitem(sys.modules, "arviz", None)  # as where it cannot write to the user's cache
+    found = diagnose(values, 0)
+    assert (found.r_hat, found.ess_bulk, found.ess_tail) == pytest.approx([*map(float, expected)])
+    stuck = np.arange(4.0)[:, None, None] + np.zeros((4, 300, 1))
+    assert diagnose(stuck, 0).r_hat > 2
