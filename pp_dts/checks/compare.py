@@ -89,7 +89,7 @@ def compare(
     seed: int = 0,
     tolerance: float = 0.1,
     draws: int = 4000,
-    reference: str | Nuts | Smc | Reference | Posterior | None = "reference",
+    reference: str | Nuts | Smc | Reference | Posterior = "reference",
     *,
     actions: Any = None,
 ) -> Comparison:
@@ -114,7 +114,7 @@ def compare(
     tolerance = positive_number(tolerance, "tolerance")
     draws = whole_number(draws, "draws", LEAST_DRAWS)
     rng = np.random.default_rng(whole_number(seed, "seed", least=0))
-    reference = _check_reference("reference" if reference is None else reference, model, data)
+    reference = _check_reference(reference, model, data)
     if actions is not None:
         kept = np.unique(model.actions.positions(actions, "actions"))
     elif max(draws, 4000) * len(model.actions) * model.prior.dim > memory_limit():
