@@ -76,7 +76,8 @@ def evaluate(
 
     Args:
         policy: an `Agent`, which is judged as it stands and is not changed. Or a policy's
-            probability of each action in each round, as an array or DataFrame (n, K).
+            probability of each action in each round, as an array (n, K) or a frame whose
+            columns are actions.
         log: a `Log` with propensities, which the policy was not learned from.
         seed: fixes the draws behind an agent's probabilities, and those of replay.
         replay: also judge a copy of the agent that learns as it goes.

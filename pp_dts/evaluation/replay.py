@@ -23,7 +23,7 @@ def replayed(agent: Agent, log: Log, logged: np.ndarray, seed: int) -> np.ndarra
     offered = rng.random(len(log)) * log.propensities < log.propensities.min()
     rows, kept = np.flatnonzero(offered & (logged >= 0)), np.zeros(len(log), bool)
     labels, done = agent.model.actions.array()[logged], 0
-    contexts = as_history(log, agent.model).contexts
+    contexts = as_history(log, agent.model, columns=record.columns).contexts
     while done < len(rows):
         ahead = rows[done : done + min(AHEAD, len(agent.model.actions))]
         agreed = np.array(agent.select_many(log[ahead]), object) == labels[ahead]

@@ -8,9 +8,10 @@ import pandas as pd
 
 from pp_dts.agent.agent import Agent
 from pp_dts.errors import InputError
+from pp_dts.files.frames import as_pandas, is_frame
+from pp_dts.files.labels import spell_integers
 from pp_dts.files.logs import Log
-from pp_dts.files.schema import as_text, spell_integers
-from pp_dts.model.actions import Actions
+from pp_dts.model.actions import Actions, label_array
 from pp_dts.model.history import aligned
 from pp_dts.model.inputs import real_array
 
@@ -26,14 +27,15 @@ class Target(NamedTuple):
     @classmethod
     def of(cls, policy: Any, log: Log, actions: Any, seed: int) -> "Target":
         """From what `evaluate` takes."""
-        if isinstance(policy, Agent | pd.DataFrame) and actions is not None:
+        if (isinstance(policy, Agent) or is_frame(policy)) and actions is not None:
             raise InputError("actions labels an array's columns; this policy has its own labels.")
         if isinstance(policy, Agent):
             return cls(
                 policy.model.actions,
                 lambda rows: policy.propensities_many(log[rows], seed=seed + rows[0]).to_numpy(),
             )
-        chances = real_array(_by_row(policy, log, "policy"), "policy, if it is not an Agent,")
+        policy = _by_row(policy, log, "policy")
+        chances = real_array(policy, "policy, if it is not an Agent,")
         if chances.ndim != 2 or len(chances) != len(log):
             raise InputError(f"policy must have shape ({len(log)}, K), not {chances.shape}.")
         bad = (chances < 0).any(1) | (np.abs(chances.sum(1) - 1) > 1e-3)
@@ -51,31 +53,31 @@ class Target(NamedTuple):
 
     def logged(self, log: Log) -> np.ndarray:
         """The position of each row's action, or -1 if the policy has no such action."""
-        codes, labels = pd.factorize(log.actions)
-        places: dict[Any, int] = {as_text(label): i for i, label in enumerate(self.actions)}
-        places |= {label: i for i, label in enumerate(self.actions)}
-        found = np.array([places.get(x, places.get(as_text(x), -1)) for x in labels])
+        labels = label_array(log.actions, "the log's actions")
+        found = self.actions.find_all(labels, "the log's action", written=True)
         if (found < 0).all():
             raise InputError(
                 f"The policy has the actions {self.actions!r}, none of which is in the log. The "
-                f"log's first is {labels[0]!r}."
+                f"log's first is {log.actions[0]!r}."
             )
-        return found[codes]
+        return found
 
     def table(self, value: Any, log: Log, name: str) -> Table:
         """Another (n, K) table over the same actions."""
-        values, shape = real_array(_by_row(value, log, name), name), (len(log), len(self.actions))
+        value = _by_row(value, log, name)
+        values, shape = real_array(value, name), (len(log), len(self.actions))
         if values.shape != shape:
             raise InputError(f"{name} must have shape {shape}, not {values.shape}.")
         if isinstance(value, pd.DataFrame) and not isinstance(value.columns, pd.RangeIndex):
-            values = values[:, self.actions.ordering(value.columns, f"{name}'s columns")]
+            order = self.actions.ordering(value.columns, f"{name}'s columns", written=True)
+            values = values[:, order]
         return values.__getitem__
 
 
 def _by_row(table: Any, log: Log, name: str) -> Any:
-    """In the log's order, if both are from frames that have the same index in other orders."""
+    """An array or a pandas frame, in the log's order if both have one index in other orders."""
     if not isinstance(table, pd.DataFrame) or log.index is None:
-        return table
+        return as_pandas(table, name)
     ordered = aligned(pd.DataFrame(index=log.index), table)[1]
     if ordered is not table and table.index.equals(pd.RangeIndex(len(table))):
         raise InputError(

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.errors import AccuracyWarning, InputError
+from pp_dts.files.labels import distinct_labels
 from pp_dts.files.tables import Table
 
 _TRUTH = {"true": 1, "false": 0, "yes": 1, "no": 0, "t": 1, "f": 0, "y": 1, "n": 0}
@@ -55,7 +56,8 @@ def read_codes(column: Column) -> tuple[np.ndarray, list[str | int]]:
         column.refuse(np.isin(codes, [i for i, s in enumerate(labels) if not s.strip()]), empty)
         broken = np.isin(codes, [i for i, s in enumerate(labels) if "\n" in s])
         column.refuse(broken, "is a label with a line break. Remove the break or the stray quote.")
-        return codes, list(map(str, labels))
+        merged, distinct = distinct_labels(np.array(labels, object))
+        return merged[codes], [str(label).strip() for label in distinct]
     # Among objects, True and 1.0 hide behind an earlier 1.
     if pd.api.types.infer_dtype(values if values.dtype == object else labels) != "integer":
         kind = str if isinstance(labels[0], str) else int | np.integer
@@ -64,7 +66,7 @@ def read_codes(column: Column) -> tuple[np.ndarray, list[str | int]]:
 
 
 def read_labels(column: Column) -> np.ndarray:
-    """Labels exactly as written: all text, or all integers."""
+    """Labels that are all text, without the spaces around it, or all integers."""
     codes, distinct = read_codes(column)
     return np.array(distinct, dtype=object)[codes]
 

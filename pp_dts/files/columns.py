@@ -5,7 +5,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,11 @@ import pandas as pd
 
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.files.cells import Column
+from pp_dts.files.frames import is_frame, open_frame
+from pp_dts.files.names import match_columns
 from pp_dts.files.schema import as_level
-from pp_dts.files.tables import Table, check_size, open_table, plain
+from pp_dts.files.tables import Places, Table, check_size, open_file
+from pp_dts.files.workbooks import is_workbook, read_workbook
 
 
 @contextmanager
@@ -28,18 +31,27 @@ def opened(
     encoding: str | None = None,
 ) -> Iterator[tuple[Table, list[int]]]:
     """A table that is neither empty nor too large, and the positions of the wanted columns."""
-    if isinstance(source, str | os.PathLike):
-        source = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for an unknown ~x)
-    elif not isinstance(source, pd.DataFrame):
-        raise InputError(f"source must be a path or a DataFrame, not {type(source).__name__}.")
     sep = "\t" if sep in ("tab", r"\t") else sep
     _check_options(sep, decimal, skip_rows, encoding)
-    with open_table(source, wanted, sep, skip_rows, encoding) as table:
+    with _open(source, wanted, sep, skip_rows, encoding) as table:
         positions = find_columns(table, wanted)
         if table.rows == 0:
             raise InputError(f"{table.where.source} has a header but no rows. Add at least one.")
         check_size(table.where.source, table.rows, len(wanted))
         yield table, positions
+
+
+def _open(
+    source: Any, wanted: list[str], sep: str | None, skip_rows: int | None, encoding: str | None
+) -> AbstractContextManager[Table]:
+    if is_frame(source):
+        return nullcontext(Table(*open_frame(source, "source"), Places("the DataFrame")))
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"source must be a path or a DataFrame, not {type(source).__name__}.")
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for an unknown ~x)
+    if is_workbook(path):
+        return nullcontext(read_workbook(path, wanted, skip_rows))
+    return open_file(path, wanted, sep, skip_rows, encoding)
 
 
 def _check_options(sep: object, decimal: object, skip_rows: object, encoding: object) -> None:
@@ -54,21 +66,14 @@ def _check_options(sep: object, decimal: object, skip_rows: object, encoding: ob
 
 
 def find_columns(table: Table, wanted: list[str]) -> list[int]:
-    """The position of each wanted column. An exact name wins over a looser match."""
-    source, positions = table.where.source, []
-    for name in wanted:
-        found = [i for i, other in enumerate(table.names) if other == name]
-        found = found or [i for i, other in enumerate(table.names) if plain(other) == plain(name)]
-        if not found:
-            hint = "" if table.where.lines is None else " If not, use --sep or --skip-rows."
-            listed = ", ".join(repr(other[:80]) for other in table.names[:200])
-            raise InputError(f"{source} has no column {name!r}. Its columns are: {listed}.{hint}")
-        if len(found) > 1:
-            listed = " and ".join(f"{table.names[i]!r} (column {i + 1})" for i in found)
-            raise InputError(f"{source}: {name!r} could mean {listed}. Give each its own name.")
-        if found[0] in positions:
-            raise InputError(f"{source}: column {name!r} is used twice. Name each column once.")
-        positions.append(found[0])
+    """The position of each wanted column, which must be there."""
+    source = table.where.source
+    positions = match_columns(table.names, wanted, source)
+    if -1 in positions:
+        name = wanted[positions.index(-1)]
+        hint = "" if table.where.lines is None else " If not, use --sep or --skip-rows."
+        listed = ", ".join(repr(other[:80]) for other in table.names[:200])
+        raise InputError(f"{source} has no column {name!r}. Its columns are: {listed}.{hint}")
     return positions
 
 

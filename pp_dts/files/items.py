@@ -11,8 +11,10 @@ import pandas as pd
 from pp_dts.errors import InputError
 from pp_dts.files.cells import Column, read_labels, read_numbers
 from pp_dts.files.columns import find_columns, is_category, names_in, opened, read_levels
-from pp_dts.files.schema import Schema, Variable, as_text, spell_integers
-from pp_dts.files.tables import Table, plain
+from pp_dts.files.labels import Labels, as_text, spell_integers
+from pp_dts.files.names import match_columns, plain
+from pp_dts.files.schema import Schema, Variable
+from pp_dts.files.tables import Table
 
 _UNNAMED = re.compile(r"(Unnamed: \d+)?\s*")  # the row numbers that pandas and R write
 _NUMERAL = re.compile(r"\s*[-+−$€£]?\s*[.,]?\d[\d\s.,']*([eE][-+]?\d+)?\s*%?\s*")
@@ -63,7 +65,7 @@ def _read(
     labels = read_labels(keys).tolist()
     keys.refuse(pd.Index(labels).duplicated(), "has a row already. Give each item one row.")
     if all(isinstance(label, str) for label in others):
-        labels = list(map(as_text, labels))
+        labels = list(map(as_text, Labels(others).respelt(labels, "the item")))
     elif spell_integers(labels):
         labels = list(map(int, labels))
 
@@ -80,8 +82,14 @@ def _read(
 
 
 def _keyed(source: Any, key: str) -> Any:
-    indexed = isinstance(source, pd.DataFrame) and key in source.index.names
-    return source.reset_index() if indexed and key not in source.columns else source
+    """An item table with its labels as a column, if they were a pandas frame's index."""
+    if not isinstance(source, pd.DataFrame):
+        return source
+    in_columns, in_index = (
+        match_columns(list(map(str, names)), [key], "the DataFrame") != [-1]
+        for names in (source.columns, source.index.names)
+    )
+    return source.reset_index() if in_index and not in_columns else source
 
 
 def _is_words(column: Column) -> bool:

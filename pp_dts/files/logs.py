@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,20 @@ from pp_dts.errors import InputError
 from pp_dts.files.cells import Column, read_codes, read_labels, read_numbers
 from pp_dts.files.columns import is_category, names_in, opened, read_levels
 from pp_dts.files.items import describe_items
+from pp_dts.files.names import plain
 from pp_dts.files.schema import Schema, Variable
-from pp_dts.files.tables import Places, Table, check_size, plain
+from pp_dts.files.tables import Places, Table, check_size
 from pp_dts.files.totals import refuse_totals
 
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+
+class Frame(Protocol):
+    """A dataframe of any library that Narwhals reads, such as pandas, polars or PyArrow."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+Source: TypeAlias = str | os.PathLike[str] | Frame
 
 
 @dataclass(frozen=True)
@@ -33,7 +42,7 @@ class Log:
         rewards: (n,).
         features: the names of the d columns.
         propensities: (n,), the logging policy's probability of each logged action, or None.
-        index: the rows' labels, if the source was a DataFrame.
+        index: the rows' labels, if the source was a pandas DataFrame.
     """
 
     contexts: np.ndarray
@@ -77,15 +86,15 @@ def read_log(
     skip_rows: int | None = None,
     encoding: str | None = None,
 ) -> Log:
-    """Read a log from a text, Parquet or Excel file, or from a DataFrame.
+    """Read a log from a text, Parquet or Excel file, or from a pandas, polars or Arrow frame.
 
     Args:
         source: The file's path, or the DataFrame, which is neither kept nor changed.
         action: The column of action labels.
         reward: The column of rewards: numbers, or true and false.
         context: The columns that describe a round.
-        categorical: Those of them, or of the items' columns, that hold categories. A pandas
-            Categorical needs no mention, nor does an item's column of words.
+        categorical: Those of them, or of the items' columns, that hold categories. A frame's
+            categorical column needs no mention, nor does an item's column of words.
         items: A file or DataFrame with one row for each action, under the column `action`.
         item_features: Its columns to use. By default, all that have a name.
         propensity: The column of the logging policy's probability of the logged action.

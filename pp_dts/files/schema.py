@@ -7,7 +7,6 @@ column becomes one 0/1 feature for each level but the first, as in R.
 import dataclasses
 import functools
 import re
-import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,22 +16,13 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.errors import AccuracyWarning, InputError
-
-
-def as_text(value: Any) -> str:
-    """What a label is matched by, since 22 in a frame is "22" in a file."""
-    whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return str(int(value) if whole else value)
-
-
-def spell_integers(labels: Iterable[Any]) -> bool:
-    """Whether each is an integer, or the text that one prints as: "7", but not "007"."""
-    return all(re.fullmatch(r"0|-?[1-9]\d*", str(label)) for label in labels)
+from pp_dts.files.labels import Labels, as_text, trimmed
+from pp_dts.files.names import column_keys
 
 
 def as_level(value: Any) -> str:
     """A category's name. Spaces around it, and how its accents are encoded, do not count."""
-    return unicodedata.normalize("NFC", as_text(value)).strip()
+    return trimmed(as_text(value))
 
 
 def _places_among(values: Any, levels: tuple[str, ...]) -> np.ndarray:
@@ -129,10 +119,10 @@ class Schema:
         """How many of those are not the item's."""
         return self.intercept + sum(len(column.features) for column in self.columns)
 
-    def encode(self, raw: Any) -> np.ndarray:
+    def encode(self, raw: Any, name: str = "context") -> np.ndarray:
         """A mapping, Series or frame of raw columns as the rounds' own features, (n, own)."""
         rows = len(raw) if isinstance(raw, pd.DataFrame) else 1
-        return _side_by_side(self.columns, raw, [np.ones((rows, 1))] * self.intercept, rows)
+        return _side_by_side(self.columns, raw, [np.ones((rows, 1))] * self.intercept, rows, name)
 
     def decode(self, contexts: np.ndarray) -> pd.DataFrame:
         """The inverse."""
@@ -144,11 +134,14 @@ class Schema:
         """The features of items that it knows, (labels, d - own)."""
         if not self.item_columns:
             return np.zeros((sum(1 for _ in labels), 0))
-        return self.items[[self._places[as_text(label)] for label in labels]]
+        places = [self._place(label) for label in labels]
+        assert -1 not in places
+        return self.items[places]
 
     def with_items(self, labels: Sequence[Any], raw: Mapping[str, Any]) -> "Schema":
         """Knowing these items too, from their raw columns."""
-        return self._knowing(labels, _side_by_side(self.item_columns, raw, [], len(labels)))
+        rows = _side_by_side(self.item_columns, raw, [], len(labels), "items")
+        return self._knowing(labels, rows)
 
     def covering(self, labels: Iterable[Any]) -> "Schema":
         """Knowing each of these, as the average item if need be."""
@@ -164,15 +157,18 @@ class Schema:
 
     def knows(self, label: Any) -> bool:
         """Whether it holds this item's features."""
-        return as_text(label) in self._places
+        return self._place(label) >= 0
 
     @functools.cached_property
-    def _places(self) -> dict[str, int]:
-        return {as_text(label): place for place, label in enumerate(self.labels)}
+    def _known(self) -> Labels:
+        return Labels(self.labels)
+
+    def _place(self, label: Any) -> int:
+        return self._known.find(label, "the item", written=True)
 
     def _knowing(self, labels: Sequence[Any], rows: np.ndarray) -> "Schema":
-        given = set(map(as_text, labels))
-        kept = [place for text, place in self._places.items() if text not in given]
+        replaced = set(map(self._place, labels))
+        kept = [place for place in range(len(self.labels)) if place not in replaced]
         items = np.vstack([self.items[kept], rows]) if kept else rows
         items.flags.writeable = False
         labels = (*(self.labels[place] for place in kept), *labels)
@@ -194,13 +190,11 @@ class Schema:
 
 
 def _side_by_side(
-    columns: Sequence[Variable], raw: Any, first: list[np.ndarray], rows: int
+    columns: Sequence[Variable], raw: Any, first: list[np.ndarray], rows: int, name: str
 ) -> np.ndarray:
-    given = {str(name): name for name in raw.keys()}  # noqa: SIM118
-    if missing := [column.name for column in columns if column.name not in given]:
-        needed = [column.name for column in columns]
-        raise InputError(f"The column {missing[0]!r} is missing. The model needs {needed}.")
-    blocks = [np.zeros((rows, 0)), *first, *(c.encode(raw[given[c.name]]) for c in columns)]
+    keys = column_keys(raw, [column.name for column in columns], name)
+    encoded = (column.encode(raw[key]) for column, key in zip(columns, keys, strict=True))
+    blocks = [np.zeros((rows, 0)), *first, *encoded]
     if len(lengths := {len(block) for block in blocks} - {1}) > 1:
         raise InputError(f"The columns must have one length, not {sorted(lengths)}.")
     rows = lengths.pop() if lengths else 1

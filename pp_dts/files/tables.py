@@ -1,9 +1,8 @@
-"""Open a file or a DataFrame as named columns whose rows can be located."""
+"""Named columns whose rows can be located, and how a text or Parquet file is opened as such."""
 
 import io
 import re
 import shutil
-import unicodedata
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ import pandas as pd
 from pandas.io.common import get_handle
 
 from pp_dts.errors import AccuracyWarning, InputError
+from pp_dts.files.names import plain
 
 MAX_BYTES = 2 * 10**9
 MAX_ROWS = 10**7
@@ -66,11 +66,6 @@ class Table:
     sep: str = ","  # other separators are the custom where 1.234 means a thousand and more
 
 
-def plain(name: str) -> str:
-    """A column's name without letter case, spaces and underscores."""
-    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name)).casefold()
-
-
 def check_size(source: str, rows: int, columns: int) -> None:
     """Refuse a table that is past the limits, before its cells are read."""
     if rows > MAX_ROWS or rows * columns > MAX_CELLS:
@@ -80,34 +75,38 @@ def check_size(source: str, rows: int, columns: int) -> None:
         )
 
 
+def first_bytes(path: Path) -> bytes:
+    """The four bytes that tell a file's format. Refuses what is not a file, or is too large."""
+    try:
+        if not path.is_file():
+            reason = "is a directory or a pipe" if path.exists() else "does not exist"
+            raise InputError(f"{path} {reason}. Give the path of a CSV, TSV or Parquet file.")
+        if (size := path.stat().st_size) > MAX_BYTES:
+            raise InputError(f"{path} has {size:,} bytes; the limit is {MAX_BYTES:,}. Split it.")
+        with path.open("rb") as file:
+            return file.read(4)
+    except OSError as error:
+        raise _unreadable(path, error) from None
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    reason = str(error).partition("\n")[0]
+    return InputError(f"Cannot read {path} ({reason}). Check it or export it again.")
+
+
 @contextmanager
-def open_table(
-    source: Path | pd.DataFrame,
+def open_file(
+    source: Path,
     wanted: Sequence[str],
     sep: str | None,
     skip_rows: int | None,
     encoding: str | None,
 ) -> Iterator[Table]:
-    """Open `source`. The names in `wanted` tell a header from a title above it."""
-    if isinstance(source, pd.DataFrame):
-        names = [str(name) for name in source.columns]
-        yield Table(names, len(source), lambda i: source.iloc[:, i], Places("the DataFrame"))
-        return
+    """Open a text or Parquet file. The names in `wanted` tell a header from a title above it."""
     import duckdb  # which a frame, or an agent, need not wait for
 
+    magic = first_bytes(source)
     try:
-        if not source.is_file():
-            reason = "is a directory or a pipe" if source.exists() else "does not exist"
-            raise InputError(f"{source} {reason}. Give the path of a CSV, TSV or Parquet file.")
-        if (size := source.stat().st_size) > MAX_BYTES:
-            raise InputError(f"{source} has {size:,} bytes; the limit is {MAX_BYTES:,}. Split it.")
-        with source.open("rb") as file:
-            magic = file.read(4)
-        if magic == b"\xd0\xcf\x11\xe0" or (magic[:2] == b"PK" and source.suffix.lower() != ".zip"):
-            from pp_dts.files.workbooks import read_workbook  # it builds on this module
-
-            yield read_workbook(source, wanted, skip_rows)
-            return
         # DuckDB is given a copy, because it would take the user's path for a glob or a URL.
         with (
             TemporaryDirectory() as folder,
@@ -123,8 +122,7 @@ def open_table(
                 lines = [lines[number - 1] for number in numbers.tolist()]
                 yield _text(db, copy, lines, Places(str(source), numbers), sep)
     except (duckdb.Error, OSError) as error:
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"Cannot read {source} ({reason}). Check it or export it again.") from None
+        raise _unreadable(source, error) from None
 
 
 def _parquet(db: Any, path: Path, copy: Path) -> Table:

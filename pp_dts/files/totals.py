@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.errors import AccuracyWarning, InputError
-from pp_dts.files.tables import Table, plain
+from pp_dts.files.names import plain
+from pp_dts.files.tables import Table
 
 _WORD = r"(?:totals?|sum|summe|gesamt|ergebnis|average)"
 _TOTAL = re.compile(

@@ -9,7 +9,14 @@ from typing import Any
 import pandas as pd
 
 from pp_dts.errors import InputError
-from pp_dts.files.tables import MAX_TITLE_LINES, Places, Table, find_rows, plain
+from pp_dts.files.names import plain
+from pp_dts.files.tables import MAX_TITLE_LINES, Places, Table, find_rows, first_bytes
+
+
+def is_workbook(path: Path) -> bool:
+    """Whether a file begins as a workbook does, and is not named as a zip archive."""
+    magic = first_bytes(path)
+    return magic == b"\xd0\xcf\x11\xe0" or (magic[:2] == b"PK" and path.suffix.lower() != ".zip")
 
 
 def read_workbook(path: Path, wanted: Sequence[str], skip_rows: int | None) -> Table:

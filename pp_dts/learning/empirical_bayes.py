@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.errors import AccuracyWarning, InputError
+from pp_dts.files.labels import distinct_labels
 from pp_dts.files.logs import Log
 from pp_dts.files.schema import Schema
 from pp_dts.learning.search import by_ep, by_reml
@@ -89,7 +90,7 @@ def empirical_bayes(
     names = history.features if isinstance(history, Log) else log.columns or range(dim)
     varies = _varying(varying, names, schema)
     if actions is None:
-        actions = schema.labels if schema and schema.labels else pd.unique(log.actions)
+        actions = schema.labels if schema and schema.labels else distinct_labels(log.actions)[1]
     blank = Model(DiffusionPrior([np.eye(dim)], [1.0, 1.0]), reward or Gaussian(), actions)
     data = observe(blank, history)
     counts = np.bincount(np.unique_inverse(data.actions).inverse_indices, data.weights)

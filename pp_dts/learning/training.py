@@ -15,7 +15,9 @@ from rich.console import Console
 from rich.progress import track
 
 from pp_dts.errors import InputError
+from pp_dts.files.frames import as_pandas, is_frame
 from pp_dts.learning.diffusion import assemble
+from pp_dts.model.contexts import in_order, names_of
 from pp_dts.model.covariances import full_matrix, square_root
 from pp_dts.model.denoiser import NoiseNetwork
 from pp_dts.model.inputs import real_array, whole_number
@@ -55,6 +57,7 @@ def train_diffusion(
         estimates: many past catalogues, as a list of (K_j, d) arrays: the chain learns their
             means, and Σ_1 is their pooled covariance. Or one pool (N, d): the chain learns the
             pool, and Σ_1 is its covariance, since one pool cannot tell the two apart.
+            Frames are matched by their column names, in the order of the first.
         spread: Σ_1, in place of that estimate. Give 0 if all actions share one parameter.
         levels: L.
         steps: of Adam.
@@ -63,6 +66,9 @@ def train_diffusion(
         progress: whether to show a bar in a terminal, or a function of (stage, done, total).
     """
     levels, steps = whole_number(levels, "levels", 2), whole_number(steps, "steps")
+    listed = isinstance(estimates, list | tuple) and len(estimates)
+    if names := names_of(estimates[0] if listed else estimates):
+        estimates, spread = _matched(estimates, spread, names)
     points, estimated = _centres(estimates, spread is None)
     spread = estimated if spread is None else real_array(spread, "spread")
     square_root(full_matrix(spread, points.shape[1], "spread"), "spread")
@@ -92,6 +98,17 @@ def train_diffusion(
     covariances = [*reverse[1:], bars[-1] * correlation + (1 - bars[-1]) * identity]
     network = jax.tree.map(lambda weights: np.asarray(weights, float), network)
     return TrainedDiffusion(assemble(network, betas, covariances, spread, mean, scale), losses)
+
+
+def _matched(estimates: Any, spread: Any, names: list[str]) -> tuple[Any, Any]:
+    """Each catalogue, and a spread that has labels, with their columns in the order of `names`."""
+    if isinstance(estimates, list | tuple):
+        estimates = [in_order(part, names, f"estimates[{j}]") for j, part in enumerate(estimates)]
+    if is_frame(spread) and (own := names_of(spread)) and len(own) == len(spread):
+        spread = as_pandas(spread, "spread")
+        rows = spread.index if spread.index.inferred_type == "string" else own
+        spread = pd.DataFrame(in_order(spread, names, "spread").T, columns=rows)
+    return estimates, None if spread is None else in_order(spread, names, "spread")
 
 
 def _centres(estimates: Any, needs_spread: bool) -> tuple[np.ndarray, np.ndarray]:

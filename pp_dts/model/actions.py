@@ -1,27 +1,24 @@
 """Action labels, and their positions in the package's arrays."""
 
-import functools
 import numbers
-import re
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from pp_dts.errors import InputError
+from pp_dts.errors import AccuracyWarning, InputError
+from pp_dts.files.frames import as_pandas
+from pp_dts.files.labels import Label as Label
+from pp_dts.files.labels import Labels, as_text, distinct_labels
 from pp_dts.model.inputs import refuse_masked, whole_number
 
-Label = str | int | float
-NUMERAL = re.compile(r"\s*[-+]?\d{1,99}(\.\d*)?\s*")
 
-
-class Actions(Sequence[Label]):
+class Actions(Labels, Sequence[Label]):
     """The labels of a model's K actions, in order."""
 
     def __init__(self, actions: Any) -> None:
-        self.labels: Sequence[Label]
         if isinstance(actions, Actions | range) and len(actions):
             self.labels = getattr(actions, "labels", actions)
         elif isinstance(actions, numbers.Number):
@@ -50,61 +47,30 @@ class Actions(Sequence[Label]):
     def __repr__(self) -> str:
         return f"[{', '.join(map(repr, self.labels[:5]))}{', ...' if len(self) > 5 else ''}]"
 
-    @functools.cached_property
-    def _positions(self) -> dict[Label, int]:
-        return {label: position for position, label in enumerate(self.labels)}
-
-    @functools.cached_property
-    def _numerals(self) -> dict[Label, list[str]]:
-        """The text labels that spell each number."""
-        found: dict[Label, list[str]] = {}
-        for label in () if isinstance(self.labels, range) else self.labels:
-            if isinstance(label, str) and NUMERAL.fullmatch(label):
-                found.setdefault(float(label) if "." in label else int(label), []).append(label)
-        return found
-
     def position(self, label: Any, name: str) -> int:
-        """Where one label stands. 22 will do for "22", as a file gives it."""
-        label = as_label(label, name)
-        if not isinstance(self.labels, range):
-            if label in self._positions:
-                return self._positions[label]
-        elif isinstance(label, int) and label in self.labels:
-            return self.labels.index(label)
-        if len(spelt := self._numerals.get(label, [])) == 1:
-            return self._positions[spelt[0]]
-        if spelt:
-            raise InputError(
-                f"{name} is {label!r}, which could mean any of {spelt}. Give the text."
-            )
-        raise InputError(f"{name} is {label!r}, an unknown action: the model has {self!r}.")
+        """The position of the action that one label names."""
+        if type(label) not in (str, int):
+            label = as_label(label, name)
+        if (position := self.find(label, name)) < 0:
+            raise InputError(f"{name} is {label!r}, an unknown action: the model has {self!r}.")
+        return position
 
-    def positions(self, labels: Any, name: str) -> np.ndarray:
-        """Where each of a sequence of labels stands."""
+    def positions(self, labels: Any, name: str, written: bool = False) -> np.ndarray:
+        """The position that each label names. If they were `written`, "22" may name 22."""
         array = label_array(labels, name)
-        if len(array) and np.asarray(labels).dtype == bool:
+        if len(array) and array.dtype.kind == "i" and np.asarray(labels).dtype == bool:
             raise InputError(f"{name} must list the labels of actions; it is not a mask.")
         counted = array.dtype.kind == "i" and self.labels == range(len(self))
         if counted and ((array >= 0) & (array < len(self))).all():
             return array
-        codes, distinct = pd.factorize(array)
-        known = {} if isinstance(self.labels, range) else self._positions
-        found = np.array([known.get(label, -1) for label in distinct.tolist()], int)
-        first = np.unique(codes, return_index=True)[1]
-        for code in np.flatnonzero(found < 0):
-            found[code] = self.position(distinct[code], f"{name} at row {first[code]}")
-        return found[codes]
+        found = self.find_all(array, name, written)
+        if (found < 0).any():
+            self.position(array[found.argmin()], f"{name} at row {found.argmin()}")  # which raises
+        return found
 
-    def from_file(self, labels: np.ndarray) -> np.ndarray:
-        """A log's labels, where "22" is the action 22 unless it is one itself."""
-        own: dict[str, Label] = {str(x): x for x in self.labels if not isinstance(x, str)}
-        own |= {label: label for label in self.labels if isinstance(label, str)}
-        codes, distinct = pd.factorize(labels)
-        return np.array([own.get(label, label) for label in distinct], object)[codes]
-
-    def ordering(self, labels: Any, name: str) -> np.ndarray:
+    def ordering(self, labels: Any, name: str, written: bool = False) -> np.ndarray:
         """The indices that put K labelled rows in the model's order."""
-        positions = self.positions(labels, name)
+        positions = self.positions(labels, name, written)
         if len(np.unique(positions)) < len(positions):
             raise InputError(f"{name} labels two actions alike.")
         return np.argsort(positions)
@@ -116,12 +82,32 @@ class Actions(Sequence[Label]):
         return label_array(self.labels, "actions")
 
 
+def new_labels(new: Any, kept: Sequence[Label], from_log: bool) -> list[Label]:
+    """The labels of actions to add beside `kept`. One that names a kept action is spelt as it is.
+
+    Labels that came `from_log` stay of one kind. A user's own may hold both 7 and "7".
+    """
+    codes, distinct = distinct_labels(label_array(new, "labels"))
+    added = [distinct[code] for code in codes]
+    pairs = list(zip(added, Labels(kept).respelt(added, "labels", written=True), strict=True))
+    if from_log:
+        all_text = all(isinstance(label, str) for label in kept)
+        return [as_text(known) if all_text else known for _, known in pairs]
+    twins = [label for label, known in pairs if isinstance(label, str) != isinstance(known, str)]
+    if twins:
+        message = f"The label {twins[0]} is now two actions: one as a number and one as text."
+        warnings.warn(message, AccuracyWarning, stacklevel=5)
+    return [label if label in twins else known for label, known in pairs]
+
+
 def as_label(value: Any, name: str) -> Label:
     """Return a plain Python label, so that 7, 7.0 and NumPy's 7 are one action and '7' another."""
     if type(value) in (str, int):
         return value
     if getattr(value, "shape", None) == ():
         value = value.item()
+    elif hasattr(value, "as_py"):  # one cell of an Arrow column
+        value = value.as_py()
     if isinstance(value, str):
         return str(value)
     if isinstance(value, int | float) and np.isfinite(value):
@@ -132,6 +118,7 @@ def as_label(value: Any, name: str) -> Label:
 def label_array(labels: Any, name: str) -> np.ndarray:
     """Copy labels to a 1-d array: of integers where all are, and otherwise of objects."""
     refuse_masked(labels, name)
+    labels = as_pandas(labels, name)
     # Left to itself, NumPy would turn the list [1, "a"] into strings.
     listed = list(labels) if isinstance(labels, set | frozenset | type({}.keys())) else labels
     array = np.asarray(listed) if hasattr(listed, "dtype") else np.array(listed, dtype=object)

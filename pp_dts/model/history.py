@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.errors import AccuracyWarning, InputError
+from pp_dts.files.frames import as_pandas
 from pp_dts.model.actions import label_array
 from pp_dts.model.inputs import frozen, real_array
 from pp_dts.model.tracing import rounded_up
@@ -21,13 +22,15 @@ class History:
     With one context per action, a row of `contexts` is the chosen action's. Each of `weights`,
     (n,) or one number, is the power of its row's likelihood: 3 counts as three copies of the row,
     and 0 as none. The four attributes are read-only copies. pandas inputs that have the same index
-    in another order are matched by it.
+    in another order are matched by it. A frame's columns, of any library, are matched by name to
+    a model that names its features.
     """
 
-    columns: list[str] | None = None  # of `contexts`, if that was a DataFrame
+    columns: list[str] | None = None  # of `contexts`, if that was a frame
 
     def __init__(self, contexts: Any, actions: Any, rewards: Any, weights: Any = None) -> None:
         contexts, actions, rewards, weights = aligned(contexts, actions, rewards, weights)
+        contexts = as_pandas(contexts, "contexts")
         self.columns = column_names(contexts)
         rows = real_array(contexts, "contexts")
         self.contexts = frozen(rows.reshape(0, 0) if rows.shape == (0,) else rows)

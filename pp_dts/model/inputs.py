@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pp_dts.errors import InputError
+from pp_dts.files.frames import as_pandas
 
 LARGEST = 1e100  # squares of larger numbers, summed, overflow float64
 FLOATS_PER_GIB = 2**27
@@ -17,7 +18,9 @@ def real_array(value: Any, name: str, copy: bool = True) -> np.ndarray:
     """Return `value` as a finite float64 array, or say which entry is at fault."""
     if isinstance(value, float) and abs(value) <= LARGEST:
         return np.array(value)
-    refuse_masked(value, name)
+    if type(value) is not np.ndarray:
+        refuse_masked(value, name)
+        value = as_pandas(value, name)
     try:
         given = np.asarray(value)
         if given.dtype.kind in "cmMSU":

@@ -1,6 +1,6 @@
 """The whole of (1): a prior, a reward family and the actions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -11,6 +11,7 @@ import pandas as pd
 from pp_dts.errors import InputError
 from pp_dts.files.logs import Log
 from pp_dts.model.actions import Actions
+from pp_dts.model.contexts import Features
 from pp_dts.model.history import History, Observations
 from pp_dts.model.inputs import instance
 from pp_dts.model.prior import DiffusionPrior
@@ -83,26 +84,38 @@ def _check_family(family: RewardFamily) -> None:
             )
 
 
-def as_history(value: Any, model: Model | None = None, name: str = "history") -> History:
-    """In the model's own coordinates, if both name them."""
-    if isinstance(value, History):
-        given, names = value.columns or [], list((model and model.features) or ())
-        if given == names or sorted(given) != sorted(names):
-            return value
-        contexts = value.contexts[:, [given.index(name) for name in names]]
-        return History(contexts, value.actions, value.rewards, value.weights)
-    if not isinstance(value, Log):
+def as_history(
+    value: Any,
+    model: Model | None = None,
+    name: str = "history",
+    columns: Sequence[str] | None = None,
+) -> History:
+    """A `History` or `Log` as a `History`, in the model's coordinates if both name them.
+
+    `columns` names the coordinates of a model that has no features of its own.
+    """
+    if not isinstance(value, History | Log):
         raise InputError(
             f"{name} must be a History object or a Log, not a {type(value).__name__}. "
             "read_log makes a Log of a file or a DataFrame."
         )
-    schema, contexts = model and model.prior.schema, value.contexts
-    if schema and value.schema and schema != value.schema:
-        codes, labels = pd.factorize(value.actions)
-        items = schema.covering(labels).item_rows(labels)[codes]
-        contexts = np.hstack([schema.encode(value.schema.decode(contexts)), items])
-    actions = model.actions.from_file(value.actions) if model else value.actions
-    return History(contexts, actions, value.rewards)
+    contexts, actions = value.contexts, value.actions
+    names = list(value.features) if isinstance(value, Log) else value.columns
+    if model:
+        features = Features(model.prior.dim, model.prior.schema, columns)
+        if isinstance(value, Log):
+            actions = model.actions.respelt(actions, "actions", written=True)
+        if (contexts := features.of_log(value)) is not value.contexts:
+            names = features.names
+            if (schema := features.schema) and contexts.shape[1] < features.dim:
+                codes, labels = pd.factorize(actions)
+                known = labels.tolist()
+                contexts = np.hstack([contexts, schema.covering(known).item_rows(known)[codes]])
+    if isinstance(value, History) and contexts is value.contexts:
+        return value
+    history = History(contexts, actions, value.rewards, getattr(value, "weights", None))
+    history.columns = names
+    return history
 
 
 def observe(model: Model, history: Data) -> Observations:

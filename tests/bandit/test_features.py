@@ -1,5 +1,7 @@
 """Named features, from a log to an agent's decisions and back from its file."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -207,3 +209,86 @@ def test_a_category_is_the_same_with_spaces_or_other_accents_and_warns_in_anothe
     assert agent.propensities(ROW | {"country": " FR"}).equals(agent.propensities(ROW))
     with pytest.warns(dts.AccuracyWarning, match="'FR', 'fr'. are read as different"):
         assert features("DE", "FR", "fr") == ("country[FR]", "country[fr]")
+
+
+def plain_agent(actions, dim=2):
+    return dts.Agent(dts.Model(dts.DiffusionPrior([np.eye(dim)], [1, 1]), dts.Gaussian(), actions))
+
+
+def test_a_log_is_matched_by_name_to_the_frame_that_an_agent_learned_from():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 2)), columns=["a", "b"])
+    frame = frame.assign(arm=np.arange(400) % 2, p=0.5, c=1.0)
+    frame["y"] = np.where(frame.arm, frame.b, frame.a)
+
+    def read(*context):
+        options = {"intercept": False, "propensity": "p"}
+        return dts.read_log(frame, action="arm", reward="y", context=context, **options)
+
+    agents, logs = [plain_agent(2), plain_agent(2)], [read("a", "b"), read("b", "a")]
+    for agent, log in zip(agents, logs, strict=True):
+        agent.update(frame[["a", "b"]], frame.arm, frame.y)
+        agent.update(log)
+    assert_allclose(*(agent.posterior.mean() for agent in agents))
+    assert agents[0].select_many(logs[0]) == agents[1].select_many(logs[1])
+    with warnings.catch_warnings(action="ignore", category=dts.AccuracyWarning):
+        tables = [dts.evaluate(agents[0], log[:60], replay=True).table for log in logs]
+    assert_allclose(*(table.value[["ips", "replay"]] for table in tables))
+    for log, words in (read("a", "c"), "'b' is missing"), (read("a", "b", "c"), "3"):
+        for call in agents[0].update, agents[0].select_many:
+            with pytest.raises(dts.InputError, match=words):
+                call(log)
+
+
+def test_the_first_log_names_an_agents_features():
+    rows = {"arm": [0, 0, 1, 1], "a": [1, 0, 1, 0], "b": [0, 1, 0, 1], "y": [1, 0, 0, 1]}
+    frame, agent = pd.DataFrame(rows), plain_agent(2)
+    log = dts.read_log(frame, action="arm", reward="y", context=["a", "b"], intercept=False)
+    agent.update(log, weight=1e4)
+    turned = frame[["b", "y", "a"]]
+    for rows in turned, list(turned.itertuples()), [row for _, row in turned.iterrows()]:
+        assert agent.select_many(rows) == [0, 1, 0, 1]
+
+
+def test_a_context_finds_its_columns_as_a_log_does_and_never_by_position(agent):
+    assert agent.propensities({"Age": 0.5, " country": "FR"}).equals(agent.propensities(ROW))
+    with pytest.raises(dts.InputError, match="'age' could mean"):
+        agent.select({"Age": 0.5, "AGE": 1, "country": "FR"})
+    others = pd.DataFrame(LOG.contexts[:5], columns=list("uvwxyz"))
+    with pytest.raises(dts.InputError, match="'age' is missing"):
+        agent.select_many(others)
+    with pytest.raises(dts.InputError, match="'age' is missing"):
+        dts.fit(agent.model, dts.History(others, LOG.actions[:5], LOG.rewards[:5]))
+
+
+@pytest.mark.parametrize(
+    ("own", "logged"),
+    [(["007", "12"], [7, 12]), ([7, 12], ["007", "12"]), ([" \u00e9", "b"], ["e\u0301 ", " b"])],
+)
+def test_an_agent_evaluate_and_an_item_table_match_a_logs_labels_alike(own, logged):
+    frame = pd.DataFrame({"arm": logged * 200, "y": [1.0, 0.0] * 200, "p": 0.5})
+    log, agent = dts.read_log(frame, action="arm", reward="y", propensity="p"), plain_agent(own, 1)
+    agent.update(log[:100])
+    assert agent.select([1.0]) == own[0]
+    with warnings.catch_warnings(action="ignore", category=dts.AccuracyWarning):
+        assert dts.evaluate(agent, log[100:]).table.value.ips == pytest.approx(1, abs=0.05)
+    items = pd.DataFrame({"arm": own, "price": [3, 4]})
+    assert dts.read_log(frame, action="arm", reward="y", items=items).contexts[1, 1] == 4
+
+
+def test_two_spellings_in_a_log_are_not_merged_into_one_number():
+    log = dts.read_log(pd.DataFrame({"arm": ["7", "007"], "y": 1}), action="arm", reward="y")
+    with pytest.raises(dts.InputError, match="'7' and '007', which could both mean"):
+        plain_agent([7], 1).update(log)
+
+
+def test_padding_makes_no_new_action(tmp_path):
+    (tmp_path / "log.csv").write_text("y, arm\n1, red\n0,red \n1,red\n2,blue\n")
+    log = dts.read_log(tmp_path / "log.csv", action="arm", reward="y")
+    assert log.actions.tolist() == ["red", "red", "red", "blue"]
+    history = dts.History(log.contexts, ["red", " red", "red ", "blue"], log.rewards)
+    agent = dts.Agent(dts.empirical_bayes(history).model)
+    assert list(agent.model.actions) == ["red", "blue"]
+    assert agent.select([1.0], eligible=["blue "]) == "blue"
+    for labels in [" red"], ["new", "new "]:
+        with pytest.raises(dts.InputError, match="2 times"):
+            agent.add_actions(labels)
