@@ -70,9 +70,9 @@ class Agent:
         keep: under EP, the most observations to keep for refitting. Older ones stay as evidence
             that is no longer refitted. By default all are kept.
 
-    A context is (d,), or (K, d) with one row for each action in the model's order. A
-    DataFrame's rows are matched by its index instead, unless that only counts them. If the model
-    was learned from a `Log`, a context may be a dict, Series or DataFrame of its raw columns.
+    A context is (d,), or (K, d) with one row for each action in the model's order. A pandas,
+    polars or Arrow frame's columns are matched by name, and its rows by their labels if it has any.
+    If the model was learned from a `Log`, a context may be a dict or a frame of its raw columns.
     `eligible` is a sequence of labels.
 
     Threads may share an agent. A call that is refused or interrupted has happened in whole or not

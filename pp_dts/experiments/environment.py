@@ -9,8 +9,10 @@ import numpy as np
 from scipy import special
 
 from pp_dts.errors import InputError
+from pp_dts.files.frames import as_pandas, is_frame
 from pp_dts.model.compiling import compiled
-from pp_dts.model.inputs import instance, one_of, real_array, whole_number
+from pp_dts.model.contexts import Features, in_order
+from pp_dts.model.inputs import instance, one_of, whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.prior import draw_latents
 from pp_dts.model.rewards import Bernoulli, Gaussian, RewardFamily, sample_reward
@@ -46,20 +48,24 @@ class Environment(eqx.Module):
             raise InputError("contexts is 'shared' or 'per-action'; give their values as pool=.")
         self.model, self.contexts = model, one_of(contexts, "contexts", CONTEXTS)
         shape = len(model.actions), model.prior.dim
+        features = Features(model.prior.dim, model.prior.schema)
 
         if pool is None:
             self.pool, self.pool_size = None, None if contexts == "shared" else POOL
         elif np.isscalar(pool):
             self.pool, self.pool_size = None, whole_number(pool, "pool")
         else:
-            self.pool = real_array(pool, "pool")
+            self.pool = np.array(features.read(pool, "pool")[0])
             self.pool_size = len(self.pool)
             if self.pool.shape[1:] != shape[1:] or not self.pool_size:
                 raise InputError(f"pool must have shape (P, {shape[1]}), not {self.pool.shape}.")
 
         self.parameters = None
         if parameters is not None:
-            given = real_array(parameters, "parameters")
+            parameters = as_pandas(parameters, "parameters")
+            if is_frame(parameters) and len(parameters) == shape[0]:
+                parameters = features.by_action(parameters, model.actions, "parameters")
+            given = in_order(parameters, features.names, "parameters")
             if given.shape[-2:] != shape or given.ndim > 3 or not given.size:
                 raise InputError(f"parameters must end in the shape {shape}, not {given.shape}.")
             self.parameters = given.reshape(-1, *shape)

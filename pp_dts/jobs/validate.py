@@ -16,7 +16,7 @@ from pp_dts.experiments.environment import Environment
 from pp_dts.experiments.simulate import simulate
 from pp_dts.files.atomic import output_folder, replacing, write_all
 from pp_dts.files.logs import Log
-from pp_dts.files.tables import plain
+from pp_dts.files.names import plain
 from pp_dts.fitting import fit_quietly
 from pp_dts.inference.method import setting
 from pp_dts.jobs import Progress, logs

@@ -13,7 +13,14 @@ from jax import Array
 
 from pp_dts.model.compiling import compiled
 from pp_dts.model.inputs import frozen, positive_number
-from pp_dts.model.tracing import Skeleton, by_rows, float64, is_traced, refuse_after_fork, split_arrays
+from pp_dts.model.tracing import (
+    Skeleton,
+    by_rows,
+    float64,
+    is_traced,
+    refuse_after_fork,
+    split_arrays,
+)
 
 if TYPE_CHECKING:
     from numpyro.distributions import Distribution

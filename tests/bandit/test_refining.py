@@ -34,7 +34,8 @@ def errors(draws, density, grid):
 
 
 def test_under_rare_clicks_the_choices_are_the_true_posteriors(tmp_path, monkeypatch):
-    history = dts.History(np.ones((62, 1)), [0] * 40 + [0, 1, 2, 1] * 5 + [0, 1], np.isin(np.arange(62), [41, 60]))
+    actions = [0] * 40 + [1, 2, 1] + [2] * 15 + [0, 1, 0, 1]
+    history = dts.History(np.ones((62, 1)), actions, np.isin(np.arange(62), [43, 47, 58]))
     agent = dts.Agent(WIDE, history=dts.History(np.ones((40, 1)), [0] * 40, [0] * 40))
     refit, moves, finish = agent._engine().refit, [], moving.Runs.finish
     monkeypatch.setattr(moving.Runs, "finish", lambda *a: moves.append(finish(*a)))
@@ -78,18 +79,16 @@ def test_under_gaussian_rewards_the_draws_follow_a_sharp_row_without_a_refit():
         [lambda psi: jnp.array([psi[0], psi[0] ** 2 + psi[1] / 5])], [0, 1], 2
     )
     model = dts.Model(prior, dts.Gaussian(), 2)
-    rows = [([0, 1], 0, 6.0, 4), ([1, 0], 1, 1.0, 1), ([0, 1], 0, 5.0, 1e4), ([1, 0], 1, 2.3, 50)]
-    agent = dts.Agent(model, dts.Method(particles=32, refine=True))
-    agent.update(*rows[0])
+    agent = dts.Agent(model, history=dts.History([[0, 1]] * 4, [0] * 4, [9.0] * 4))
     refit = agent._engine().refit
-    for row in rows[1:]:
+    for row in [([1, 0], 1, 0.3, 1), ([0, 1], 0, 8.4, 1e4), ([1, 0], 1, 2.9, 50)]:
         agent.update(*row)
     assert refit.method.refine and agent._engine().refit is refit
 
     grid = np.linspace(-4, 4, 8001)
-    second = (4 * 6.0 + 1e4 * 5.0) / (4 + 1e4)
+    second = (4 * 9.0 + 1e4 * 8.4) / (4 + 1e4)
     density = stats.norm.pdf(grid) * stats.norm.pdf(second, grid**2, np.sqrt(0.04 + 1 / (4 + 1e4)))
-    density *= stats.norm.pdf(1.0, grid) * stats.norm.pdf(2.3, grid, 50**-0.5)
+    density *= stats.norm.pdf(0.3, grid) * stats.norm.pdf(2.9, grid, 50**-0.5)
     centres = chosen_by(agent)
     assert errors(centres[:, 0], density / density.sum(), grid) < 4 / np.sqrt(300)
     assert centres[:, 1].std() == pytest.approx(0.01, rel=4 / np.sqrt(300))

@@ -180,3 +180,10 @@ frame = pl.DataFrame({"a": ["x"], "y": [1], "c": ["u"]}, schema_overrides={"c": 
 assert read_log(frame, action="a", reward="y", context=["c"]).actions[0] == "x"
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_an_environments_pool_and_parameters_are_matched_by_name(make, model):
+    table = pd.DataFrame(LOG.contexts[:12], columns=LOG.features)
+    parameters = make(table.assign(item=list(model.actions))[::-1])
+    world = dts.Environment(model, pool=make(table), parameters=parameters)
+    assert_allclose([world.pool, world.parameters[0]], [table, table])
