@@ -82,6 +82,8 @@ class Agent:
     # All that has been learned, and the same in the form that chooses, or None while that is being
     # changed or if it was lost. A call replaces both last, by one assignment.
     _state: tuple[Record, engine.Engine | None]
+    _unsaid: list[str]  # doubts that the present call will warn of
+    _imprecise: bool  # whether it has warned of that
     _rule = THOMPSON
     _quiet = False  # whether to keep its doubts to itself
 
@@ -295,7 +297,7 @@ class Agent:
         self._state, self._turns = (state.record, None), Turns(state.seed, state.turns)
         self._checks, self._imprecise = Arguments(state.record), False
         self._refit: Posterior | None = None  # the last whose doubts were looked at
-        self._unsaid: list[str] = []
+        self._unsaid = []
         self._lock, self._saving = threading.RLock(), threading.RLock()
         _AGENTS.add(self)
 

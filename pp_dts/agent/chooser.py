@@ -60,7 +60,7 @@ def rank(belief: Belief, context: np.ndarray, k: int, mask: Any, rng: Generator)
 
 
 def arg_max(values: np.ndarray, rng: Generator, last: int = 1) -> np.ndarray:
-    """Of each row, with ties broken uniformly. The last column stands for `last` actions."""
+    """Each row's best column, ties broken uniformly. The last column stands for `last` actions."""
     tied = values == finite(values.max(axis=1, keepdims=True))
     if np.count_nonzero(tied) == len(values):
         return tied.argmax(1)

@@ -40,15 +40,16 @@ def start(record: Record, fast: Posterior | None = None) -> Engine:
     solution, runs = refit._solution, None
     centre = centre_of(solution, model.prior)
     if refit.method.refine:
-        from pp_dts.refinement.moving import MovingBelief, MovingCentre, Runs  # brings NumPyro
+        from pp_dts.refinement import moving  # late, since it brings NumPyro
 
-        runs = Runs(refit, np.random.default_rng([record.seed, 13, settled.rounds]))
-        centre = MovingCentre(refit, runs)
+        assert isinstance(refit, moving.Refined)
+        runs = moving.Runs(refit, np.random.default_rng([record.seed, 13, settled.rounds]))
+        if not is_gaussian(model.reward):
+            return _replayed(record, Engine(moving.MovingBelief(refit, runs), refit, runs))
+        centre = moving.MovingCentre(refit, runs)
 
     belief: Belief
-    if runs and not is_gaussian(model.reward):
-        belief = MovingBelief(refit, runs)
-    elif method.rewards == "ep":
+    if method.rewards == "ep":
         belief = EpBelief(
             model, solution, centre, np.append(settled.fixed.actions, settled.kept.actions)
         )
@@ -56,29 +57,36 @@ def start(record: Record, fast: Posterior | None = None) -> Engine:
         belief = MleBelief(model, solution, centre, settled.kept, method.ridge)
     else:
         belief = ExactBelief(model, solution, centre)
+    return _replayed(record, Engine(belief, refit, runs))
+
+
+def _replayed(record: Record, engine: Engine) -> Engine:
     for row in zip(*record.unsettled, strict=True):
-        belief.learn(*row)
-    return Engine(belief, refit, runs)
+        engine.belief.learn(*row)
+    return engine
 
 
 @np.errstate(all="ignore")
 def advance(engine: Engine, record: Record, rows: np.ndarray) -> tuple[Record, Engine]:
     """Take in `rows`, the last of `record`: one by one, which changes `engine`, or by a refit."""
     if engine.runs is None:
-        due = is_due(record, len(rows) if len(rows) > 1 else 0)
-    else:  # refined draws are dear, so they are kept for as long as they serve
+        due = is_due(record, batch=len(rows) if len(rows) > 1 else 0)
+    else:  # refined draws are costly, so they are kept for as long as they serve
         due = record.rounds - record.settled.rounds > max(LONG_WAIT, record.settled.rounds)
-    for row in () if due else rows:
-        engine.belief.learn(row[3:], int(row[0]), row[1], row[2])
-        if due := engine.belief.stale:
+    for row in rows:
+        if due:
             break
-    doubled = record.rounds.bit_length() > (record.rounds - len(rows)).bit_length()
-    if not due and not (engine.runs and doubled):
-        return record, engine
-    fast = fast_posterior(settled := settle(record))
-    if not due and fast.doubts and engine.runs and engine.runs.agree():
-        return record, engine
-    return settled, start(settled, fast)
+        engine.belief.learn(row[3:], int(row[0]), row[1], row[2])
+        due = engine.belief.stale
+    if due:
+        return (settled := settle(record)), start(settled)
+
+    # Whenever the rounds double, see whether refined draws are still needed, and still good.
+    if engine.runs and record.rounds.bit_length() > (record.rounds - len(rows)).bit_length():
+        fast = fast_posterior(settled := settle(record))
+        if not (fast.doubts and engine.runs.agree()):
+            return settled, start(settled, fast)
+    return record, engine
 
 
 def fast_posterior(record: Record) -> Posterior:

@@ -31,9 +31,9 @@ def _evidence(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     used, centre = slice(1, int(arrays["belief.ledger.used"])), arrays["belief.centre.mean"]
     slots, raw = arrays["belief.ledger.owners"][used], arrays["belief.ledger.raw"][used]
     lifted = arrays["belief.ledger.lifted"].T[used]
-    pulls = np.zeros((len(slots), len(centre)))
-    np.add.at(pulls, slots, lifted[:, :-1] * (lifted @ np.append(-centre, 1.0))[:, None])
-    theta = centre + pulls[slots] @ arrays["covariances"][0]
+    gradients = np.zeros((len(slots), len(centre)))
+    np.add.at(gradients, slots, lifted[:, :-1] * (lifted @ np.append(-centre, 1.0))[:, None])
+    theta = centre + gradients[slots] @ arrays["covariances"][0]
     return {
         "actions": arrays["belief.ledger.order"][slots].astype(int),
         "rows": raw[:, :-1],

@@ -20,7 +20,7 @@ from pp_dts.model.tracing import key_from
 
 
 def describe(model: Model) -> tuple[Description, Arrays]:
-    """Its part of a file."""
+    """A model's part of an agent's file."""
     description, arrays = describe_prior(model.prior)
     family = next((name for name, cls in FAMILIES.items() if type(model.reward) is cls), None)
     if family is None:

@@ -73,7 +73,7 @@ def table(found: dict[str, Estimate]) -> pd.DataFrame:
 
 
 def effective_size(weights: np.ndarray) -> float:
-    """How many rows of equal weight these are worth."""
+    """Kish's effective size: how many rows of equal weight `weights` are worth."""
     if not weights.any():
         return 0.0
     weights = weights / weights.max()

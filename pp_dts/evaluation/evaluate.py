@@ -13,7 +13,7 @@ from pp_dts.evaluation import doubts, estimators
 from pp_dts.evaluation.estimators import Estimate
 from pp_dts.evaluation.predictions import Predictor
 from pp_dts.evaluation.replay import replayed
-from pp_dts.evaluation.targets import Target
+from pp_dts.evaluation.targets import TargetPolicy
 from pp_dts.files.logs import Log
 from pp_dts.model.inputs import whole_number
 
@@ -93,7 +93,7 @@ def evaluate(
         raise InputError(f"log must have two rows at least, and has {len(log)}.")
     if replay and not isinstance(policy, Agent):
         raise InputError("replay needs an Agent, since a table of probabilities cannot learn.")
-    target = Target.of(policy, log, actions, seed)
+    target = TargetPolicy.of(policy, log, actions, seed)
     logged, count = target.logged(log), len(target.actions)
     contexts = log.contexts[:, : log.schema.own if log.schema else None]
     if predictions is None:

@@ -18,15 +18,15 @@ from pp_dts.model.inputs import real_array
 Table = Callable[[np.ndarray], np.ndarray]  # from some rows' numbers to their (rows, K)
 
 
-class Target(NamedTuple):
+class TargetPolicy(NamedTuple):
     """A policy's actions, and its probabilities of them."""
 
     actions: Actions
     chances: Table
 
     @classmethod
-    def of(cls, policy: Any, log: Log, actions: Any, seed: int) -> "Target":
-        """From what `evaluate` takes."""
+    def of(cls, policy: Any, log: Log, actions: Any, seed: int) -> "TargetPolicy":
+        """The target policy for the arguments of `evaluate`."""
         if (isinstance(policy, Agent) or is_frame(policy)) and actions is not None:
             raise InputError("actions labels an array's columns; this policy has its own labels.")
         if isinstance(policy, Agent):

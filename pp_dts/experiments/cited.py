@@ -20,7 +20,7 @@ RISK = 0.05  # δ, the chance that a confidence set fails
 
 
 def ridge_regression(model: Model, sigma: float, seed: int) -> Agent:
-    """For each action apart, as the posterior under N(0, σ² I)."""
+    """An agent that regresses for each action apart, as the posterior under N(0, σ² I)."""
     prior = DiffusionPrior([np.zeros((model.prior.dim,) * 2)], [sigma**2, 0.0])
     return Agent(Model(prior, Gaussian(sigma), len(model.actions)), seed=seed)
 

@@ -86,7 +86,8 @@ class Run:
         self.environment, self._rng = environment, np.random.default_rng([seed, 5, number])
         model, given = environment.model, environment.parameters
         if given is None:
-            self.centre = np.array(_draw_centre(model.prior, key_from(self._rng.integers(2**63))))
+            key = key_from(int(self._rng.integers(2**63)))
+            self.centre = np.array(_draw_centre(model.prior, key))
             noise = self._rng.standard_normal((len(model.actions), model.prior.dim))
             self.theta = self.centre + noise @ model.prior.roots[0].T
         else:

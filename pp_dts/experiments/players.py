@@ -23,7 +23,7 @@ GROWTH = 10  # by default, a sampler is refitted when the history has grown by o
 
 
 class Player(Protocol):
-    """It names actions by position."""
+    """A policy in the course of one run. It names actions by position."""
 
     def select(self, context: np.ndarray) -> Any:
         """An action, given a context (d,) or one for each action (K, d)."""

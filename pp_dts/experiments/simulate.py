@@ -135,14 +135,10 @@ def play(run: Run, players: dict[str, Player], rounds: int, title: str, tick: Re
 
 
 def _named(model: Model, policies: Any, refits: list[int]) -> dict[str, Entrant]:
-    if (
-        not isinstance(policies, Mapping | list | tuple)
-        or isinstance(policies, Entrant)
-        or not policies
-    ):
+    listed = list(policies.values()) if (mapped := isinstance(policies, Mapping)) else policies
+    if not isinstance(listed, list | tuple) or isinstance(listed, Entrant) or not listed:
         raise InputError("policies must be a list or a mapping with at least one policy.")
-    mapped = isinstance(policies, Mapping)
-    entrants = [_entrant(model, p, refits) for p in (policies.values() if mapped else policies)]
+    entrants = [_entrant(model, policy, refits) for policy in listed]
     for name, _, own in entrants:
         given = model.prior.dim, len(model.actions)
         if own and (sizes := (own.prior.dim, len(own.actions))) != given:

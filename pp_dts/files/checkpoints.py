@@ -71,7 +71,7 @@ def as_array(value: Any) -> np.ndarray:
 
 
 def from_array(array: np.ndarray) -> Any:
-    """The inverse."""
+    """The value that `as_array` stored."""
     return json.loads(array.tobytes())
 
 

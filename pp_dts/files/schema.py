@@ -85,7 +85,7 @@ class Variable(NamedTuple):
         return np.where(chosen < 0, 1 / count, chosen == np.arange(self.dropped, count))
 
     def decode(self, block: np.ndarray) -> np.ndarray:
-        """The inverse."""
+        """The raw values that `encode` made these features from."""
         if self.levels is None:
             return block[:, 0]
         codes = block @ np.arange(self.dropped, len(self.levels))
@@ -116,7 +116,7 @@ class Schema:
 
     @property
     def own(self) -> int:
-        """How many of those are not the item's."""
+        """How many features are the round's own, and not the item's."""
         return self.intercept + sum(len(column.features) for column in self.columns)
 
     def encode(self, raw: Any, name: str = "context") -> np.ndarray:
@@ -125,7 +125,7 @@ class Schema:
         return _side_by_side(self.columns, raw, [np.ones((rows, 1))] * self.intercept, rows, name)
 
     def decode(self, contexts: np.ndarray) -> pd.DataFrame:
-        """The inverse."""
+        """The raw columns that `encode` made these contexts from."""
         ends = np.cumsum([self.intercept, *(len(column.features) for column in self.columns)])
         blocks = zip(self.columns, np.split(contexts, ends, axis=1)[1:], strict=False)
         return pd.DataFrame({c.name: c.decode(b) for c, b in blocks}, range(len(contexts)))
@@ -175,13 +175,13 @@ class Schema:
         return dataclasses.replace(self, labels=labels, items=items)
 
     def as_data(self) -> dict[str, Any]:
-        """For JSON, without `items`."""
+        """The schema as data for JSON, without `items`."""
         names = "intercept", "columns", "item_columns", "key", "labels"
         return {name: getattr(self, name) for name in names}
 
     @classmethod
     def from_data(cls, data: dict[str, Any], items: np.ndarray) -> "Schema":
-        """The inverse."""
+        """The schema that `as_data` described."""
         own, of_items = (
             tuple(Variable(name, levels and tuple(levels), n) for name, levels, n in data[part])
             for part in ("columns", "item_columns")

@@ -64,7 +64,9 @@ class Rows(NamedTuple):
         for size in np.unique(sizes[sizes > 0]):
             alike, step = np.flatnonzero(sizes == size), max(1, FOLDED // (size * dim))
             for some in np.split(alike[:, None], range(step, len(alike), step)):
-                stacks = self.values[order.take(starts[some] + np.arange(size), mode="clip")]
+                stacks = self.values.take(
+                    order.take(starts[some] + np.arange(size), mode="clip"), 0
+                )
                 stacks[np.arange(size) >= counts[some]] = 0.0
                 values[places[some] + np.arange(dim)] = triangle(stacks)[:, :dim]
         return Rows(actions[kept], values)

@@ -72,6 +72,7 @@ class Crossing(NamedTuple):
 
     evidence: Evidence  # on m
     whitener: np.ndarray  # (k, k), triangular: it makes the rows on m from those on v
+    loads: np.ndarray  # (k, d): the rows on m times the root of Σ, but with all their digits
 
     @property
     def log_normaliser(self) -> float:
@@ -105,8 +106,9 @@ def cross(evidence: Evidence, root: np.ndarray) -> Crossing:
     dim, count = loads.shape[-2:]
     stacked = np.empty((*loads.shape[:-2], dim + count, count))
     stacked[..., :dim, :], stacked[..., dim:, :] = loads, np.eye(count)
-    whitener = np.linalg.inv(triangle(stacked)).mT
-    return Crossing(Evidence.of(whitener @ evidence.table), whitener)
+    basis, noise = np.linalg.qr(stacked)
+    crossed = Evidence.of(np.linalg.solve(noise.mT, evidence.table))
+    return Crossing(crossed, basis[..., dim:, :].mT, basis[..., :dim, :].mT)
 
 
 def conditional(evidence: Evidence, root: np.ndarray) -> Conditional:

@@ -34,14 +34,14 @@ def posterior_scores(
 
     `root` is that of Σ_1.
     """
-    rows, covariance = rows.folded(), root @ root.T
+    rows = rows.folded()
     scores = Scores(np.empty(contexts.shape), *np.empty((2, len(actions))))
     tables = [np.zeros((0, rows.dim + 1))]
-    for places, (evidence, whitener) in rows.crossings(root):
+    for places, (evidence, whitener, loads) in rows.crossings(root):
         slots = slots_of(rows.actions[places[:, 0]], actions)
         asked = slice(None) if (slots >= 0).all() else slots >= 0
         own, slots, table = contexts[asked], slots[asked], evidence.table
-        gains = times(times(own, (evidence.rows @ covariance).mT, slots), whitener, slots)
+        gains = times(times(own @ root, loads.mT, slots), whitener, slots)
         moved = times(gains, rows.values[places, :-1], slots)
         scores.slope[asked] = slope = own - moved[:, :-1]
         scores.intercept[asked] = moved[:, -1]

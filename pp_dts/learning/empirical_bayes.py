@@ -140,7 +140,7 @@ def empirical_bayes(
         f"The log is thin for {free} varying features, so Σ_1 is mostly noise. Let fewer vary, "
         "such as varying=['intercept'].": free > 1 and is_thin(data.rewards, free),
         "The posterior is far from Gaussian, as when a category has no clicks, so some standard "
-        "errors are too small. Merge rare categories, or use fewer features.": found.strained,
+        "errors are too small. Merge rare categories, or use fewer features.": found.beyond_ep,
         "The search for Σ_1 did not converge, so do not trust this prior. One cause is a log "
         "that can be fitted perfectly.": not found.converged,
     }

@@ -23,7 +23,7 @@ class Split(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, varying: int) -> "Split":
-        """From the actions' evidence."""
+        """Split the actions' evidence, of which the first `varying` coordinates vary."""
         own, common = [], np.zeros((rows.dim + 1, rows.dim + 1))
         for blocks in rows.folded().blocks():
             triangles: Any = np.linalg.qr(blocks, mode="r")
@@ -65,7 +65,7 @@ def terms(evidence: Split, root: np.ndarray, wide: float) -> Terms:
     mean = spread @ pooled[:dim, dim]
 
     seen, flat = lifted[..., :varying], lifted.reshape(-1, dim + 1)
-    pulls = (seen * (lifted @ np.append(-mean, 1.0))[..., None]).sum(1)
+    gradients = (seen * (lifted @ np.append(-mean, 1.0))[..., None]).sum(1)
     shared = ((flat[:, :dim] @ spread).reshape(*seen.shape[:2], dim).mT @ seen).reshape(
         len(own) * dim, varying
     )
@@ -74,7 +74,7 @@ def terms(evidence: Split, root: np.ndarray, wide: float) -> Terms:
         2 * np.log(np.abs(diagonals)).sum(),
         pooled[dim, dim] ** 2,
         flat[:, :varying].T @ flat[:, :varying] - shared.T @ shared,
-        -pulls.T @ pulls,
+        -gradients.T @ gradients,
         mean,
         spread,
     )

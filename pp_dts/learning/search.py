@@ -33,11 +33,11 @@ class Found(NamedTuple):
     wide: float
     centre: Normal  # its posterior
     converged: bool
-    strained: bool = False  # whether EP is outside what it can do
+    beyond_ep: bool = False  # whether EP is outside what it can do
 
 
 def by_reml(data: Observations, rank: int, varying: int, say: Callable[[str], None]) -> Found:
-    """For Gaussian rewards."""
+    """Σ_1 and σ by restricted maximum likelihood, for Gaussian rewards."""
     rounds, weights = data.weights.sum(), data.weights
     # REML does not see what all actions share, so take that out and keep the digits.
     pooled = weights * data.rewards @ data.contexts / rounds
@@ -60,7 +60,7 @@ def by_reml(data: Observations, rank: int, varying: int, say: Callable[[str], No
 def by_ep(
     family: RewardFamily, data: Observations, varying: int, say: Callable[[str], None]
 ) -> Found:
-    """For other rewards. At EP's fixed point, its evidence has the slope that fixed sites give."""
+    """Σ_1 by EP, whose evidence at a fixed point has the slope that fixed sites give."""
     dim = data.contexts.shape[1]
     start, nothing = Normal(np.zeros(dim), WIDE_SCORE * np.eye(dim)), Rows.none(dim)
     root, sites, converged = np.eye(varying) / 2 / max(varying, 1) ** 0.5, None, False

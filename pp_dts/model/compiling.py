@@ -18,7 +18,7 @@ T = TypeVar("T")
 # loops a fifth slower. Later jaxlibs have dropped it.
 OLDER = (("xla_cpu_use_fusion_emitters", False),) * jaxlib.version.__version__.startswith("0.10.")
 # For a function whose time is slight, or is spent in LAPACK.
-BARELY = (
+UNOPTIMISED = (
     *OLDER,
     ("xla_backend_optimization_level", 0),
     ("xla_cpu_parallel_codegen_split_count", 1),

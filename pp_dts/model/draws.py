@@ -58,7 +58,7 @@ def as_sites(
 
 @float64
 def sites_of(model: Model, draws: "xr.Dataset") -> dict[str, np.ndarray]:
-    """The same from a Dataset of one chain."""
+    """The draws in a Dataset of one chain, keyed by the program's sites."""
     return as_sites(model.prior, *(draws[name].to_numpy()[0] for name in DIMS))
 
 

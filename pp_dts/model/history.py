@@ -72,7 +72,7 @@ class Observations(NamedTuple):
         return self if (counted := self.weights >= LIGHTEST).all() else take(self, counted)
 
     def padded(self) -> "Observations":
-        """With blank rows of no weight added, so that similar histories share compiled code."""
+        """The rows, and blank ones of no weight, so that similar histories share compiled code."""
         if not (size := len(self.actions)):
             return self
         blank = take(self, np.zeros(rounded_up(size, 64) - size, int))
@@ -128,7 +128,7 @@ def aligned(*columns: Any) -> list[Any]:
 
 
 def column_names(contexts: Any) -> list[str] | None:
-    """Those of a frame of contexts, or of a Series that is one context, if they are all words."""
+    """The names in a frame of contexts, or in a Series that is one, if they are all words."""
     if not isinstance(contexts, pd.Series | pd.DataFrame):
         return None
     names = contexts.keys()

@@ -164,7 +164,7 @@ def load_prior(
 
 
 def describe_prior(prior: DiffusionPrior) -> tuple[Description, Arrays]:
-    """Its part of a file."""
+    """A prior's part of a file."""
     description, arrays = describe_links(
         prior.links, lambda: np.asarray(draw_latents(prior, key_from(0), PROBES)[0]).swapaxes(0, 1)
     )
@@ -176,7 +176,7 @@ def describe_prior(prior: DiffusionPrior) -> tuple[Description, Arrays]:
 
 
 def restore_prior(description: Description, arrays: Arrays, links: Any) -> DiffusionPrior:
-    """The inverse."""
+    """The prior that `describe_prior` described. `links` holds any of the user's own."""
     prior = DiffusionPrior(restore_links(description, arrays, links), list(arrays["covariances"]))
     if not description["named"]:
         return prior

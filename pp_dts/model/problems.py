@@ -107,7 +107,7 @@ def paper_prior(
 def unit_gain_prior(
     seed: int, dim: int, levels: int, linear: bool = True, width: int = 20
 ) -> DiffusionPrior:
-    """The same with dense links, scaled so that on average they keep a vector's length."""
+    """A prior like the paper's, with dense links that on average keep a vector's length."""
     links = paper_prior(seed, dim, [dim] * levels, linear, width).links
     scaled = [
         f.matrix * np.sqrt(3 / dim)

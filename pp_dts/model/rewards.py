@@ -98,14 +98,14 @@ class RewardFamily(abc.ABC):
 
 
 def settings(family: RewardFamily) -> dict[str, Any]:
-    """Its attributes, whether its class keeps them in a dictionary or in slots."""
+    """A family's attributes, whether its class keeps them in a dictionary or in slots."""
     state: Any = object.__getstate__(family)
     parts = state if isinstance(state, tuple) else (state,)
     return {k: v for part in parts for k, v in (part or {}).items() if k not in BOOKKEEPING}
 
 
 def fixed_copy(family: RewardFamily) -> RewardFamily:
-    """One that nothing can change."""
+    """A copy of a family that nothing can change."""
     if hasattr(family, "_fixed"):  # a copy of its settings might be compiled anew
         return family
     own = copy.deepcopy(settings(family))
@@ -123,7 +123,7 @@ def _revive(cls: type[RewardFamily], attributes: dict[str, Any]) -> RewardFamily
 
 
 def _numpyro() -> Any:
-    """Its distributions, imported late: the fast methods need none for the built-in families."""
+    """NumPyro's distributions, imported late, since the built-in fast methods need none."""
     import numpyro.distributions
 
     return numpyro.distributions

@@ -1,5 +1,7 @@
 """Arrays that have a row, or slot, for each tried action, and a last one for all the others."""
 
+import itertools
+
 import numpy as np
 
 
@@ -14,9 +16,13 @@ def times(contexts: np.ndarray, matrices: np.ndarray, slots: np.ndarray) -> np.n
     product = np.empty((len(contexts), matrices.shape[-1]))
     step = max(1, 2**18 // matrices[0].size)
     if len(slots) * matrices[0].size > 2**12 * len(matrices):  # few matrices, with many rows each
-        order = np.argsort(slots, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(slots[order])) + 1):
-            product[rows] = contexts[rows] @ matrices[slots[rows[0]]]
+        ends = np.flatnonzero(slots[1:] != slots[:-1]) + 1
+        if len(ends) >= len(matrices):  # so some slot's rows lie apart
+            order = np.argsort(slots, kind="stable")
+            product[order] = times(contexts[order], matrices, slots[order])
+            return product
+        for start, end in itertools.pairwise([0, *ends, len(slots)]):
+            np.matmul(contexts[start:end], matrices[slots[start]], out=product[start:end])
         return product
     for start in range(0, len(slots), step):
         at = slice(start, start + step)

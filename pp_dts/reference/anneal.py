@@ -29,7 +29,7 @@ MAX_STEPS = 2000  # of a leg at that effort; the last takes all that is left
 RESAMPLE = 0.7  # when the effective share of the particles falls below this
 HANDOVER = 0.4  # the power of sharp stand-ins after the first leg, wide enough to hold the truth
 SHARP = 1000  # times the prior's precision
-SOFTENING = 0.3  # the walls' first steepness, relative to the stand-ins'
+SOFTENING = 0.3  # a steep likelihood's first power, relative to the stand-ins'
 SETTLE = 4  # moves at the last temperature, before any draws are kept
 FLAT = 1e-3  # a row whose log terms differ by less between particles tells none apart
 
@@ -102,7 +102,7 @@ class Swarm:
 
         def excess(step: float) -> float:
             gain = self._gain(path(time + step) - self.powers)
-            return _spread(gain, weights * np.isfinite(gain)) - STRIDE / effort
+            return _weighted_sd(gain, weights * np.isfinite(gain)) - STRIDE / effort
 
         time, last = 0.0, len(self.way) + MAX_STEPS * effort
         while time < 1:
@@ -174,9 +174,9 @@ def forwards(
         part = Stage(dataclasses.replace(problem, remainder=rows), columns)
     swarm.reweigh(part, swarm.powers)
 
-    # A likelihood far steeper than its stand-ins is a set of walls. They stay soft until the
-    # stand-ins have gone, or the particles would have to spread out between hard ones.
-    steep, gentle = (_spread(x, np.isfinite(x)) for x in swarm.state.factors.T[-2:])
+    # A likelihood far steeper than its stand-ins acts as hard constraints. It stays tempered until
+    # the stand-ins have gone, or the particles would have to spread out within those.
+    steep, gentle = (_weighted_sd(x, np.isfinite(x)) for x in swarm.state.factors.T[-2:])
     soft = 1.0 if steep <= 2 * gentle else max(SOFTENING * gentle / steep, 1e-8)
     swarm.follow(lambda t: np.r_[handover + (1 - handover) * t, _rise(t, soft), t], effort)
     return _harvest(swarm, whole, plan)
@@ -218,7 +218,7 @@ def _rise(time: float, pace: Any) -> Any:
     return time * pace / (1 - time + time * pace)
 
 
-def _spread(values: np.ndarray, weights: np.ndarray) -> float:
+def _weighted_sd(values: np.ndarray, weights: np.ndarray) -> float:
     """The weighted standard deviation, over the values whose weight is not zero."""
     kept = weights > 0
     if not kept.any():

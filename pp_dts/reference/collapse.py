@@ -34,10 +34,10 @@ StandIns = tuple[np.ndarray, np.ndarray]  # a weight and a target for each row o
 
 
 class Remainder(eqx.Module):
-    """The rewards over their stand-ins. The scores are lean @ c + shift + (sparse loads) @ u."""
+    """The rewards over their stand-ins. The scores are slopes @ c + shift + (sparse loads) @ u."""
 
     family: RewardFamily
-    lean: Any  # (n, d)
+    slopes: Any  # (n, d)
     shift: Any
     weights: Any
     targets: Any
@@ -50,13 +50,13 @@ class Remainder(eqx.Module):
     load_columns: Any
 
     def offsets(self, own: Array) -> Array:
-        """The scores less lean @ c, (n, N), for u (size, N)."""
+        """The scores less slopes @ c, (n, N), for u (size, N)."""
         moved = self.loads[:, None] * own[self.load_columns]
         return self.shift[:, None] + jax.ops.segment_sum(moved, self.load_rows, len(self.shift))
 
     def log_terms(self, centre: Array, offsets: Array) -> tuple[Array, Array]:
         """Each row's log likelihood and minus its log stand-in, (n, N), for centres (N, d)."""
-        scores, powers = self.lean @ centre.T + offsets, self.powers[:, None]
+        scores, powers = self.slopes @ centre.T + offsets, self.powers[:, None]
         misfit = self.weights[:, None] * scores - self.targets[:, None]
         return powers * self.family.log_likelihood(scores, self.rewards[:, None]), misfit**2 / 2
 
@@ -65,7 +65,7 @@ class Remainder(eqx.Module):
         rows, entries = np.flatnonzero(kept), kept[self.load_rows] & (self.loads != 0)
         columns, places = np.unique(self.load_columns[entries], return_inverse=True)
         tried, actions = np.unique(self.actions[rows], return_inverse=True)
-        by_row = [column[rows] for column in (self.lean, self.shift, self.weights, self.targets)]
+        by_row = [column[rows] for column in (self.slopes, self.shift, self.weights, self.targets)]
         part = Remainder.padded(
             self.family,
             [*by_row, actions, self.powers[rows]],
@@ -168,7 +168,7 @@ def collapse(model: Model, data: Observations, stand_ins: StandIns) -> tuple[Col
 
     root = np.zeros((len(tried) + 1, dim, dim))
     root[:, :, : spread.shape[1]] = spread
-    pull, log_volume = np.zeros((len(tried) + 1, dim, dim + 1)), 0.0
+    explained, log_volume = np.zeros((len(tried) + 1, dim, dim + 1)), 0.0
     misfit = np.column_stack([weights[:, None] * data.contexts, targets])
     for count in np.unique(counts) if spread.size else ():
         alike = np.flatnonzero(counts == count)
@@ -179,12 +179,14 @@ def collapse(model: Model, data: Observations, stand_ins: StandIns) -> tuple[Col
         shrink, inside = 1 / np.hypot(1, sizes)[:, :, None], left.mT @ misfit[at]
         seen[:] = seen @ right.mT * shrink.mT
         root[alike, :, : spread.shape[1]] = basis
-        pull[alike] = seen @ (sizes[:, :, None] * shrink * inside)
+        explained[alike] = seen @ (sizes[:, :, None] * shrink * inside)
         misfit[at] -= left @ ((1 - shrink) * inside)
         log_volume += np.log(shrink).sum()
 
     ranks = np.append(np.minimum(counts, 0 if exact else spread.shape[1]), 0)
-    completion = Completion(tried, np.eye(dim) - pull[..., :dim], pull[..., dim], root, ranks)
+    completion = Completion(
+        tried, np.eye(dim) - explained[..., :dim], explained[..., dim], root, ranks
+    )
     pooled: Any = np.linalg.qr(np.vstack([misfit, np.zeros((dim + 1, dim + 1))]), mode="r")
     constant = log_volume - pooled[dim, dim] ** 2 / 2
     constant += log_normaliser(model.reward, data.rewards, data.weights)

@@ -4,7 +4,7 @@ A level is ψ = m + S e, where m is the link of the level above and e is standar
 prior. Where the data say little, e is a good coordinate; where they say much, ψ is. A frame takes
 each direction as far between the two as the data ask:
 
-    e = spread @ z - pull @ m.
+    e = scale @ z - feedback @ m.
 
 Any matrices give a change of variables with a constant Jacobian, so a poor frame only slows a
 sampler. These come from the links' slopes, and are exact for linear links and Gaussian rewards.
@@ -27,9 +27,9 @@ UNROLLED = 4  # levels; deeper chains are a loop, which compiles once
 class Frame(NamedTuple):
     """Matrices (L, d, d), level 1 first."""
 
-    spread: Any
-    narrow: Any  # its inverse
-    pull: Any
+    scale: Any
+    inverse: Any  # its inverse
+    feedback: Any
 
 
 def fit_frame(prior: DiffusionPrior, rows: Any, psi: Any) -> Frame:
@@ -44,8 +44,8 @@ def fit_frame(prior: DiffusionPrior, rows: Any, psi: Any) -> Frame:
         left, sizes, right = np.linalg.svd(rows @ root)
         shrink = 1 / np.hypot(1, sizes)
         rows = shrink[:, None] * (left.T @ rows)
-        spread = right.T * shrink
-        levels.append((spread, right / shrink[:, None], spread * sizes @ rows))
+        scale = right.T * shrink
+        levels.append((scale, right / shrink[:, None], scale * sizes @ rows))
     return Frame(*map(np.stack, zip(*levels, strict=True)))
 
 
@@ -66,20 +66,20 @@ def _descend(prior: DiffusionPrior, noise_of: Any, inputs: Any, count: int) -> t
 def enter(prior: DiffusionPrior, frame: Frame, noise: Array) -> Array:
     """z (L, N, d) from e."""
 
-    def level(mean: Array, noise: Array, narrow: Array, pull: Array) -> tuple[Array, Array]:
-        return noise, (noise + mean @ pull.T) @ narrow.T
+    def level(mean: Array, noise: Array, inverse: Array, feedback: Array) -> tuple[Array, Array]:
+        return noise, (noise + mean @ feedback.T) @ inverse.T
 
-    return _descend(prior, level, (noise, frame.narrow, frame.pull), noise.shape[1])[1][1]
+    return _descend(prior, level, (noise, frame.inverse, frame.feedback), noise.shape[1])[1][1]
 
 
 def leave(prior: DiffusionPrior, frame: Frame, white: Array) -> tuple[Array, Array, Array]:
     """e (L, N, d), ψ (L, N, d) and the centre (N, d) from z."""
 
-    def level(mean: Array, white: Array, spread: Array, pull: Array) -> tuple[Array, Array]:
-        noise = white @ spread.T - mean @ pull.T
+    def level(mean: Array, white: Array, scale: Array, feedback: Array) -> tuple[Array, Array]:
+        noise = white @ scale.T - mean @ feedback.T
         return noise, noise
 
-    inputs = white, frame.spread, frame.pull
+    inputs = white, frame.scale, frame.feedback
     centre, (psi, noise) = _descend(prior, level, inputs, white.shape[1])
     return noise, psi, centre
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pp_dts.model.compiling import BARELY, compiled
+from pp_dts.model.compiling import UNOPTIMISED, compiled
 from pp_dts.model.tracing import to_numpy
 from pp_dts.reference.collapse import Collapsed
 from pp_dts.reference.frame import SLOPES, Frame, enter, fit_frame, leave, prior_frame
@@ -88,7 +88,7 @@ def _energy(problem: Collapsed, frame: Frame, levels: Array, offsets: Array | No
     return (noise**2).sum() / 2 - problem.log_factors(centre, offsets).sum()
 
 
-@functools.partial(compiled, tuning=BARELY)
+@functools.partial(compiled, tuning=UNOPTIMISED)
 def _state(target: Framed, whites: Array) -> tuple[State, Array]:
     levels, own = jax.vmap(target._split)(whites)
     noise, psi, centre = leave(target.problem.prior, target.frame, levels[:, :, 0].swapaxes(0, 1))

@@ -34,7 +34,7 @@ class State(NamedTuple):
         return State(*by_column, self.centre[chosen], self.factors[chosen])  # type: ignore[call-arg]
 
     def log_density(self, powers: Any) -> Any:
-        """Of each particle, up to a constant, with the factors raised to these powers."""
+        """Each particle's log density, up to a constant, with the factors at these powers."""
         own = 0.0 if self.own is None else (self.own**2).sum(0)
         return self.factors @ powers - ((self.noise**2).sum((0, 2)) + own) / 2
 

@@ -41,7 +41,7 @@ class PartlyCentred(Reparam):
         return None, own + (normal.loc - kept)
 
 
-class Target(eqx.Module):
+class Unconstrained(eqx.Module):
     """The program as a density on one vector: ψ_1 .. ψ_L, and then the actions."""
 
     model: Model
@@ -87,7 +87,7 @@ class Target(eqx.Module):
 class Whitened(eqx.Module):
     """The program in the coordinates z with position = mode + root @ z."""
 
-    target: Target
+    target: Unconstrained
     mode: Any
     root: Any
     scaled = False
@@ -95,7 +95,7 @@ class Whitened(eqx.Module):
     @classmethod
     def of(cls, model: Model, data: Observations) -> "Whitened":
         """Whiten by the Hessian at a mode."""
-        target = Target(model, data, centring(model, data))
+        target = Unconstrained(model, data, centring(model, data))
         return cls(target, *find_mode(target))
 
     def potential(self, white: Array) -> Array:
@@ -103,7 +103,7 @@ class Whitened(eqx.Module):
         return self.target.potential(self.mode + self.root @ white)
 
     def values(self, white: Array) -> Array:
-        """See `Target.values`."""
+        """See `Unconstrained.values`."""
         return self.target.values(self.mode + self.root @ white)
 
     def log_density(self, whites: np.ndarray) -> np.ndarray:
@@ -132,8 +132,8 @@ class Whitened(eqx.Module):
 def centring(model: Model, data: Observations) -> np.ndarray:
     """For each level and then each action, the data's rough share of its precision."""
     variances = np.trace(model.prior.covariances, axis1=1, axis2=2) / model.prior.dim
-    bends = data.weights * np.asarray(_curvature_at_zero(model.reward, data.rewards))
-    each = np.bincount(data.actions, bends * (data.contexts**2).mean(1), len(model.actions))
+    curvatures = data.weights * np.asarray(_curvature_at_zero(model.reward, data.rewards))
+    each = np.bincount(data.actions, curvatures * (data.contexts**2).mean(1), len(model.actions))
     precision = (each / (1 + each * variances[0])).sum()
     levels = []
     for variance in variances[1:]:
@@ -142,7 +142,7 @@ def centring(model: Model, data: Observations) -> np.ndarray:
     return np.concatenate([levels, each * variances[0] / (1 + each * variances[0])])
 
 
-def find_mode(target: Target) -> tuple[np.ndarray, np.ndarray]:
+def find_mode(target: Unconstrained) -> tuple[np.ndarray, np.ndarray]:
     """A mode, by damped Newton steps, and a root of the inverse Hessian there."""
     size = len(target.centring) * target.model.prior.dim
     # Not exactly zero, where kinks such as ReLU's lie.
@@ -172,7 +172,9 @@ def inverse_root(matrix: np.ndarray) -> np.ndarray:
     return scale[:, None] * vectors / np.sqrt(np.maximum(np.abs(values), 1e-14))
 
 
-def dispersed(target: Target, key: Array, mode: np.ndarray, root: np.ndarray, chains: int) -> Any:
+def dispersed(
+    target: Unconstrained, key: Array, mode: np.ndarray, root: np.ndarray, chains: int
+) -> Any:
     """Whitened starts. Under non-linear links they are prior draws, so a missed mode shows."""
     near, far = jax.random.split(key)
     starts = 2 * np.array(jax.random.normal(near, (chains, len(mode))))
@@ -192,8 +194,8 @@ def dispersed(target: Target, key: Array, mode: np.ndarray, root: np.ndarray, ch
     return starts
 
 
-_potential = jax.jit(Target.potential)
-_draw_levels = jax.jit(jax.vmap(Target.draw_levels, (None, 0)))
+_potential = jax.jit(Unconstrained.potential)
+_draw_levels = jax.jit(jax.vmap(Unconstrained.draw_levels, (None, 0)))
 
 
 @jax.jit
@@ -202,6 +204,6 @@ def _curvature_at_zero(family: Any, rewards: Array) -> Array:
 
 
 @jax.jit
-def _expand(target: Target, position: Array) -> tuple[Array, Array, Array]:
+def _expand(target: Unconstrained, position: Array) -> tuple[Array, Array, Array]:
     (value, gradient), change = jax.linearize(jax.value_and_grad(target.potential), position)
     return value, gradient, jax.lax.map(lambda v: change(v)[1], jnp.eye(len(position)))

@@ -48,7 +48,7 @@ def evenly(count: int) -> np.ndarray:
 
 
 def with_one_untried(model: Model, tried: np.ndarray) -> np.ndarray:
-    """Those positions and, if there is one, that of an action which stands for all the others."""
+    """The `tried` positions and, if there is one, an action's that stands for all the others."""
     untried = np.setdiff1d(np.arange(len(tried) + 1), tried)[0]
     return np.union1d(tried, [untried]) if untried < len(model.actions) else tried
 

@@ -105,7 +105,7 @@ class SmcPosterior(Reference):
 
 
 def usual_particles(problem: Collapsed) -> int:
-    """From 256, for a large problem, to 2048."""
+    """The default number of particles in a run: from 256, for a large problem, to 2048."""
     rows = 0 if problem.remainder is None else np.count_nonzero(problem.remainder.powers)
     size = problem.prior.levels * problem.prior.dim + int(rows) // 8
     return int(np.clip(2**15 // padded(size), 256, 2048))

@@ -19,7 +19,7 @@ ACCEPTANCE = 0.65
 SHORT, LONGEST = 6, 128  # leaps
 CYCLE = 8  # moves from one fit of the frame, and one long path, to the next
 JUMP = 0.4  # long paths grow until one renews this share of the slowest coordinate's variance
-WALL = 2.0  # times a likelihood's mean curvature, since few particles are at its wall at once
+STEEPEST = 2.0  # times a likelihood's mean curvature, since few particles are where it is steepest
 
 Path = Literal["any", "long", "fixed"]  # as the cycle has it; long; long and with no more tuning
 
@@ -68,7 +68,7 @@ def renewal(old: State, new: State) -> float:
 
 
 def _renewed(old: np.ndarray, new: np.ndarray, axis: int) -> np.ndarray:
-    """The same for each coordinate of an array whose particles lie along `axis`."""
+    """One less the correlation, for each coordinate of arrays with particles along `axis`."""
     jumps, variance = ((new - old) ** 2).mean(axis), old.var(axis) + new.var(axis)
     varies = variance > 1e-24 * (old**2).max(axis)
     return np.divide(jumps, variance, out=np.ones_like(jumps), where=varies)
@@ -77,18 +77,18 @@ def _renewed(old: np.ndarray, new: np.ndarray, axis: int) -> np.ndarray:
 def stiffness(problem: Collapsed, state: State, powers: np.ndarray) -> np.ndarray:
     """Rows for the density's curvature in the centre: the stand-ins', and what steep rewards add.
 
-    Without the second, a wall in one direction would shorten the step in all.
+    Without the second, a steep edge in one direction would shorten the step in all.
     """
     *shares, real, undone = powers
     rows, rest = np.sqrt(shares)[:, None] * problem.rows, problem.remainder
     if rest is None:
         return rows
-    extra = WALL * real * np.asarray(_bends(rest, state)) - undone * rest.weights**2
+    extra = STEEPEST * real * np.asarray(_curvatures(rest, state)) - undone * rest.weights**2
     extra = np.nan_to_num(extra, posinf=0.0).clip(0)  # any frame is valid
-    return np.vstack([rows, np.sqrt(extra)[:, None] * rest.lean])
+    return np.vstack([rows, np.sqrt(extra)[:, None] * rest.slopes])
 
 
 @compiled
-def _bends(rest: Remainder, state: State) -> Any:
-    scores = rest.lean @ state.centre.T + rest.offsets(state.own)
+def _curvatures(rest: Remainder, state: State) -> Any:
+    scores = rest.slopes @ state.centre.T + rest.offsets(state.own)
     return rest.powers * curvature(rest.family, scores, rest.rewards[:, None]).mean(1)

@@ -142,8 +142,8 @@ class MovingBelief:
         """EP's sites choose the coordinates, as they did for refinement."""
         model, data, centres = self._model, self._data, self._runs.state.centre
         problem = model.reward, data, Rows.none(model.prior.dim), self._root, self._start
-        self._sites = ep.refit(*problem, ep.WARM_SWEEPS, self._sites)[0]
-        collapsed, to = collapse(model, data, stand_ins(model, data, lambda: self._sites[:2]))
+        self._sites = sites = ep.refit(*problem, ep.WARM_SWEEPS, self._sites)[0]
+        collapsed, to = collapse(model, data, stand_ins(model, data, lambda: sites[:2]))
         own = self._runs.rng.standard_normal((collapsed.own_size, len(centres)))
         own[: to.seen.sum()] = to.own(
             np.array([self._theta[action] for action in to.tried]), centres

@@ -36,7 +36,8 @@ def _curves(ax: Any, panel: pd.DataFrame) -> str:
         if row.runs < first.runs:
             style = {"label": f"{name} ({row.runs} runs)", "color": colour(name)}
         dashes = {"oracle": ":", "dTS auto": "--"}.get(name, "-")
-        band(ax, *row.curve, name, linestyle=dashes, **style)
+        rounds, mean, error = row.curve
+        band(ax, rounds, mean, error, name, linestyle=dashes, **style)
     ax.set(xlabel="round", ylabel="Bayes regret")
     if panel["regret"].max() > 30 * panel["regret"].min():
         ax.set_yscale("symlog", linthresh=1, linscale=0.5)  # a regret of 0 still shows

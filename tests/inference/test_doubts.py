@@ -6,7 +6,7 @@ import pytest
 
 import pp_dts as dts
 from pp_dts.fitting import fit_quietly
-from pp_dts.inference import strain
+from pp_dts.inference import signs
 from pp_dts.inference.doubts import LOOSEST, doubts
 from tests.examples import assert_close, problem
 from tests.oracles import sd
@@ -84,7 +84,7 @@ def test_a_single_pass_by_fit_warns_of_a_sorted_log_and_not_of_a_shuffled():
 
 
 def test_a_rare_kind_of_row_is_examined_in_a_long_log(monkeypatch):
-    monkeypatch.setattr(strain, "ROWS", 64)
+    monkeypatch.setattr(signs, "ROWS", 64)
     rng, contexts = np.random.default_rng(0), np.eye(3)[[0, 1] * 1500 + [2] * 10]
     clicks = (rng.random(3010) < 0.3) * (1 - contexts[:, 2])
     with pytest.warns(dts.AccuracyWarning, match="EP is outside"):

@@ -1,6 +1,7 @@
 import itertools
 
 import jax
+import mpmath
 import numpy as np
 import pytest
 from scipy import integrate, special
@@ -9,7 +10,6 @@ import pp_dts as dts
 from pp_dts.inference import evidence, scores
 from pp_dts.inference.evidence import Rows
 from pp_dts.inference.normal import Normal
-from pp_dts.inference.recursion import Evidence, conditional
 from pp_dts.inference.rewards.tilted import Tilted, site
 from pp_dts.model.likelihood import likelihood_of
 from pp_dts.model.problems import paper_prior, uniform_history
@@ -86,8 +86,8 @@ def test_ep_converges_on_the_papers_networks():
 
 
 def test_ep_says_when_it_has_not_converged():
-    with pytest.warns(dts.AccuracyWarning, match="EP did not converge in 1 sweeps"):
-        assert not dts.fit(*problem("LN"), dts.Method("ep", sweeps=1)).converged
+    with pytest.warns(dts.AccuracyWarning, match="EP did not converge in 2 sweeps"):
+        assert not dts.fit(*problem("LN"), dts.Method("ep", sweeps=2)).converged
 
 
 @pytest.mark.parametrize("variances", [(0.25, 100.0), (0.25, 1e6), (1e4, 1e4)])
@@ -101,18 +101,24 @@ def test_ep_converges_from_a_wide_prior(variances):
 
 
 @pytest.mark.parametrize("scale", [1.0, 1e8, [1e-6, 1, 1e6, 1, 1, 1]])
-def test_the_scores_that_ep_sees_are_the_recursions_for_any_number_of_rows(scale, monkeypatch):
+def test_the_scores_that_ep_sees_are_exact_for_any_number_of_rows(scale, monkeypatch):
     monkeypatch.setattr(evidence, "BLOCK", 2 * 6)  # an action or two at a time
-    rng, counts = np.random.default_rng(0), [1, 2, 0, 40, 1, 1, 3, 5, 6, 1, 4, 7, 1]
+    rng, counts = np.random.default_rng(0), [1, 2, 0, 14, 1, 1, 3, 5, 6, 1, 4, 7, 1]
     actions = rng.permutation(np.repeat(np.arange(len(counts)), counts))
     contexts = rng.normal(size=(len(actions), 6)) * scale
     rows = Rows(actions, np.hstack([contexts, rng.normal(size=(len(actions), 2))]))
     root, start = np.tril(rng.normal(size=(6, 6))), Normal(np.ones(6), np.eye(6))
     asked = np.flatnonzero(actions != 4)
     found, pooled = scores.posterior_scores(rows, root, contexts[asked], actions[asked])
-    centre = start.given(pooled)
-    for row, mean, variance in zip(asked, *found.moments(centre), strict=True):
-        own = conditional(Evidence.of(rows.values[actions == actions[row], :-1]), root)
-        parts = contexts[row] @ np.hstack([own.root, own.gain @ centre.root])
-        assert mean == pytest.approx(contexts[row] @ own.mean(centre.mean), abs=1e-6)
-        assert variance == pytest.approx(parts @ parts, abs=1e-6)
+
+    # The scores are a Gaussian process, seen through unit noise. Their prior mean is x·1.
+    with mpmath.workdps(60):
+        exact, noise = mpmath.matrix(contexts.tolist()), mpmath.matrix(root.tolist())
+        own = np.array((exact * noise * noise.T * exact.T).tolist()) * (actions[:, None] == actions)
+        inverse = (exact * exact.T + mpmath.matrix(own.tolist()) + mpmath.eye(len(own))) ** -1
+        targets = mpmath.matrix(rows.values[:, -2].tolist())
+        mean = targets - inverse * (targets - exact * mpmath.ones(6, 1))
+        expected = [[float(mean[i]), float(1 - inverse[i, i])] for i in asked.tolist()]
+    assert np.transpose(found.moments(start.given(pooled))) == pytest.approx(
+        np.array(expected), abs=1e-6
+    )

@@ -70,7 +70,7 @@ class IdentityCentre(NonGaussianCentre):
         return np.asarray(self._descend(conditionals, noise))[:count]
 
 
-def _centres(links: Links, conditionals: Conditional, noise: np.ndarray) -> Array:
+def _centres(links: Links, conditionals: Conditional, noise: Array) -> Array:
     return descend(conditionals, links, noise)[1]
 
 

@@ -1,5 +1,7 @@
 """Turn a record's recent rows into evidence, and refit the sites of those that it has kept."""
 
+from typing import Any
+
 import numpy as np
 
 from pp_dts.errors import InputError
@@ -43,7 +45,8 @@ def settle(record: Record) -> Record:
     fixed, old = take(fixed, fixed.values.any(axis=1)), take(old, kept.weights >= LIGHTEST)
     data = join(kept.weighty(), recent := record.unsettled)
     if method.rewards == "ep" and method.single_pass:
-        sites, diagnostics = join(old, single_pass(model, matched, record.settled.rows, recent)), {}
+        sites = join(old, single_pass(model, matched, record.settled.rows, recent))
+        diagnostics: dict[str, Any] = {}
     else:
         sites, diagnostics = gather(model, method, data, fixed, matched[1], old)
     if not np.isfinite(sites).all():

@@ -19,7 +19,7 @@ from pp_dts.inference.evidence import Rows, Sites
 from pp_dts.inference.normal import Normal
 from pp_dts.inference.rewards.tilted import Tilted, log_mass, site
 from pp_dts.inference.scores import posterior_scores
-from pp_dts.model.history import Observations, join
+from pp_dts.model.history import Observations, join, take
 from pp_dts.model.likelihood import likelihood_of
 from pp_dts.model.rewards import RewardFamily
 from pp_dts.progress import ticker
@@ -31,6 +31,7 @@ SHORTEST = 1e-12  # step, which is taken whatever it does
 NEAR = 1.0  # a change below which sweeps are near enough to linear to be extrapolated
 MEMORY = 10  # sweeps behind an extrapolation
 WARM_SWEEPS = 40  # from old sites, which may lead astray; then EP starts from nothing
+LONG, SAMPLE = 2**15, 6  # a log of more rows starts from a sample of one row in so many
 
 
 class Sweep(NamedTuple):
@@ -110,14 +111,27 @@ def refit(
     old: Sites | None,
     tick: Callable[[], None] | None = None,
 ) -> tuple[Sites, dict[str, Any]]:
-    """`propagate`, which is sooner done if the first rows have `old` sites."""
-    problem = family, data, fixed, root, centre
-    if old and len(old.weights):
-        start = join(old, Sites.none(len(data.weights) - len(old.weights)))
-        sites, ended = propagate(*problem, min(WARM_SWEEPS, sweeps), start, tick)
-        if ended["ep_change"] <= TOLERANCE:
-            return sites, ended
-    return propagate(*problem, sweeps, None, tick)
+    """`propagate`, which is sooner done if the first rows have `old` sites.
+
+    A long log starts from the sites of a sample, since the first sweeps from a prior cost most.
+    """
+    count, order = len(data.weights), np.argsort(data.actions, kind="stable")
+    start = None
+    if old and len(old.weights) and count <= max(LONG, SAMPLE * len(old.weights)):
+        start = join(old, Sites.none(count - len(old.weights)))
+    elif count > LONG:
+        sample, start = order[::SAMPLE], Sites.none(count)
+        found = refit(family, take(data, sample), fixed, root, centre, sweeps, None, tick)[0]
+        for whole, part in zip(start, found, strict=True):
+            whole[sample] = part
+
+    # Sweeps are quicker where each action's rows lie together.
+    problem, back = (family, take(data, order), fixed, root, centre), np.argsort(order)
+    if start:
+        sites, ended = propagate(*problem, min(WARM_SWEEPS, sweeps), take(start, order), tick)
+    if not (start and ended["ep_change"] <= TOLERANCE):
+        sites, ended = propagate(*problem, sweeps, None, tick)
+    return take(sites, back), ended
 
 
 @np.errstate(all="ignore")
@@ -154,10 +168,9 @@ def _extrapolated(past: list[np.ndarray], now: Sweep, step: float) -> Sites:
     earlier, last = scaled[:-1].reshape(len(past) - 1, -1), scaled[-1].ravel()
     earlier -= last
     mix = np.linalg.lstsq(earlier @ earlier.T, -earlier @ last, rcond=1e-14)[0]
-    precision, information = sum(
-        share * (start + step * way)
-        for share, (start, way) in zip([*mix, 1 - mix.sum()], past, strict=True)
-    )
+    precision, information = mixed = np.zeros_like(scaled[0])
+    for share, (start, way) in zip([*mix, 1 - mix.sum()], past, strict=True):
+        mixed += share * (start + step * way)
     slope = information - precision * now.mean
     root = np.sqrt(np.maximum(precision, now.sites.weights**2 / NARROWING))
     return Sites(root, root * now.mean + slope / np.where(root > 0, root, 1.0), now.sites.scores)

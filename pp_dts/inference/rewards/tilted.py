@@ -20,7 +20,7 @@ from pp_dts.model.likelihood import Likelihood
 
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(6)  # of a panel
 LADDER = np.linspace(0.0, 1.0, 8)
-BENDS = np.array([-24.0, -9.0, -3.0, 0.0, 3.0, 9.0, 24.0])
+NEAR_ZERO = np.array([-24.0, -9.0, -3.0, 0.0, 3.0, 9.0, 24.0])
 REACH = 8.0  # belief standard deviations either side of the mode
 NARROW = 1e-4  # the roughness below which a log-likelihood counts as a parabola
 WEAKEST = 1e-9  # a site's precision, relative to the belief's: rows cannot hold a negative one
@@ -132,7 +132,9 @@ def _panels(likelihood: Likelihood, tilted: Tilted) -> tuple[np.ndarray, ...]:
     local = (1 / variance + power * likelihood.derivatives(mode, rewards)[1]) ** -0.5
     reach = REACH * np.sqrt(variance)
     ladder = local * (reach / local) ** LADDER
-    edges = np.sort(np.hstack([-ladder, 0 * local, ladder, np.clip(BENDS - mode, -reach, reach)]))
+    edges = np.sort(
+        np.hstack([-ladder, 0 * local, ladder, np.clip(NEAR_ZERO - mode, -reach, reach)])
+    )
 
     half = np.diff(edges)[:, :, None] / 2
     offsets = (edges[:, :-1, None] + half * (1 + NODES)).reshape(len(mean), -1)
