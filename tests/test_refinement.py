@@ -7,8 +7,9 @@ import pytest
 from scipy import special, stats
 
 import pp_dts as dts
-from pp_dts import progress, refinement
+from pp_dts import progress
 from pp_dts.fitting import fit_quietly
+from pp_dts.refinement import refine as refinement
 from tests.examples import problem
 from tests.oracles import sd
 

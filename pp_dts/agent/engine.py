@@ -9,7 +9,7 @@ from pp_dts.inference.evidence import Sites
 from pp_dts.inference.online.belief import Belief, EpBelief, ExactBelief, MleBelief
 from pp_dts.inference.online.centre import WeightedCentre, centre_of
 from pp_dts.inference.online.record import Record
-from pp_dts.inference.online.settle import LONG_WAIT, is_due, settle
+from pp_dts.inference.online.settle import LEAST_WAIT, LONG_WAIT, is_due, settle
 from pp_dts.inference.posterior import Posterior
 from pp_dts.inference.solve import solve
 from pp_dts.model.history import Observations, join, take
@@ -18,6 +18,7 @@ from pp_dts.model.rewards import is_gaussian, noise_sd
 if TYPE_CHECKING:
     from pp_dts.refinement.moving import Runs
 
+MOVES = 4  # of refined draws, from one look at the doubts to the next
 FROZEN = (
     "It needs every observation, and some are held only as evidence. Start another agent from the "
     "whole log, with no keep."
@@ -69,10 +70,15 @@ def _replayed(record: Record, engine: Engine) -> Engine:
 @np.errstate(all="ignore")
 def advance(engine: Engine, record: Record, rows: np.ndarray) -> tuple[Record, Engine]:
     """Take in `rows`, the last of `record`: one by one, which changes `engine`, or by a refit."""
-    if engine.runs is None:
+    if (runs := engine.runs) is None:
         due = is_due(record, batch=len(rows) if len(rows) > 1 else 0)
     else:  # refined draws are costly, so they are kept for as long as they serve
-        due = record.rounds - record.settled.rounds > max(LONG_WAIT, record.settled.rounds)
+        longest = (
+            max(LONG_WAIT, record.settled.rounds)
+            if record.keep is None
+            else max(record.keep, LEAST_WAIT)
+        )
+        due, moves = record.rounds - record.settled.rounds > longest, runs.moves
     for row in rows:
         if due:
             break
@@ -81,10 +87,11 @@ def advance(engine: Engine, record: Record, rows: np.ndarray) -> tuple[Record, E
     if due:
         return (settled := settle(record)), start(settled)
 
-    # Whenever the rounds double, see whether refined draws are still needed, and still good.
-    if engine.runs and record.rounds.bit_length() > (record.rounds - len(rows)).bit_length():
+    # Now and then, see whether refined draws are still needed, and still good.
+    doubled = record.rounds.bit_length() > (record.rounds - len(rows)).bit_length()
+    if runs and (doubled or runs.moves // MOVES > moves // MOVES):
         fast = fast_posterior(settled := settle(record))
-        if not (fast.doubts and engine.runs.agree()):
+        if not (fast.doubts and runs.agree()):
             return settled, start(settled, fast)
     return record, engine
 
@@ -116,13 +123,19 @@ def posterior_of(record: Record, engine: Engine) -> Posterior:
 
 
 def _read_off(record: Record, belief: ExactBelief, refit: Posterior) -> Posterior:
-    settled, recent, standing = record.settled, record.unsettled, refit._latents
-    rows = join(take(refit._solution.rows, refit._solution.rows.actions < 0), belief.ledger.held())
-    if isinstance(standing, Particles) and isinstance(belief.centre, WeightedCentre):
-        standing = standing._replace(log_weights=belief.centre.log_weights)
-    diagnostics = settled.diagnostics | {"awaiting_refit": len(recent.rewards)}
-    solution = solve(record.model.prior, record.matched, rows, record.seed, record.method, standing)
-    return Posterior(record.model, solution, diagnostics, record.seed, join(settled.kept, recent))
+    old, recent, standing = refit._solution, record.unsettled, None
+    rows = join(take(old.rows, old.rows.actions < 0), belief.ledger.held())  # removed ones too
+    if isinstance(old.latents, Particles) and isinstance(belief.centre, WeightedCentre):
+        standing = old.latents._replace(log_weights=belief.centre.log_weights)
+    solution = solve(record.model.prior, record.matched, rows, record.seed, old.method, standing)
+    if standing is None:  # any particles had degenerated
+        solution = solution._replace(particle_ess=old.particle_ess)
+    diagnostics = record.settled.diagnostics | {"awaiting_refit": len(recent.rewards)}
+    if isinstance(belief, MleBelief):
+        diagnostics["mle_failures"] = diagnostics.get("mle_failures", 0) + belief.maxima.failures
+    return Posterior(
+        record.model, solution, diagnostics, record.seed, join(record.settled.kept, recent)
+    )
 
 
 def _refined(record: Record, fast: Posterior) -> Posterior:

@@ -21,7 +21,7 @@ DRAWS_A_ROW = (32, 256)  # of a log
 WORK = 2**18  # scores drawn, between those
 ERROR = 0.02  # of a chosen action's propensity, as a share of it; past this, draw again
 AGAIN = 16  # times as many at most
-AT_ONCE = 2**18  # scores
+AT_ONCE = 2**19  # scores and rows of evidence
 CENTRES = 4096  # draws of what ties the actions together, which all rounds share
 MOST_DRAWS = 2**14  # for a context that a log repeats
 LEAST = 1e-300  # an eligible action's
@@ -51,12 +51,13 @@ class Chances:
             mean, sd = (finite(part[:, places]) for part in self._belief.scores(contexts, draws))
             return mean - mean[:, :1], sd[0]  # what all scores share cancels
 
+        step = max(1, AT_ONCE // (count + self._belief.tried.count * context.shape[-1]))
         found, copies = np.zeros((2, count)), max(alike.sum(), 1)
         first = draws or int(np.clip(WORK // len(columns), *DRAWS))
-        found[:, columns] = self._integrate(scores, copies, first)
+        found[:, columns] = self._integrate(scores, step, copies, first)
         more = int(min(first * min((found[1].sum() / ERROR) ** 2, AGAIN), DRAWS[1]))
         if draws is None and more > first:
-            found[:, columns] = self._integrate(scores, copies, more)
+            found[:, columns] = self._integrate(scores, step, copies, more)
         found[:, alike] = found[:, columns[-1:]] / copies
         return np.maximum(found[0], LEAST * allowed), found[1]
 
@@ -71,10 +72,10 @@ class Chances:
             tick(f"Propensities: context {row + 1} of {len(distinct)}")
         return shares[back.ravel()]
 
-    def _integrate(self, scores: Callable[..., Any], copies: int, draws: int) -> Any:
+    def _integrate(self, scores: Callable[..., Any], step: int, copies: int, draws: int) -> Any:
         """Each column's share and its error. The last is the best of `copies` like actions."""
         sums: Any = 0.0
-        step, first = max(1, AT_ONCE // len(self._untried)), self._rng.integers(CENTRES)
+        first = self._rng.integers(CENTRES)
         for done in range(0, draws, step):
             mean, sd = scores(
                 self._draws[(first + np.arange(done, min(done + step, draws))) % CENTRES]

@@ -20,24 +20,28 @@ from pp_dts.inference.online.ledger import Ledger, sum_by
 from pp_dts.inference.recursion import Evidence
 
 FEWEST = 256  # tried actions, and untried ones, up to which it is quicker to work out every score
+GATHER = 3  # the cost of a row that is picked out, in rows of the whole table
 AT_ONCE = 2**17  # numbers, which then stay in the processor's cache
-
-
-def pays(ledger: Ledger, contexts: np.ndarray, mask: Any) -> bool:
-    """Whether to thin. Where the actions cannot differ they all tie, which is for the chooser."""
-    many = min(ledger.tried.count, count_untried(ledger.tried, mask)) > FEWEST
-    return many and bool(np.vecdot(contexts, contexts @ ledger.covariance).all())
 
 
 def choose(
     ledger: Ledger, contexts: np.ndarray, centres: np.ndarray, mask: Any, rng: Generator
-) -> np.ndarray:
-    """The best position under each of m contexts and centres, among those that `mask` allows."""
+) -> np.ndarray | None:
+    """The best position under each of m contexts and centres, among those that `mask` allows.
+
+    It is None where thinning would not pay, or where the actions cannot differ and so all tie.
+    """
     tried, directions = ledger.tried, contexts @ ledger.covariance
-    unseen = np.maximum(finite(np.vecdot(contexts, directions)), 0.0)
-    level = largest_normal(count_untried(tried, mask), rng, len(centres))
-    top, best = np.sqrt(unseen) * level, np.full(len(centres), tried.count)
+    untried, unseen = count_untried(tried, mask), finite(np.vecdot(contexts, directions))
+    if min(tried.count, untried) <= FEWEST or not (unseen > 0).all():
+        return None
     reach = squared_reach(ledger, centres)
+    always_hopeful = reach > special.ndtri(1 / untried) ** 2  # at a typical level
+    if GATHER * ledger.heights[: tried.count] @ always_hopeful > ledger.used:
+        return None
+
+    level = largest_normal(untried, rng, len(centres))
+    top, best = np.sqrt(unseen) * level, np.full(len(centres), tried.count)
     reach = reach if mask is None else np.where(mask[tried.positions], reach, -np.inf)
 
     step = max(1, AT_ONCE // tried.count)

@@ -46,16 +46,20 @@ def select(
         if expand(some[0]).ndim > 1:
             for own, draw in zip(some, draws, strict=True):
                 chosen += choose(belief, expand(own)[None], draw[None], mask, rule, rng).tolist()
-        elif (
-            len(some) > 1
-            and isinstance(belief, ExactBelief)
-            and rule is THOMPSON
-            and thinning.pays(belief.ledger, some, mask)
-        ):
-            chosen += thinning.choose(belief.ledger, some, draws, mask, rng).tolist()
         else:
-            step = max(1, AT_ONCE // (1 + belief.tried.count * some.shape[1]))
-            for at in range(0, len(some), step):
-                contexts, part = some[at : at + step, None], draws[at : at + step]
-                chosen += choose(belief, contexts, part, mask, rule, rng).tolist()
+            chosen += _under_shared_contexts(belief, some, draws, mask, rule, rng)
+    return chosen
+
+
+def _under_shared_contexts(
+    belief: Belief, contexts: np.ndarray, draws: np.ndarray, mask: Any, rule: Rule, rng: Generator
+) -> list[int]:
+    if len(draws) > 1 and isinstance(belief, ExactBelief) and rule is THOMPSON:
+        thinned = thinning.choose(belief.ledger, contexts, draws, mask, rng)
+        if thinned is not None:
+            return thinned.tolist()
+    chosen, step = [], max(1, AT_ONCE // (1 + belief.tried.count * contexts.shape[1]))
+    for first in range(0, len(draws), step):
+        at = slice(first, first + step)
+        chosen += choose(belief, contexts[at, None], draws[at], mask, rule, rng).tolist()
     return chosen

@@ -53,7 +53,7 @@ def of_jax_policy(policy: Any) -> Entrant:
         return action
 
     init = compiled(lambda key, rounds: policy.init(key, rounds), static_argnums=1)
-    calls = init, compiled(select), compiled(lambda *seen: policy.update(*seen))
+    calls = init, compiled(select), compiled(lambda *seen: policy.update(*seen), donate_argnums=0)
     name = getattr(policy, "name", type(policy).__name__)
     return Entrant(name, functools.partial(JaxPlayer, *calls))
 

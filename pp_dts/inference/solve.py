@@ -37,11 +37,11 @@ def solve(
     rows: Rows,
     seed: int,
     method: Method,
-    standing: Latents | None = None,
+    standing: Particles | None = None,
 ) -> Solution:
     """Pool the evidence on the centre, (8), and take it through the chain seam.
 
-    `standing` are the latents that an agent chooses by. Fresh particles have the same target and
+    `standing` are the particles that an agent chooses by. Fresh particles have the same target and
     more precision, but they may not decide between particles and moments in their place.
     """
     rows, (chain, centre_prior), ess = rows.folded(), matched, None
@@ -51,9 +51,7 @@ def solve(
     latents: Latents
     if method.chain == "particles":
         drawn = twist(seed, prior, chain, pooled, method.particles)
-        if isinstance(standing, GaussianLatents):  # the agent's particles have degenerated
-            drawn = drawn._replace(ess=1.0)
-        elif isinstance(standing, Particles) and degenerate(method, min(standing.ess, drawn.ess)):
+        if standing and degenerate(method, min(standing.ess, drawn.ess)):
             drawn = standing._replace(evidence=drawn.evidence, conditionals=drawn.conditionals)
         latents, ess = drawn, float(drawn.ess)
     method = in_use(method, ess)

@@ -31,14 +31,14 @@ LEAST_ESS = 50  # of the centre's typical coordinate, by the runs' agreement
 
 
 class Runs:
-    """The particles of a refined posterior, with their moves."""
+    """The particles of a refined posterior, and how many `moves` they have had since."""
 
     def __init__(self, refined: Refined, rng: np.random.Generator) -> None:
         step = max(1, refined._draws._particles // PARTICLES)
         states = [state.take(slice(None, None, step)) for state in refined._draws._last]
         noise, own, psi = (np.concatenate([each[i] for each in states], axis=1) for i in range(3))
         self.state = State(noise, own, psi, np.vstack([each.centre for each in states]), None)
-        self.rng, self._mover = rng, Mover(rng)
+        self.rng, self._mover, self.moves = rng, Mover(rng), 0
 
     def swarm(self, problem: Collapsed, powers: np.ndarray, own: np.ndarray) -> Swarm:
         """The particles under another density, with these u."""
@@ -53,7 +53,7 @@ class Runs:
         swarm.reweigh(swarm.stage, swarm.powers, resample=True)
         swarm.move(MOVES)
         swarm.decorrelate(MOVES)
-        self.state = swarm.state
+        self.state, self.moves = swarm.state, self.moves + 1
 
     def agree(self) -> bool:
         """Whether the runs' means of the centre are close enough for choices to rest on them."""

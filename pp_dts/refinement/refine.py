@@ -86,5 +86,5 @@ def unrefined(fast: Posterior, reason: str) -> Posterior:
     """A copy of `fast` whose doubt gives the `reason` that it could not be refined."""
     kept = copy.copy(fast)
     causes = " ".join(doubt.removesuffix(f" {REMEDY}") for doubt in fast.doubts)
-    kept._doubts = {"refinement": f"{causes} {FAILED}. {reason}"}
+    kept._doubts = {" and ".join(fast._doubts): f"{causes} {FAILED}. {reason}"}
     return kept

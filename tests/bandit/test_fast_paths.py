@@ -103,6 +103,7 @@ def test_thinning_loses_no_winner_under_any_contexts_or_a_loose_centre(monkeypat
             dts.Agent(MODEL, history=h).select_many(contexts) for h in (dts.History(*ROWS), loose)
         ]
 
+    monkeypatch.setattr(thinning, "GATHER", 0)
     thinned = choices()
     monkeypatch.setattr(thinning, "squared_reach", lambda *_: np.full(TRIED, np.inf))
     assert choices() == thinned

@@ -44,10 +44,10 @@ def test_ep_warns_where_it_is_too_narrow_and_the_remedy_works(history):
     assert (sd(posterior) / sd(truth)).min() < 0.95
     assert_close(truth, dts.fit(WIDE, history), slack=0.03)
     with pytest.warns(dts.AccuracyWarning, match="EP is outside"):
-        dts.Agent(WIDE, history=history)
+        dts.Agent(WIDE, "fast", history=history)
     with pytest.warns(dts.AccuracyWarning, match="EP is outside") as said:
-        play(dts.Agent(WIDE), history)
-    assert len(said) == 1
+        play(dts.Agent(WIDE, "fast"), history)
+    assert len(said) == len({str(one.message)[:50] for one in said})  # each cause once
 
 
 def test_the_fallback_warns_until_the_data_pin_the_centre_down():
@@ -56,11 +56,13 @@ def test_the_fallback_warns_until_the_data_pin_the_centre_down():
         assert dts.fit(few.model, few.history, "fast").diagnostics["looseness"] > 0.5
     assert dts.fit(many.model, many.history).method.chain == "moments"
     with pytest.warns(dts.AccuracyWarning, match="do not pin the centre down"):
-        dts.Agent(few.model, history=few.history)
+        dts.Agent(few.model, "fast", history=few.history)
     dts.Agent(many.model, history=many.history).select(np.ones(20))
 
 
-@pytest.mark.parametrize("settings", [{"keep": 50}, {"method": dts.Method(single_pass=True)}])
+@pytest.mark.parametrize(
+    "settings", [{"method": "fast", "keep": 50}, {"method": dts.Method(single_pass=True)}]
+)
 def test_evidence_that_cannot_be_refitted_warns_of_a_sorted_log_and_not_of_a_shuffled(settings):
     model, rng = problem("LN")[0], np.random.default_rng(0)
     contexts = np.column_stack([np.ones(1000), rng.uniform(-1, 1, (1000, 2))])

@@ -100,12 +100,12 @@ class MleBelief(ExactBelief):
         self, model: Model, solution: Solution, centre: Centre, data: Observations, ridge: float
     ) -> None:
         super().__init__(model, solution, centre)
-        self._maxima = mle.Maxima(self._likelihood, data, ridge)
+        self.maxima = mle.Maxima(self._likelihood, data, ridge)
         # G and B of the centre, since rows cannot be subtracted.
         self._gram = solution.crossed.T @ solution.crossed
 
     def learn(self, context: np.ndarray, action: int, reward: float, weight: float) -> Sites:
-        data, theta = self._maxima.add(context, action, reward, weight)
+        data, theta = self.maxima.add(context, action, reward, weight)
         sites = mle.laplace(self._likelihood, data, theta)
         table = np.column_stack([sites.weights[:, None] * data.contexts, sites.targets])
         old = self.ledger.on_centre[self.ledger.rows_of(action)]
