@@ -27,7 +27,7 @@ from pp_dts.inference.online.settle import settle
 from pp_dts.inference.posterior import Posterior
 from pp_dts.model.actions import Label
 from pp_dts.model.history import History
-from pp_dts.model.inputs import instance, real_array, whole_number
+from pp_dts.model.inputs import check_memory, instance, real_array, whole_number
 from pp_dts.model.likelihood import check_rises
 from pp_dts.model.model import Model, as_history
 from pp_dts.model.prior import with_schema
@@ -100,6 +100,7 @@ class Agent:
             raise InputError("Give an agent its history by name: Agent(model, history=history).")
         instance(model, "model", Model)
         check_rises(model.reward)
+        check_memory(len(model.actions), "An agent's record", "Use fewer actions")
         method, seed = resolve(method, model), as_seed(seed)
         if isinstance(history, Log) and len(history.features) == model.prior.dim:
             prior = with_schema(model.prior, model.prior.schema or history.schema)

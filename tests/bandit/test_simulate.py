@@ -74,7 +74,7 @@ def test_a_jax_policy_meets_the_problems_and_the_noise_that_an_agent_does(settin
         return int(1000 * abs(agent._record.unsettled.rewards.sum() + context.sum())) % 6
 
     monkeypatch.setattr(dts.Agent, "select", select)
-    monkeypatch.setattr("pp_dts.agent.engine.is_due", lambda *_: False)
+    monkeypatch.setattr("pp_dts.agent.engine.is_due", lambda record, batch: False)
     result = dts.simulate(dts.Environment(problem(setting)[0]), ["paper", Echo()], 30, 3)
     assert_allclose(*result.regret.values())
     assert len(np.unique(result.regret["Echo"][:, -1])) == 3

@@ -8,9 +8,10 @@ from numpyro.infer.util import log_density
 from scipy import stats
 
 import pp_dts as dts
+from pp_dts import progress
 from pp_dts.model.model import observe
 from pp_dts.model.problems import uniform_history
-from pp_dts.reference import choose, progress
+from pp_dts.reference import choose
 from pp_dts.reference.collapse import collapse
 from pp_dts.reference.diagnostics import EXAMINED, agreement, diagnose
 from pp_dts.reference.frame import prior_frame

@@ -24,7 +24,6 @@ class Tried:
     """The actions that have data. Each has a slot: 0, 1, ... in the order of their arrival."""
 
     def __init__(self, positions: np.ndarray, actions: int) -> None:
-        check_memory(2 * actions, "An agent's actions", "Use fewer")
         self.count, self._positions = len(positions), np.zeros(actions, int)
         self.slots = np.full(actions, -1)  # of each of the K actions, and -1 if it is untried
         self._positions[: self.count], self.slots[positions] = positions, np.arange(self.count)
@@ -128,6 +127,7 @@ class Ledger:
         height = self.heights[slot]
         if not self.places[slot, height]:
             if self.used == len(self.owners):
+                check_memory(2 * self.on_theta.size, "An agent's record", "Use fewer features")
                 self.owners, self.on_theta = _doubled(self.owners), _doubled(self.on_theta)
                 self.on_centre = _doubled(self.on_centre)
             self.places[slot, height], self.owners[self.used] = self.used, slot
