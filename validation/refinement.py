@@ -1,6 +1,6 @@
 """Problems on which "fast" has a doubt: whether "auto" is right there, and what it costs.
 
-Run it with `--group studies`, on a quiet machine. Give it the path of the wheel that
+Run it with `--group studies`. Give it the path of the wheel that
 `pip download --no-deps obp==0.4.1` fetches, which holds a sample of the Open Bandit Dataset
 (ZOZO, Inc.; Saito et al., 2021). The digits are scikit-learn's (Alpaydin and Kaynak, 1998).
 """
@@ -50,9 +50,9 @@ def digits() -> Iterator[Case]:
 
 
 def timed(model: dts.Model, history: dts.History, method: Any, seed: int) -> tuple[Any, float]:
-    """A fit, and its seconds."""
-    started = time.perf_counter()
-    return dts.fit(model, history, method, seed), time.perf_counter() - started
+    """A fit, and its seconds of processor time."""
+    started = time.process_time()
+    return dts.fit(model, history, method, seed), time.process_time() - started
 
 
 def reference(model: dts.Model, history: dts.History, seed: int) -> tuple[Any, float]:
