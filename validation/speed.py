@@ -1,10 +1,12 @@
 """The time of a decision at K = 10⁴, d = 20, L = 4 and n = 5000, and of a new process's first.
 
 Each contender has a process of its own, so that its memory is its own. They take turns, so that a
-slow spell of the machine falls on all alike. Give parts of names to run only some.
+slow spell of the machine falls on all alike. Give parts of names to run only some. Run it with
+OPENBLAS_NUM_THREADS=1, and without.
 """
 
 import functools
+import os
 import subprocess
 import sys
 import warnings
@@ -60,16 +62,18 @@ def rounds(agent: Any, shared: bool = True, theta: Any = None, clicks: bool = Fa
     return step
 
 
-def started(setting: str, logged: int = 5000, actions: int = ACTIONS) -> tuple[Any, np.ndarray]:
+def started(
+    setting: str, logged: int = 5000, actions: int = ACTIONS, method: str = "auto"
+) -> tuple[Any, np.ndarray]:
     """An agent on the paper's large problem, after a uniform log, and the true θ."""
     model = dts.paper_problem(setting, "large", 0, 0).model
     problem = dts.draw_problem(dts.Model(model.prior, model.reward, actions), logged)
-    return dts.Agent(problem.model, history=problem.history), problem.theta
+    return dts.Agent(problem.model, method, history=problem.history), problem.theta
 
 
-def ours(setting: str, shared: bool = True, **size: int) -> Step:
+def ours(setting: str, shared: bool = True, **settings: Any) -> Step:
     """Its rounds."""
-    agent, theta = started(setting, **size)
+    agent, theta = started(setting, **settings)
     return rounds(agent, shared, theta, setting[1] == "N")
 
 
@@ -104,7 +108,9 @@ CONTENDERS = {
     "Agent LN": Contender(lambda: ours("LN"), 100, ONE),
     "Agent NL": Contender(lambda: ours("NL"), 100, ONE),
     "Agent LL, rounds 1 to 10⁴": Contender(lambda: ours("LL", logged=0), 1000, ONE),
-    "Agent LN, rounds 1 to 10⁴": Contender(lambda: ours("LN", logged=0), 1000, ONE),
+    "Agent LN, fast, rounds 1 to 10⁴": Contender(
+        lambda: ours("LN", logged=0, method="fast"), 1000, ONE
+    ),
     "top_k": Contender(lambda: top_ten(started("LL")[0]), 50, ONE),
     "NumPy LinTS, batched": Contender(lambda: batches(rivals.NumpyLinTS()), 3, ONE, MANY),
     "select_many": Contender(lambda: batches(started("LL")[0]), 10, ONE, MANY),
@@ -160,4 +166,5 @@ def measure(names: list[str]) -> list[dict[str, Any]]:
 if __name__ == "__main__":
     chosen = {name for name in CONTENDERS if any(part in name for part in sys.argv[1:] or [""])}
     chosen |= {CONTENDERS[name].baseline for name in chosen}
-    record("speed", measure([name for name in CONTENDERS if name in chosen]))
+    title = "speed" if os.environ.get("OPENBLAS_NUM_THREADS") == "1" else "speed_threads"
+    record(title, measure([name for name in CONTENDERS if name in chosen]))
