@@ -1,6 +1,7 @@
 """Run the lessons and save their outputs: all of them, or those whose numbers are given."""
 
 import ast
+import re
 import sys
 import time
 from pathlib import Path
@@ -11,6 +12,7 @@ from nbformat import NotebookNode
 
 FOLDER = Path(__file__).parent
 LESSONS = {path.name.split("-")[0]: path for path in sorted(FOLDER.glob("[0-9]*.ipynb"))}
+PROGRESS = re.compile(r"(.* \(\d+ s\)\n)+")
 
 
 def read(number: str) -> NotebookNode:
@@ -27,6 +29,9 @@ def run(lesson: NotebookNode) -> None:
         coalesce_streams=True,
         store_widget_state=False,
     ).execute()
+    for cell in lesson.cells:  # whether a call reports its progress depends on the machine's speed
+        if "outputs" in cell:
+            cell.outputs = [o for o in cell.outputs if not PROGRESS.fullmatch(o.get("text", ""))]
     lesson.metadata.language_info = {"name": "python"}  # the rest varies between machines
 
 
