@@ -22,7 +22,7 @@ from validation import record, rivals
 from validation.rivals import ACTIONS, DIM, RNG
 from validation.timing import peak_megabytes, seconds
 
-TURNS, MANY = 10, 256
+TURNS, MANY, SIMULATED = 5, 256, 1000
 Step = Callable[[], Any]
 README = """
 import numpy as np, pp_dts as dts
@@ -88,9 +88,9 @@ def top_ten(agent: Any) -> Step:
 
 
 def simulation(contexts: str) -> Step:
-    """5000 rounds from no data."""
+    """Rounds of `simulate`, from no data."""
     world = dts.Environment(dts.paper_problem("LL", "large", 0, 0).model, contexts, pool=100)
-    return lambda: dts.simulate(world, ["auto"], 5000, 1)
+    return lambda: dts.simulate(world, ["auto"], SIMULATED, 1)
 
 
 def process(code: str) -> Step:
@@ -103,22 +103,22 @@ CONTENDERS = {
     ONE: Contender(lambda: rounds(rivals.NumpyLinTS()), 50, ONE),
     "mabwiser": Contender(lambda: rounds(rivals.mabwiser()), 1, ONE, warm_up=1),
     "bayesianbandits": Contender(lambda: rounds(rivals.bayesianbandits()), 1, ONE, warm_up=1),
-    "Agent LL": Contender(lambda: ours("LL"), 100, ONE),
-    "Agent LL, K = 10⁶": Contender(lambda: ours("LL", actions=10**6), 100, ONE),
-    "Agent LN": Contender(lambda: ours("LN"), 100, ONE),
-    "Agent NL": Contender(lambda: ours("NL"), 100, ONE),
-    "Agent LL, rounds 1 to 10⁴": Contender(lambda: ours("LL", logged=0), 1000, ONE),
+    "Agent LL": Contender(lambda: ours("LL"), 200, ONE),
+    "Agent LL, K = 10⁶": Contender(lambda: ours("LL", actions=10**6), 200, ONE),
+    "Agent LN": Contender(lambda: ours("LN"), 200, ONE),
+    "Agent NL": Contender(lambda: ours("NL"), 200, ONE),
+    "Agent LL, rounds 1 to 10⁴": Contender(lambda: ours("LL", logged=0), 2000, ONE),
     "Agent LN, fast, rounds 1 to 10⁴": Contender(
-        lambda: ours("LN", logged=0, method="fast"), 1000, ONE
+        lambda: ours("LN", logged=0, method="fast"), 2000, ONE
     ),
     "top_k": Contender(lambda: top_ten(started("LL")[0]), 50, ONE),
     "NumPy LinTS, batched": Contender(lambda: batches(rivals.NumpyLinTS()), 3, ONE, MANY),
     "select_many": Contender(lambda: batches(started("LL")[0]), 10, ONE, MANY),
-    "simulate LL": Contender(lambda: simulation("shared"), 1, ONE, 5000, 1),
+    "simulate LL": Contender(lambda: simulation("shared"), 1, ONE, SIMULATED, 1),
     EACH: Contender(lambda: rounds(rivals.NumpyLinTS(), False), 30, EACH),
-    "Agent LL, per-action": Contender(lambda: ours("LL", False), 100, EACH),
-    "Agent LN, per-action": Contender(lambda: ours("LN", False), 100, EACH),
-    "simulate LL, per-action": Contender(lambda: simulation("per-action"), 1, EACH, 5000, 1),
+    "Agent LL, per-action": Contender(lambda: ours("LL", False), 200, EACH),
+    "Agent LN, per-action": Contender(lambda: ours("LN", False), 200, EACH),
+    "simulate LL, per-action": Contender(lambda: simulation("per-action"), 1, EACH, SIMULATED, 1),
     IMPORT: Contender(lambda: process("import jax, numpyro"), 1, IMPORT, warm_up=1),
 } | {
     f"first {name}": Contender(functools.partial(process, README + call), 1, IMPORT, warm_up=1)
