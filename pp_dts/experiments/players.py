@@ -119,16 +119,12 @@ class SamplerPlayer:
             fitted = fit_quietly(model, history, self._sampler, int(rng.integers(2**31)))
             most = min(most, fitted.size)  # type: ignore[union-attr]
             self.converged.append(fitted.converged)
+        every = np.arange(len(model.actions))
         for done in range(0, count, most):
-            draws, seed, every = (
-                min(most, count - done),
-                int(rng.integers(2**31)),
-                np.arange(len(model.actions)),
-            )
-            found = (
-                fitted.sample(draws, seed)
-                if fitted
-                else float64(call)(self._sampler, model, history, draws, seed, every)
-            )
+            draws, seed = min(most, count - done), int(rng.integers(2**31))
+            if fitted:
+                found = fitted.sample(draws, seed)
+            else:
+                found = float64(call)(self._sampler, model, history, draws, seed, every)
             theta = enough(flatten(found), draws, self._name).theta
             yield from (theta[row] for row in rng.permutation(len(theta))[:draws])

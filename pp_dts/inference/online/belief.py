@@ -71,8 +71,20 @@ class ExactBelief:
         return gaussian_sites(reward, weight, self._sigma)
 
 
-class EpBelief(ExactBelief):
-    """Under EP. Each site is fitted once, and the belief is stale when it has moved far since."""
+class SinglePassBelief(ExactBelief):
+    """Under EP. Each site is fitted once, against the belief as it then stands."""
+
+    def _site(self, line: np.ndarray, variance: float, reward: float, weight: float) -> Sites:
+        mean, root = self.centre.moments
+        loads = line[:-1] @ root
+        tilted = np.array(
+            [[reward], [line[:-1] @ mean - line[-1]], [variance + loads @ loads], [weight]]
+        )
+        return take(site(self._likelihood, Tilted(*tilted)), 0)
+
+
+class EpBelief(SinglePassBelief):
+    """Under EP with refits: the belief is stale once it has moved far from the last one."""
 
     def __init__(self, model: Model, solution: Solution, centre: Centre, rows: np.ndarray) -> None:
         """`rows` holds the action of each row that a refit would visit."""
@@ -83,14 +95,6 @@ class EpBelief(ExactBelief):
         own = super().learn(context, action, reward, weight)
         self.stale |= self._anchors.moved(self.centre.moments.mean, context, action)
         return own
-
-    def _site(self, line: np.ndarray, variance: float, reward: float, weight: float) -> Sites:
-        mean, root = self.centre.moments
-        loads = line[:-1] @ root
-        tilted = np.array(
-            [[reward], [line[:-1] @ mean - line[-1]], [variance + loads @ loads], [weight]]
-        )
-        return take(site(self._likelihood, Tilted(*tilted)), 0)
 
 
 class MleBelief(ExactBelief):
@@ -113,9 +117,9 @@ class MleBelief(ExactBelief):
             action, combine(table) if len(table) > len(theta) else Evidence.of(table)
         )
         self._gram += new.T @ new - old.T @ old
-        if np.isfinite(self._gram).all():
+        if finite := np.isfinite(self._gram).all():
             self.centre.condition(_factor(self._gram))
-        self.stale |= self.centre.worn or not np.isfinite(self._gram).all()
+        self.stale |= self.centre.worn or not finite
         return take(sites, -1)
 
 

@@ -8,7 +8,7 @@ from pp_dts.errors import InputError
 from pp_dts.inference import signs
 from pp_dts.inference.evidence import Rows, Sites
 from pp_dts.inference.method import Method
-from pp_dts.inference.online.belief import EpBelief
+from pp_dts.inference.online.belief import SinglePassBelief
 from pp_dts.inference.online.centre import Centre
 from pp_dts.inference.online.record import Record, Settled
 from pp_dts.inference.posterior import OVERFLOW
@@ -71,6 +71,6 @@ def settle(record: Record) -> Record:
 def single_pass(model: Model, matched: Matched, rows: Rows, data: Observations) -> Sites:
     """EP's sites from visiting each observation once, in order, after the evidence `rows`."""
     solution = solve(model.prior, matched, rows, 0, Method("ep", "moments"))
-    belief = EpBelief(model, solution, Centre(solution), rows.actions)
+    belief = SinglePassBelief(model, solution, Centre(solution))
     sites = [belief.learn(*row) for row in zip(*data, strict=True)]
     return Sites(*np.reshape(sites, (-1, 3)).T)
