@@ -262,6 +262,8 @@ def regret(found: DataFrame) -> DataFrame:
         .mask(wrong, "dTS, wrong rewards")
         .replace(r"dTS-..", "dTS, the paper's", regex=True)
     )
+    fewer = found["runs"] < found["runs"].max()
+    names = names.mask(fewer, names + ", " + found["runs"].astype(str) + " runs")
     panel = found["actions"].map({100: "Small ", 10_000: "Large "}) + found["setting"]
     cells = found.assign(
         Policy=names, panel=panel, cell=with_error(found["regret"], found["standard_error"], 2)
