@@ -265,6 +265,7 @@ def regret(found: DataFrame) -> DataFrame:
     fewer = found["runs"] < found["runs"].max()
     names = names.mask(fewer, names + ", " + found["runs"].astype(str) + " runs")
     panel = found["actions"].map({100: "Small ", 10_000: "Large "}) + found["setting"]
+    found = found.round(3)  # an oracle's regret can be 10⁻⁸
     cells = found.assign(
         Policy=names, panel=panel, cell=with_error(found["regret"], found["standard_error"], 2)
     )
