@@ -11,7 +11,7 @@ from validation import faults, record, spread
 
 NETWORKS, PROBLEMS, DRAWS = 4, 25, 99  # problems for each draw of the weights
 REFINED = 15  # and how many where every fit by "auto" is refined
-FRESH = 1  # more networks for that design, on which a failure of the first can be tested again
+FRESH = 8  # more seeds for that design and its networks, on which a failure can be tested again
 DESIGNS = [  # the networks' size, the setting, K and n
     ("large", "NL", 10_000, 5000),
     ("large", "NL", 100, 30),
@@ -24,7 +24,7 @@ DESIGNS = [  # the networks' size, the setting, K and n
 
 def one(size: str, setting: str, actions: int, rounds: int, seed: int) -> pd.DataFrame:
     """A row for each method and problem, about the centre."""
-    model = paper_model(setting, seed, **SIZES[size] | {"actions": actions})
+    model = paper_model(setting, seed % NETWORKS, **SIZES[size] | {"actions": actions})
     methods: dict[str, Any] = {"fast": "fast"}
     count = PROBLEMS
     if (size, actions, rounds) == ("large", 100, 500):
