@@ -57,12 +57,8 @@ def atlas(found: DataFrame) -> DataFrame:
 
 @of("calibration")
 def calibration(found: DataFrame) -> DataFrame:
-    design = (
-        found["size"]
-        + " "
-        + found["setting"]
-        + found["fresh"].map({True: ", another network", False: ""})
-    )
+    fresh = found["fresh"].map({True: ", new problems", False: ""})
+    design = found["size"] + " " + found["setting"] + fresh
     sizes = numbers(found["actions"]) + ", " + numbers(found["rounds"])
     about = {
         "Setting": design,
