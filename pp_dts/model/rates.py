@@ -4,12 +4,9 @@ The Bernoulli and Poisson log-likelihoods are linear in the reward. So a rate th
 outcomes says exactly what a mix of those does: 0.03 of weight 1000 is thirty 1s and 970 0s.
 """
 
-import warnings
-
 import numpy as np
-import pandas as pd
 
-from pp_dts.errors import AccuracyWarning, InputError
+from pp_dts.errors import InputError
 from pp_dts.files.logs import Log, as_rates
 from pp_dts.files.schema import Schema
 from pp_dts.model.history import Observations, join, take
@@ -32,30 +29,20 @@ def per_round(log: Log, family: RewardFamily | None, known: Schema | None = None
     clicks = type(family) is Bernoulli
     if takes_rates(family) and ((known and known.counts) or (clicks and log.schema.counts)):
         return as_rates(log)
-    if type(family) is Poisson or (family is None and log.schema.counts):
+    may_be_clicks = (clicks or family is None) and _may_be_single_clicks(log)
+    if type(family) is Poisson or (family is None and log.schema.counts) or may_be_clicks:
         raise InputError(
-            "The log's rewards are whole numbers beside weights, which is ambiguous. If 3 with a "
-            "weight of 7 means 3 in all, read it with counts=True (--counts). If it means 3 each, "
+            "The log's rewards are whole numbers beside weights, which is ambiguous. If 1 with a "
+            "weight of 7 means 1 in all, read it with counts=True (--counts). If it means 1 each, "
             "give counts=False (--no-counts)."
-        )
-    if clicks and _may_be_single_clicks(log):
-        warnings.warn(
-            "The log's rewards are 0 or 1 beside weights, so a 1 with a weight of 1000 was read as "
-            "1000 clicks. If it is one, read the log with counts=True (--counts), and otherwise "
-            "with counts=False (--no-counts).",
-            AccuracyWarning,
-            stacklevel=2,
         )
     return log
 
 
 def _may_be_single_clicks(log: Log) -> bool:
-    """Fractional weights are no impressions, and a table of frequencies has both outcomes."""
+    """Whether some 1 stands beside several impressions. Fractional weights are no impressions."""
     assert log.weights is not None
-    if (log.weights % 1).any() or not (log.rewards * log.weights > 1).any():
-        return False
-    rows = pd.DataFrame(log.contexts).assign(action=log.actions)
-    return bool(rows.duplicated().sum() == rows.assign(reward=log.rewards).duplicated().sum())
+    return bool(not (log.weights % 1).any() and (log.rewards * log.weights > 1).any())
 
 
 def split_rates(family: RewardFamily, data: Observations) -> Observations:

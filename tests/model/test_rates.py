@@ -89,15 +89,22 @@ def test_bad_input_names_its_cause(words, family, log):
 
 
 @pytest.mark.filterwarnings("ignore:EP is outside")
-def test_single_clicks_are_not_silently_taken_for_many():
-    def ads(clicks, shown=(1000, 1000), labels="ab"):
-        frame = pd.DataFrame({"ad": list(labels), "clicks": clicks, "shown": shown})
-        return dts.read_log(frame, action="ad", reward="clicks", weight="shown")
+def test_single_clicks_are_not_taken_for_many():
+    def ads(clicks, shown=(1000, 1000), labels="ab", **options):
+        frame = pd.DataFrame({"ad": list(labels), "clicks": clicks, "shown": shown, "p": 0.5})
+        return dts.read_log(
+            frame, action="ad", reward="clicks", weight="shown", propensity="p", **options
+        )
 
     agents = [dts.Agent.start(["a", "b"], dts.Bernoulli(), method="fast") for _ in range(2)]
     agents[0].update(ads([2, 3]))
     agents[0].update(ads([1, 0]))
     assert agents[0].predict({}).high.max() < 0.01
-    agents[1].update(ads([1, 0], (30, 970), "aa"))  # a table of frequencies
-    with pytest.warns(dts.AccuracyWarning, match="read as 1000 clicks"):
-        agents[1].update(ads([1, 0]))
+    for log in ads([1, 0]), ads([1, 0], labels="aa"), ads([1, 0, 0], (9, 20, 14), "aaa"):
+        with pytest.raises(dts.InputError, match="ambiguous"):
+            agents[1].update(log)
+        with pytest.raises(dts.InputError, match="ambiguous"):
+            dts.evaluate(np.full((len(log), 2), 0.5), log, actions=["a", "b"])
+    agents[1].update(ads([1, 0], (30, 970), "aa", counts=False))  # a table of frequencies
+    agents[1].update(ads([1, 0], (1, 1000)))  # the two readings agree
+    agents[1].update(ads([1, 0], (1.5, 0.5)))  # these are no impressions
