@@ -16,6 +16,7 @@ from pp_dts.model.rewards import noise_sd
 FEWEST_ROWS = 100  # effective ones
 FEWEST_TERMS = 10  # effective ones, behind a standard error
 FEWEST_UNITS = 10  # effective ones
+LEAST_BLIND = 5e-4  # the share of a policy's choices that is worth a word if none is logged
 FALSE_ALARMS = 1e-4  # the chance that a test of right propensities fails
 
 
@@ -33,6 +34,15 @@ def of_size(rewards: np.ndarray, weights: np.ndarray, name: str) -> Iterator[str
         yield (
             f"The log cannot tell: the interval of {name} rests on about {terms:.0f} of its rows, "
             "as when clicks are rare or a few weights are large, so it may be far too narrow."
+        )
+
+
+def of_blind_choices(share: float) -> Iterator[str]:
+    """A `share` of the policy's choices is never logged, and nothing limits what they earn."""
+    if share >= LEAST_BLIND:
+        yield (
+            f"The log cannot tell: in {share:.1%} of rounds the policy makes a choice that the log "
+            "never shows, which could earn anything. If you know its limits, give reward_range."
         )
 
 

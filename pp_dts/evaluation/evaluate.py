@@ -14,7 +14,7 @@ from pp_dts.evaluation.design import ROUNDING, Design
 from pp_dts.evaluation.estimators import Comparison, Sample
 from pp_dts.evaluation.intervals import Bounded, effective_size
 from pp_dts.evaluation.offers import Offers
-from pp_dts.evaluation.overlap import Overlap, reward_limits
+from pp_dts.evaluation.overlap import Overlap, holds_clicks, reward_limits
 from pp_dts.evaluation.predictions import Predictor
 from pp_dts.evaluation.replay import Replay
 from pp_dts.evaluation.result import Evaluation
@@ -56,7 +56,8 @@ def evaluate(
             of them are scaled to sum to 1.
         reward_range: the least and the most that any action earns on average in any context. It
             bounds what the policy earns where the log is blind. By default it is 0 to 1 for
-            clicks, and otherwise a standard deviation beyond the logged rewards.
+            clicks. Otherwise it is a standard deviation beyond the logged rewards, and a policy
+            that takes an action which the log is known never to show gets no verdict.
     """
     seed = whole_number(seed, "seed", least=0)
     _check(policy, log, replay)
@@ -93,6 +94,9 @@ def evaluate(
     said = [*doubts.of_propensities(log, sample, contexts)]
     said += doubts.of_weights(sample, weights + blind)
     said += doubts.of_size(log.rewards, weights * sample.rounds, "this policy")
+    blind_share = sample.mean(overlap.blind).value
+    if design.least is not None and reward_range is None and not holds_clicks(log):
+        said += doubts.of_blind_choices(blind_share)
     if log.units is not None:
         said += doubts.of_units(sample, weights)
     if isinstance(policy, Agent):
@@ -122,7 +126,7 @@ def evaluate(
         replayed,
         tuple(said),
         design.name,
-        tuple(_notes(design, sample.mean(overlap.blind).value, limits)),
+        tuple(_notes(design, blind_share, limits)),
     )
 
 
@@ -204,7 +208,7 @@ def _notes(design: Design, blind: float, limits: np.ndarray) -> Iterator[str]:
         )
     elif design.adaptive:
         yield "The logging policy is epsilon-greedy. The intervals allow that it may have adapted."
-    elif blind >= 5e-4:
+    elif blind >= doubts.LEAST_BLIND:
         yield (
             f"In {blind:.1%} of rounds the policy makes a choice that the log never shows. The "
             f"intervals give those {anything}. If you know closer limits, give reward_range."

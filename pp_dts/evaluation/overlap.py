@@ -68,9 +68,20 @@ def reward_limits(log: Log, given: Any) -> np.ndarray:
                 f"{mean:.4g}. It must hold every action's mean reward in every context."
             )
         return limits
-    rewards = log.rewards if log.weights is None else log.rewards[log.weights > 0]
-    least, most = rewards.min(), rewards.max()
-    if least >= 0 and most <= 1 and (log.weights is not None or not (rewards % 1).any()):
+    if holds_clicks(log):
         return np.array([0.0, 1.0])
+    rewards = _earned(log)
+    least, most = rewards.min(), rewards.max()
     limits = np.array([least - rewards.std(), most + rewards.std()])
     return limits.clip(0 if least >= 0 else -np.inf, 0 if most <= 0 else np.inf)
+
+
+def holds_clicks(log: Log) -> bool:
+    """Whether its rewards are clicks, or click rates beside their impressions."""
+    rewards = _earned(log)
+    in_range = rewards.min() >= 0 and rewards.max() <= 1
+    return bool(in_range and (log.weights is not None or not (rewards % 1).any()))
+
+
+def _earned(log: Log) -> np.ndarray:
+    return log.rewards if log.weights is None else log.rewards[log.weights > 0]

@@ -7,7 +7,7 @@ from scipy import optimize, special
 
 import pp_dts as dts
 from pp_dts.evaluation.intervals import Z_ADAPTIVE
-from validation.evaluation import clicks, played, read
+from validation.evaluation import clicks, gaussian, played, read
 
 pytestmark = pytest.mark.filterwarnings("ignore:The log cannot tell")
 N = 3000
@@ -55,6 +55,16 @@ def test_a_choice_that_is_never_logged_earns_anything_in_the_range():
         assert (result.verdict, result.doubts) == ("better", ())
         assert "In 10.0% of rounds" in repr(result)
     assert judged(means, [0, 0.5, 0.5], logging, guesses=1.0).verdict == "cannot tell"
+
+
+@pytest.mark.parametrize(("seen", "unseen"), [([0, 1], -100), ([1, 0], 100)])
+def test_a_guessed_range_gives_no_verdict_on_a_choice_that_is_never_logged(seen, unseen):
+    means, policy, logging = [*seen, unseen], [0, 0.98, 0.02], [0.5, 0.5, 0]
+    result = judged(means, policy, logging, noise=gaussian)
+    assert result.verdict == "cannot tell"
+    assert "in 2.0% of rounds" in result.doubts[0]
+    bounded = judged([*seen, 0], policy, logging, noise=gaussian, reward_range=(-1, 2))
+    assert (bounded.verdict, bounded.doubts) == ("better" if seen[1] else "worse", ())
 
 
 def test_under_an_unknown_design_the_model_cannot_vouch_for_what_is_not_logged():
