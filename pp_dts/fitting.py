@@ -64,7 +64,8 @@ def fit(model: Model, history: Data = None, method: Any = "auto", seed: int = 0)
 @float64
 def fit_quietly(model: Model, history: Data, method: Any, seed: int) -> Posterior | Reference:
     """`fit`, for callers that report the doubts in their own way."""
-    data, seed = observe(model, history), whole_number(seed, "seed", least=0)
+    data = observe(model, history)
+    seed = whole_number(seed, "seed", least=0)
     if not isinstance(method, Method) and method not in RULES:
         from pp_dts.reference import choose, grouped  # late, since it brings NumPyro
 

@@ -82,7 +82,8 @@ class Agent(Stateful):
         instance(model, "model", Model)
         check_rises(model.reward)
         check_memory(len(model.actions), "An agent's record", "Use fewer actions")
-        method, seed = resolve(method, model), as_seed(seed)
+        method = resolve(method, model)
+        seed = as_seed(seed)
         if isinstance(history, Log) and len(history.features) == model.prior.dim:
             prior = with_schema(model.prior, model.prior.schema or history.schema)
             model = under(model, prior)
@@ -166,7 +167,8 @@ class Agent(Stateful):
     def top_k(self, context: Any, k: int, eligible: Any = None) -> list[Label]:
         """The k best actions under one draw, best first."""
         checks = self._arguments()
-        context, mask = checks.context(context), checks.mask(eligible)
+        context = checks.context(context)
+        mask = checks.mask(eligible)
         if whole_number(k, "k") > (most := len(checks.labels) if mask is None else mask.sum()):
             raise InputError(f"k is {k}, but only {most} actions are eligible.")
         best = rank(self._engine().belief, context, k, mask, self._rule(mask), self._turns.next())
@@ -182,7 +184,8 @@ class Agent(Stateful):
         `standard_error`. Each action's own score is integrated over, and the rest averaged over
         `draws`, by default 64 to 4000, aiming at an error of 2%. It changes no later choice.
         """
-        context, mask = self._arguments().context(context), self._arguments().mask(eligible)
+        context = self._arguments().context(context)
+        mask = self._arguments().mask(eligible)
         draws = None if draws is None else whole_number(draws, "draws")
         share, error = self._chances(self._turns.seed, mask).of(context, mask, draws)
         index = pd.Index(self.model.actions.array(), name="action")
@@ -207,7 +210,8 @@ class Agent(Stateful):
         seed = self._turns.seed if seed is None else whole_number(seed, "seed", least=0)
         draws = None if draws is None else whole_number(draws, "draws")
         arguments = self._arguments()
-        rounds, mask = arguments.rounds(contexts), arguments.mask(eligible)
+        rounds = arguments.rounds(contexts)
+        mask = arguments.mask(eligible)
         shares = self._chances(seed, mask).of_many(rounds, arguments.with_items, mask, draws)
         columns = pd.Index(arguments.actions.array(), name="action")
         index = contexts.index if isinstance(contexts, pd.DataFrame | Log) else None
@@ -219,7 +223,8 @@ class Agent(Stateful):
         The interval holds the expected reward, not a single one, with the probability `level`.
         """
         with self._lock:
-            context, tails = self._arguments().context(context), tails_of(level)
+            context = self._arguments().context(context)
+            tails = tails_of(level)
             return predicted(self.posterior, context, tails)
 
     @public
@@ -232,9 +237,11 @@ class Agent(Stateful):
         likelihood: 3 counts as three copies, and a click rate with its impressions as those clicks.
         Updates may come late and in any order.
         """
-        before, arguments = self._record, self._arguments()
+        before = self._record
+        arguments = self._arguments()
         if arguments.grows and (model := arguments.admitting(context)) is not before.model:
-            arguments = self._arguments(before := relearning.widened(before, model))
+            before = relearning.widened(before, model)
+            arguments = self._arguments(before)
         rows, rounds = arguments.outcomes(context, action, reward, weight)
         if len(arguments.unscaled):
             before = relearning.rescaled(before, rows[:, 3:], arguments.unscaled)
@@ -249,7 +256,8 @@ class Agent(Stateful):
             self._state = record, self._state[1]
             return
         if not self._imprecise and record.rounds * arguments.sharpness(rows) > SHARPEST:
-            self._imprecise, self._unsaid = True, [*self._unsaid, IMPRECISE]
+            self._imprecise = True
+            self._unsaid = [*self._unsaid, IMPRECISE]
 
     @public
     def forget(self, factor: float) -> None:
@@ -283,7 +291,8 @@ class Agent(Stateful):
 
         Their labels are then unknown. One that is added again names a new, untried action.
         """
-        record, actions = self._record, self.model.actions
+        record = self._record
+        actions = self.model.actions
         left = np.delete(actions.array(), actions.positions(labels, "labels")).tolist()
         if not left:
             raise InputError("An agent needs one action at least; add the new ones first.")
@@ -342,7 +351,8 @@ class Agent(Stateful):
 
     def _choose(self, rounds: np.ndarray, eligible: Any) -> list[Label]:
         checks = self._arguments()
-        mask, belief = checks.mask(eligible), self._engine().belief
+        mask = checks.mask(eligible)
+        belief = self._engine().belief
         best = select(belief, rounds, checks.with_items, mask, self._rule(mask), self._turns.next())
         return [checks.labels[position] for position in best]
 

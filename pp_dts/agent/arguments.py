@@ -28,9 +28,12 @@ class Arguments:
     """The checks of one model. Its parts are copied out, since a round would feel the lookups."""
 
     def __init__(self, record: Record) -> None:
-        self.model, self.columns = record.model, record.columns
-        prior, self._family = self.model.prior, self.model.reward
-        self.actions, self.labels = self.model.actions, self.model.actions.labels
+        self.model = record.model
+        self.columns = record.columns
+        prior = self.model.prior
+        self._family = self.model.reward
+        self.actions = self.model.actions
+        self.labels = self.model.actions.labels
         self._shape = _, dim = len(self.actions), prior.dim
         self._features = Features(dim, prior.schema, record.columns)
         self._root = action_root(prior) / noise_sd(self._family)
@@ -40,7 +43,8 @@ class Arguments:
         )
         self.grows = bool(prior.schema and prior.schema.growing and not prior.schema.numeric)
         if prior.schema and self._own < dim:
-            self._items, self._joined = prior.schema.item_rows(self.actions), prior.schema.joined
+            self._items = prior.schema.item_rows(self.actions)
+            self._joined = prior.schema.joined
 
     def admitting(self, context: Any) -> Model:
         """The model, with features for any new categories in a context or a log, if it `grows`."""
@@ -146,7 +150,8 @@ class Arguments:
         return np.vdot(loads, loads * outcomes[:, 2:3]) / len(outcomes)
 
     def _batch(self, context: Any, action: Any, reward: Any, weight: Any) -> tuple[np.ndarray, int]:
-        rewards, labels = real_array(reward, "reward"), label_array(action, "actions")
+        rewards = real_array(reward, "reward")
+        labels = label_array(action, "actions")
         rows, is_table = self._features.read(context, "contexts")
         if is_table and len(rows) == len(labels):
             rows = self._with_chosen(rows, self.actions.positions(labels, "actions"))
@@ -173,7 +178,8 @@ def named_by(record: Record, context: Any) -> Record:
 
 def counting(record: Record, log: Any) -> Record:
     """The record, which reads later logs as counts if this is a `Log` of those."""
-    model, schema = record.model, record.model.prior.schema
+    model = record.model
+    schema = record.model.prior.schema
     if not (isinstance(log, Log) and log.schema and log.schema.counts and schema) or schema.counts:
         return record
     prior = with_schema(model.prior, dataclasses.replace(schema, counts=True))
@@ -190,7 +196,8 @@ def with_actions(model: Model, kept: list[Label], new: Any = (), groups: Any = N
         schema, new = more_items(schema, new, kept)
     labels = [*kept, *new_labels(new, kept, from_log=bool(schema))]
     prior = prior_over(model.prior, schema and schema.covering(labels))
-    new, labelled = labels[len(kept) :], isinstance(model.groups, tuple)
+    new = labels[len(kept) :]
+    labelled = isinstance(model.groups, tuple)
     if new and labelled == (groups is None):
         raise InputError(
             "This model's groups are labelled, so give groups=[...], a label for each new action."

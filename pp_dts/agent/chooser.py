@@ -60,7 +60,8 @@ def choose(
 
     Where the untried actions are alike and share the context, the best of them is one draw.
     """
-    (mean, sd), tried = rule.values(belief, contexts, draws), belief.tried
+    mean, sd = rule.values(belief, contexts, draws)
+    tried = belief.tried
     normals = rng.standard_normal(mean.shape)
     if contexts.shape[1] > 1 or not belief.alike:
         return arg_max(_drawn(mean, sd, normals, mask), rng)
@@ -79,7 +80,8 @@ def rank(
     """The positions of the k best actions under one draw, best first, with ties in any order."""
     mean, sd = rule.values(belief, np.atleast_2d(context)[None], belief.draw(rng, 1))
     if belief.alike and (context.ndim == 1 or len(context) == 1):
-        mean, sd = mean[:, belief.tried.slots], sd[:, belief.tried.slots]
+        mean = mean[:, belief.tried.slots]
+        sd = sd[:, belief.tried.slots]
     values = _drawn(finite(mean), finite(sd), rng.standard_normal(mean.shape), mask)[0]
     best = np.flatnonzero(values >= np.partition(values, -k)[-k])
     return best[np.lexsort((rng.random(len(best)), -values[best]))[:k]]

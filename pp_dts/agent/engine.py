@@ -54,12 +54,15 @@ class Engine(NamedTuple):
 @np.errstate(all="ignore")  # what is not finite makes a belief stale, and a refit refuses it
 def start(record: Record, fast: Posterior | None = None) -> Engine:
     """The engine of a record. `fast` is its `fast_posterior`, if that is at hand."""
-    model, method, settled = record.model, record.method, record.settled
+    model = record.model
+    method = record.method
+    settled = record.settled
     if model.grouping.several:
         groups = GroupedBelief(record, start, advance)
         return _replayed(record, Engine(groups, groups.parts[UNTRIED].engine.refit))
     refit = _refined(record, fast or fast_posterior(record, True), for_choices=True)
-    solution, runs = refit._solution, None
+    solution = refit._solution
+    runs = None
     centre = centre_of(solution, model.prior)
     if refit.method.refine:
         from pp_dts.refinement import moving, reweigh  # late, since they bring NumPyro
@@ -97,7 +100,8 @@ def advance(engine: Engine, record: Record, rows: np.ndarray) -> tuple[Record, E
     """Take in `rows`, the last of `record`: one by one, which changes `engine`, or by a refit."""
     if relearning.is_due(record):
         return afresh(record)
-    if (runs := engine.runs) is None:
+    runs = engine.runs
+    if runs is None:
         due = is_due(record, batch=len(rows) if len(rows) > 1 else 0)
     else:  # refined draws are costly, so they are kept for as long as they serve
         longest = (
@@ -105,7 +109,8 @@ def advance(engine: Engine, record: Record, rows: np.ndarray) -> tuple[Record, E
             if record.keep is None
             else max(record.keep, LEAST_WAIT)
         )
-        due, moves = record.rounds - record.settled.rounds > longest, runs.moves
+        due = record.rounds - record.settled.rounds > longest
+        moves = runs.moves
     for row in rows:
         if due:
             break
@@ -117,7 +122,8 @@ def advance(engine: Engine, record: Record, rows: np.ndarray) -> tuple[Record, E
     # Now and then, see whether refined draws are still needed, and still good.
     doubled = record.rounds.bit_length() > (record.rounds - len(rows)).bit_length()
     if runs and (doubled or runs.moves // MOVES > moves // MOVES):
-        fast = fast_posterior(settled := settle(record), for_choices=True)
+        settled = settle(record)
+        fast = fast_posterior(settled, for_choices=True)
         hopeless = not (engine.refit.converged or doubled)  # a refinement has just failed here
         if not (fast.doubts and (hopeless or runs.agree())):
             return settled, start(settled, fast)
@@ -137,11 +143,13 @@ def fast_posterior(record: Record, for_choices: bool = False) -> Posterior:
     shape is not EP's Gaussian is no doubt for them. Nor is it for any choices that a group's draws
     are less than precise.
     """
-    model, (fixed, data, sites, _, diagnostics) = record.model, record.settled
+    model = record.model
+    fixed, data, sites, _, diagnostics = record.settled
     given = record.matched, record.settled.rows, record.seed, record.method
     solution = solve(model.prior, *given, for_choices=for_choices)
     if is_gaussian(model.reward):  # then a row of evidence is as good as an observation
-        scaled, ones = noise_sd(model.reward) * fixed.values, np.ones(len(fixed.actions))
+        scaled = noise_sd(model.reward) * fixed.values
+        ones = np.ones(len(fixed.actions))
         data = join(data, Observations(scaled[:, :-2], fixed.actions, scaled[:, -2], ones))
         sites = join(
             sites, Sites(ones / noise_sd(model.reward), fixed.values[:, -2], scaled[:, -2])
@@ -162,10 +170,12 @@ def posterior_of(record: Record, engine: Engine) -> Posterior:
     """The posterior that an engine's choices come from, refined afresh if it has a doubt."""
     if isinstance(engine.belief, GroupedBelief):
         return engine.belief.posterior(posterior_of)
-    found, runs = engine.refit, engine.runs
+    found = engine.refit
+    runs = engine.runs
     changed = record.recent or found.model is not record.model
     if record.model.groups != "all":  # whose choices may rest on fewer draws than `fit` would have
-        found = _refined(record := settle(record), fast_posterior(record))
+        record = settle(record)
+        found = _refined(record, fast_posterior(record))
         found.log_evidence = None
         return found
     if runs is None and (changed or record.explore != "thompson"):
@@ -173,13 +183,16 @@ def posterior_of(record: Record, engine: Engine) -> Posterior:
         found = _read_off(record, engine.belief, found) if changed else fast_posterior(record)
     outdated = changed or not runs.precise if runs else found.doubts
     if record.method.refine and outdated:
-        found = _refined(settled := settle(record), fast_posterior(settled))
+        settled = settle(record)
+        found = _refined(settled, fast_posterior(settled))
     found.log_evidence = None  # which would need the rows that were folded away
     return found
 
 
 def _read_off(record: Record, belief: ExactBelief, refit: Posterior) -> Posterior:
-    old, recent, standing = refit._solution, record.unsettled, None
+    old = refit._solution
+    recent = record.unsettled
+    standing = None
     rows = join(take(old.rows, old.rows.actions < 0), belief.ledger.held())  # removed ones too
     if isinstance(old.latents, Particles) and isinstance(belief.centre, WeightedCentre):
         standing = old.latents._replace(log_weights=belief.centre.log_weights)

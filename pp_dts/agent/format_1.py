@@ -9,7 +9,8 @@ from pp_dts.files.checkpoints import as_array
 
 def upgrade(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """Add what format 2 has."""
-    dim, rounds = arrays["covariances"].shape[1], int(arrays["belief.rounds"])
+    dim = arrays["covariances"].shape[1]
+    rounds = int(arrays["belief.rounds"])
     refits = description["method"]["rewards"] == "mle"
     description.update(keep=None, particle_seed=description["seed"], diagnostics={})
     description.update(
@@ -28,8 +29,10 @@ def upgrade(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
 
 def _evidence(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The ledger's rows, taken as fitted at the posterior mean that it gives."""
-    used, centre = slice(1, int(arrays["belief.ledger.used"])), arrays["belief.centre.mean"]
-    slots, raw = arrays["belief.ledger.owners"][used], arrays["belief.ledger.raw"][used]
+    used = slice(1, int(arrays["belief.ledger.used"]))
+    centre = arrays["belief.centre.mean"]
+    slots = arrays["belief.ledger.owners"][used]
+    raw = arrays["belief.ledger.raw"][used]
     lifted = arrays["belief.ledger.lifted"].T[used]
     gradients = np.zeros((len(slots), len(centre)))
     np.add.at(gradients, slots, lifted[:, :-1] * (lifted @ np.append(-centre, 1.0))[:, None])
@@ -44,11 +47,13 @@ def _evidence(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 def _observations(arrays: dict[str, np.ndarray], rounds: int) -> dict[str, np.ndarray]:
     """The archive's rows. Each slot's are chained backwards from its latest."""
-    actions, previous = np.zeros(rounds, int), arrays["belief.archive.previous"]
+    actions = np.zeros(rounds, int)
+    previous = arrays["belief.archive.previous"]
     for slot in range(int(arrays["belief.ledger.tried"])):
         at = arrays["belief.archive.latest"][slot]
         for _ in range(arrays["belief.ledger.counts"][slot]):
-            actions[at], at = arrays["belief.ledger.order"][slot], previous[at]
+            actions[at] = arrays["belief.ledger.order"][slot]
+            at = previous[at]
     rows = arrays["belief.archive.observations"][:rounds]
     columns = rows[:, :-1], actions, rows[:, -1], np.ones(rounds)
     return dict(zip(("contexts", "actions", "rewards", "weights"), columns, strict=True))

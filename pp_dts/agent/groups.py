@@ -55,13 +55,16 @@ class GroupedBelief:
         self, record: Record, start: Callable[..., Any], advance: Callable[..., Any]
     ) -> None:
         """From the settled rows. `start` and `advance` are those of `engine`."""
-        self._record, self._start, self._advance = record, start, advance
+        self._record = record
+        self._start = start
+        self._advance = advance
         self.parts = {UNTRIED: Part(blank := blank_part(record, UNTRIED), start(blank))}
         self._prior: Centre = self.parts[UNTRIED].engine.belief.centre
         self.doubts: dict[str, str] = {}
 
         # A Gaussian centre that one action has to itself only adds to Σ_1, and is never drawn.
-        prior, dim = record.model.prior, record.model.prior.dim
+        prior = record.model.prior
+        dim = record.model.prior.dim
         self._merged = record.model.groups == "each" and type(self._prior) is Centre
         if self._merged:
             root = square(np.hstack([prior.roots[0], self._prior.moments.root]))
@@ -69,7 +72,8 @@ class GroupedBelief:
         self._ledger = Ledger(prior, 1, Rows.none(dim), np.zeros((0, dim + 1)))
         self.tried = self._ledger.tried
         # A group's centres come from its row of picks if it is tabled, or else from its own belief.
-        self._picks, self._tabled = np.zeros((0, PICKS), np.uint16), np.zeros(0, bool)
+        self._picks = np.zeros((0, PICKS), np.uint16)
+        self._tabled = np.zeros(0, bool)
         self._own: dict[int, Any] = {}
         self._moments: Any = np.zeros((0, dim)), np.zeros((0, dim, dim))
         self._changed = set[int]()  # since their moments were worked out
@@ -83,22 +87,27 @@ class GroupedBelief:
 
     def widen(self, model: Model) -> None:
         """Take on a model that has more actions, after the present ones."""
-        self._record, self._groups = self._record._replace(model=model), model.grouping
-        self._members, count = dict(rows_by(model.grouping.of_action)), len(model.grouping.labels)
+        self._record = self._record._replace(model=model)
+        self._groups = model.grouping
+        self._members = dict(rows_by(model.grouping.of_action))
+        count = len(model.grouping.labels)
         check_memory(count * (PICKS / 4 + model.prior.dim**2), "The groups", "Use fewer groups")
         self._picks, self._tabled = (
             _extended(table, count) for table in (self._picks, self._tabled)
         )
         self.tried.widen(len(model.actions))
         for group, (record, engine, _) in self.parts.items():
-            if (own := part_of(model, group)).actions != record.model.actions:
+            own = part_of(model, group)
+            if own.actions != record.model.actions:
                 engine.belief.tried.widen(len(own.actions))
                 self.parts[group] = Part(record._replace(model=own), engine)
 
     def learn(self, context: np.ndarray, action: int, reward: float, weight: float) -> None:
         """Pass one observation on to its group."""
-        group, place = int(self._groups.of_action[action]), self._groups.places[action]
-        if (part := self.parts.get(group)) is None:
+        group = int(self._groups.of_action[action])
+        place = self._groups.places[action]
+        part = self.parts.get(group)
+        if part is None:
             blank = blank_part(self._record, group)
             part = Part(blank, self._start(blank, self.parts[UNTRIED].engine.refit))
         row = np.concatenate([(place, reward, weight), context])[None]
@@ -118,7 +127,8 @@ class GroupedBelief:
 
     def scores(self, contexts: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """See `Belief.scores`."""
-        rng, count = np.random.default_rng(draws[0]), len(draws)
+        rng = np.random.default_rng(draws[0])
+        count = len(draws)
         tables, which = self._common_centres(rng, count)
         drawn = {group: self._own[group].draw(rng, count) for group in sorted(self._own)}
         own = np.arange(count * len(drawn)).reshape(len(drawn), count).T
@@ -138,7 +148,8 @@ class GroupedBelief:
         self, contexts: np.ndarray, draws: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Nothing ties all the actions together, so these are the scores' marginal moments."""
-        (means, roots), which = self._centre_moments(), self._groups.of_action
+        means, roots = self._centre_moments()
+        which = self._groups.of_action
         mean, sd = self._ledger.scores_apart(contexts, means, np.tile(which, (len(contexts), 1)))
         for context, own in () if self._merged else zip(contexts, sd, strict=True):
             loads = self._ledger.slopes(context)[:, None] @ self._by_action(roots[None])[0]
@@ -146,19 +157,22 @@ class GroupedBelief:
         for group, action, theta in self._drawn_theta():
             picked = theta[self._own[group].draw(np.random.default_rng(0), MOMENT_DRAWS)]
             scores = contexts[:, action % contexts.shape[1]] @ picked.T
-            mean[:, action], sd[:, action] = scores.mean(1), scores.std(1)
+            mean[:, action] = scores.mean(1)
+            sd[:, action] = scores.std(1)
         return np.broadcast_to(mean, (len(draws), mean.shape[1])), sd
 
     def _take(self, group: int, part: Part, changed: int | None = None) -> None:
         """Copy what choices need of a group, in which one action or else any may have `changed`."""
-        self.parts[group], belief = part, part.engine.belief
+        self.parts[group] = part
+        belief = part.engine.belief
         self._changed.add(group)
         for cause, words in part.engine.doubts.items():
             self.doubts.setdefault(cause, f"{in_group(self._record.model, group)}: {words}")
         has_ledger = not isinstance(belief, DrawnBelief)
         if has_ledger:
             for place in belief.tried.positions if changed is None else [changed]:
-                evidence = Evidence.of(belief.ledger.on_theta[rows := belief.ledger.rows_of(place)])
+                rows = belief.ledger.rows_of(place)
+                evidence = Evidence.of(belief.ledger.on_theta[rows])
                 crossed = None if self._merged else belief.ledger.on_centre[rows]
                 self._ledger.replace(self._members[group][place], evidence, crossed)
         self._own.pop(group, None)
@@ -179,13 +193,17 @@ class GroupedBelief:
         if self._merged:
             return [self._prior.moments.mean[None]], np.zeros(shape, int)
         if not isinstance(self._prior, SharedCentre):
-            return [self._prior.draw(rng, size := count * shape[1])], np.arange(size).reshape(shape)
+            size = count * shape[1]
+            return [self._prior.draw(rng, size)], np.arange(size).reshape(shape)
         # Nearly all picks are among the first of the shared draws, which stay in the cache.
-        centres, tabled = shared_draws(self._record.model.prior)[1], np.flatnonzero(self._tabled)
-        which = rng.integers(first := COUNTS[0], size=shape)
+        centres = shared_draws(self._record.model.prior)[1]
+        tabled = np.flatnonzero(self._tabled)
+        first = COUNTS[0]
+        which = rng.integers(first, size=shape)
         for own in which:
             own[tabled] = self._picks.take(tabled * PICKS + own.take(tabled) % PICKS)
-        later = centres.take(which[far := which >= first], 0)
+        far = which >= first
+        later = centres.take(which[far], 0)
         which[far] = first + np.arange(len(later))
         return [centres[:first], later], which
 
@@ -203,11 +221,13 @@ class GroupedBelief:
 
     def _centre_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Each group's mean and root, which are worked out only for those that have changed."""
-        if new := len(self._tabled) - len(self._moments[0]):
+        new = len(self._tabled) - len(self._moments[0])
+        if new:
             prior = (np.repeat(each[None], new, 0) for each in self._prior.moments)
             self._moments = tuple(map(np.concatenate, zip(self._moments, prior, strict=True)))
         while self._changed and not self._merged:
-            belief = self.parts[group := self._changed.pop()].engine.belief
+            group = self._changed.pop()
+            belief = self.parts[group].engine.belief
             if type(getattr(belief, "centre", None)) is Centre:
                 moments = belief.centre.moments
             else:

@@ -19,7 +19,8 @@ NODES = np.linspace(-12, 12, 241)  # standard deviations of a score, for the tra
 
 def tails_of(level: float) -> np.ndarray:
     """The probabilities below the two ends of an interval."""
-    if (number := real_array(level, "level")).ndim or not 0 < number < 1:
+    number = real_array(level, "level")
+    if number.ndim or not 0 < number < 1:
         raise InputError(f"level must be one number between 0 and 1, such as 0.9, not {level!r}.")
     return (1 + np.array([-1, 1]) * number) / 2
 
@@ -27,9 +28,11 @@ def tails_of(level: float) -> np.ndarray:
 @np.errstate(over="ignore")
 def predicted(posterior: Posterior, context: np.ndarray, tails: np.ndarray) -> pd.DataFrame:
     """The posterior mean of g(x·θ) and its quantiles, given a context (d,) or (K, d)."""
-    model, labels = posterior.model, posterior.model.actions.array()
+    model = posterior.model
+    labels = posterior.model.actions.array()
     contexts = np.broadcast_to(context, (len(labels), model.prior.dim))
-    every, columns = np.arange(len(labels)), np.empty((3, len(labels)))
+    every = np.arange(len(labels))
+    columns = np.empty((3, len(labels)))
     grouped = isinstance(posterior, GroupedPosterior)
     for part, at, places in posterior._split(every) if grouped else [(posterior, every, every)]:  # type: ignore[attr-defined]
         columns[:, at] = _columns(part, places, contexts[at], tails)
@@ -40,12 +43,11 @@ def _columns(
     posterior: Posterior, positions: np.ndarray, contexts: np.ndarray, tails: np.ndarray
 ) -> np.ndarray:
     """Those of some actions of one group, (3, actions)."""
-    reward, labels = (
-        likelihood_of(posterior.model.reward).mean,
-        posterior.model.actions.array()[positions],
-    )
+    reward = likelihood_of(posterior.model.reward).mean
+    labels = posterior.model.actions.array()[positions]
     if posterior.monte_carlo:
-        parts, step = [], max(1, AT_ONCE // (DRAWS * contexts.shape[1]))
+        parts = []
+        step = max(1, AT_ONCE // (DRAWS * contexts.shape[1]))
         for at in (slice(first, first + step) for first in range(0, len(labels), step)):
             theta = posterior.sample(DRAWS, 0, labels[at])["theta"].to_numpy()[0]
             rewards = reward(np.vecdot(theta, contexts[at]))
@@ -60,7 +62,8 @@ def _normal_scores(
     posterior: Posterior, positions: np.ndarray, contexts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The scores' means and standard deviations."""
-    root, rows = action_root(posterior.model.prior), posterior._solution.rows
+    root = action_root(posterior.model.prior)
+    rows = posterior._solution.rows
     scores = Scores(contexts.copy(), np.zeros(len(contexts)), ((contexts @ root) ** 2).sum(1))
     tried = np.flatnonzero(np.isin(positions, rows.actions))
     for column, own in zip(

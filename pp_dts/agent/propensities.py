@@ -31,8 +31,11 @@ class Chances:
     """The propensities under one belief, which must not learn meanwhile."""
 
     def __init__(self, belief: Belief, rule: Rule, rng: np.random.Generator) -> None:
-        self._belief, self._draws, self._rng = belief, belief.draw(rng, CENTRES), rng
-        self._rule, self._untried = rule, belief.tried.slots < 0
+        self._belief = belief
+        self._draws = belief.draw(rng, CENTRES)
+        self._rng = rng
+        self._rule = rule
+        self._untried = belief.tried.slots < 0
 
     @np.errstate(all="ignore")  # what is not finite is refused
     def of(
@@ -43,7 +46,8 @@ class Chances:
         allowed = np.ones(count, bool) if mask is None else mask
         # Under one context and one centre the untried actions are alike, and one column.
         contexts = np.atleast_2d(context)[None]
-        alike = allowed & self._untried & (shared := contexts.shape[1] == 1 and self._belief.alike)
+        shared = contexts.shape[1] == 1 and self._belief.alike
+        alike = allowed & self._untried & shared
         columns = np.append(np.flatnonzero(allowed & ~alike), np.flatnonzero(alike)[:1])
         places = self._belief.tried.slots[columns] if shared else columns
 
@@ -53,7 +57,8 @@ class Chances:
             return mean - mean[:, :1], sd[0]  # what all scores share cancels
 
         step = max(1, AT_ONCE // (count + self._belief.tried.count * context.shape[-1]))
-        found, copies = np.zeros((2, count)), max(alike.sum(), 1)
+        found = np.zeros((2, count))
+        copies = max(alike.sum(), 1)
         first = draws or int(np.clip(WORK // len(columns), *DRAWS))
         found[:, columns] = self._integrate(scores, step, copies, first)
         more = int(min(first * min((found[1].sum() / ERROR) ** 2, AGAIN), DRAWS[1]))
@@ -69,7 +74,8 @@ class Chances:
         check_memory(len(rounds) * len(self._untried), "The propensities", "Use fewer rows")
         draws = draws or int(np.clip(WORK // len(self._untried), *DRAWS_A_ROW))
         distinct, back, counts = np.unique(rounds, axis=0, return_inverse=True, return_counts=True)
-        shares, tick = np.zeros((len(distinct), len(self._untried))), ticker()
+        shares = np.zeros((len(distinct), len(self._untried)))
+        tick = ticker()
         for row, (own, count) in enumerate(zip(distinct, counts, strict=True)):
             shares[row] = self.of(expand(own), mask, max(draws, min(draws * count, MOST_DRAWS)))[0]
             tick(f"Propensities: context {row + 1} of {len(distinct)}")
@@ -100,11 +106,13 @@ class Chances:
 
 def _wins(mean: np.ndarray, sd: np.ndarray, copies: int, rng: np.random.Generator) -> np.ndarray:
     """For each draw (row), each column's chance of beating the others' drawn scores."""
-    drawn, rows = rng.standard_normal(mean.shape), np.arange(len(mean))
+    drawn = rng.standard_normal(mean.shape)
+    rows = np.arange(len(mean))
     drawn[:, -1] = largest_normal(copies, rng, len(mean))
     drawn = mean + sd * drawn
     winner = drawn.argmax(1)
-    top, drawn[rows, winner] = drawn[rows, winner], -np.inf
+    top = drawn[rows, winner]
+    drawn[rows, winner] = -np.inf
     lead = mean - top[:, None]
     lead[rows, winner] = mean[rows, winner] - drawn.max(1)
 

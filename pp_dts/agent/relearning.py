@@ -29,14 +29,16 @@ EFFORT = Effort(rounds=8, settled=0.1, precision=1e-7)  # the next search goes o
 
 def first_tally(prior: DiffusionPrior) -> Tally | None:
     """A prior stands until the agent's own rewards outweigh those that it was learned from."""
-    if not (learned := prior.learned):
+    learned = prior.learned
+    if not learned:
         return None
     return _due_after(Tally(), max(learned.weight, 1.0), learned.weight * learned.unit**2)
 
 
 def is_due(record: Record) -> bool:
     """Whether the weight has doubled or, sooner, Gaussian rewards have shown far more noise."""
-    if (tally := record.tally) is None or not tally.weight:
+    tally = record.tally
+    if tally is None or not tally.weight:
         return False
     surprised = tally.squares > tally.due_squares and is_gaussian(record.model.reward)
     return surprised or tally.weight >= tally.due_weight
@@ -48,9 +50,13 @@ def _due_after(tally: Tally, weight: float, squares: float) -> Tally:
 
 def relearned(record: Record) -> Record:
     """The record under the prior that all its evidence now gives. Its sites need settling."""
-    model, method, tally, old = record.model, record.method, record.tally, record.settled
+    model = record.model
+    method = record.method
+    tally = record.tally
+    old = record.settled
     assert tally is not None and model.prior.learned is not None
-    data, tick = join(old.kept, record.unsettled), ticker()
+    data = join(old.kept, record.unsettled)
+    tick = ticker()
     learned, found = posterior_mode(
         model.prior.learned,
         *(model.reward, data, old.fixed, old.sites if method.rewards == "ep" else None),
@@ -75,9 +81,11 @@ def relearned(record: Record) -> Record:
 
 def rescaled(record: Record, contexts: np.ndarray, places: np.ndarray) -> Record:
     """The record with an effect for each column at `places` that first varies in `contexts`."""
-    model, learned = record.model, record.model.prior.learned
+    model = record.model
+    learned = record.model.prior.learned
     assert learned is not None
-    if not (found := np.abs(standard.deviations(learned, contexts, places))).any():
+    found = np.abs(standard.deviations(learned, contexts, places))
+    if not found.any():
         return record
     prior = standard.prior_of(standard.rescaled(learned, places, found.max(0)), model.prior.schema)
     return record._replace(model=under(model, prior), matched=match(prior))
@@ -93,7 +101,9 @@ def prior_over(prior: DiffusionPrior, schema: Schema | None) -> DiffusionPrior:
 
 def widened(record: Record, model: Model) -> Record:
     """The record over the features of `model`. The new ones were zero in every row so far."""
-    old, recent, dim = record.settled, record.unsettled, model.prior.dim
+    old = record.settled
+    recent = record.unsettled
+    dim = model.prior.dim
     places = pd.Index(model.features).get_indexer(pd.Index(record.model.features))
 
     def wide(table: np.ndarray) -> np.ndarray:
@@ -114,11 +124,14 @@ def resumed(record: Record) -> Record:
 
     Rewards that are held only as evidence are taken to have had the noise that the model says.
     """
-    model, fixed, sigma = record.model, record.settled.fixed, noise_sd(record.model.reward)
+    model = record.model
+    fixed = record.settled.fixed
+    sigma = noise_sd(record.model.reward)
     if model.groups != "all":
         raise InputError("Only a model whose actions all share one centre can relearn its prior.")
     learned = model.prior.learned or _as_learned(record)
-    ones, targets = sigma * fixed.values[:, :-2] @ learned.constant, sigma * fixed.values[:, -2]
+    ones = sigma * fixed.values[:, :-2] @ learned.constant
+    targets = sigma * fixed.values[:, -2]
     data = join(record.settled.kept, record.unsettled)
     weight = ones @ ones or float(record.rounds - len(data.rewards)) * bool(len(targets))
     mean = ones @ targets / weight if weight else 0.0
@@ -131,18 +144,22 @@ def resumed(record: Record) -> Record:
 
 def _as_learned(record: Record) -> Learned:
     """Standard coordinates for a prior that has none, from the second moments of its evidence."""
-    prior, sigma = record.model.prior, noise_sd(record.model.reward)
+    prior = record.model.prior
+    sigma = noise_sd(record.model.reward)
     if not (prior.linear and prior.levels == 1):
         raise InputError("Only a prior of one linear link, as empirical_bayes gives, can relearn.")
-    schema, data = prior.schema, join(record.settled.kept, record.unsettled)
-    constant, moments = np.zeros(prior.dim), np.zeros((3, prior.dim))
+    schema = prior.schema
+    data = join(record.settled.kept, record.unsettled)
+    constant = np.zeros(prior.dim)
+    moments = np.zeros((3, prior.dim))
     if schema and schema.intercept:
         constant[0] = 1.0
     elif len(data.contexts) > prior.dim:
         constant = standard.constant_of(data.contexts)
     held = sigma * record.settled.fixed.values[:, :-2]
     rows = np.vstack([held, np.sqrt(data.weights)[:, None] * data.contexts])
-    weight = (ones := rows @ constant) @ ones or max(record.rounds, 1)
+    ones = rows @ constant
+    weight = ones @ ones or max(record.rounds, 1)
     moments[0] = ones @ rows / weight
 
     varies = np.diag(prior.covariances[0]) > 0

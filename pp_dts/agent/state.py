@@ -29,7 +29,8 @@ def public(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P]
     def wrapped(agent: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
         with agent._lock:
             result = method(agent, *args, **kwargs)
-            new, agent._unsaid = agent._unsaid, []
+            new = agent._unsaid
+            agent._unsaid = []
         for doubt in () if agent._quiet else new:
             warnings.warn(doubt, AccuracyWarning, stacklevel=2)
         return result
@@ -56,17 +57,21 @@ class Stateful:
 
     def __getstate__(self) -> Snapshot:
         with self._lock:
-            record, turns = self._record, self._turns.count
+            record = self._record
+            turns = self._turns.count
         record = record.holding(record.settled, record.unsettled)
         return Snapshot(record, self._turns.seed, turns)
 
     def __setstate__(self, state: Snapshot) -> None:
-        self._state, self._turns = (state.record, None), Turns(state.seed, state.turns)
+        self._state = (state.record, None)
+        self._turns = Turns(state.seed, state.turns)
         self._checks = Arguments(state.record)
         self._doubted: set[str] = set()  # the causes that its engine last had
         self._asked: tuple[Record, Posterior] | None = None  # the last that a caller asked for
-        self._unsaid, self._imprecise = [], False
-        self._lock, self._saving = threading.RLock(), threading.RLock()
+        self._unsaid = []
+        self._imprecise = False
+        self._lock = threading.RLock()
+        self._saving = threading.RLock()
         _AGENTS.add(self)
 
     @property
@@ -74,7 +79,8 @@ class Stateful:
         return self._state[0]
 
     def _arguments(self, record: Record | None = None) -> Arguments:
-        record, checks = record or self._record, self._checks
+        record = record or self._record
+        checks = self._checks
         if checks.model is not record.model or checks.columns is not record.columns:
             self._checks = Arguments(record)
         return self._checks
@@ -92,7 +98,8 @@ class Stateful:
         """Take on a record with its engine, which is made if need be, and note any new doubt."""
         current = current or engine.start(record)
         self._state = record, current
-        if (doubts := current.doubts).keys() != self._doubted:
+        doubts = current.doubts
+        if doubts.keys() != self._doubted:
             self._unsaid += [why for cause, why in doubts.items() if cause not in self._doubted]
             self._doubted = set(doubts)
         return current
@@ -101,7 +108,8 @@ class Stateful:
 def _unlock() -> None:
     """In a forked child, where the threads that held any locks are gone."""
     for agent in _AGENTS:
-        agent._lock, agent._saving = threading.RLock(), threading.RLock()
+        agent._lock = threading.RLock()
+        agent._saving = threading.RLock()
 
 
 _AGENTS: "weakref.WeakSet[Stateful]" = weakref.WeakSet()

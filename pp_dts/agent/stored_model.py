@@ -27,7 +27,8 @@ def describe(model: Model) -> tuple[Description, Arrays]:
         scores = jnp.linspace(-3.0, 3.0, PROBES)
         rewards = sample_reward(model.reward, key_from(0), scores)
         table = scores, rewards, model.reward.log_likelihood(scores, rewards)
-        arrays["probe.rewards"], description["own_probes"] = np.array(table), True
+        arrays["probe.rewards"] = np.array(table)
+        description["own_probes"] = True
     settings = {name: float(value) for name, value in vars(model.reward).items()} if family else {}
     counted = model.actions.labels == range(len(model.actions))
     arrays["labels"] = as_array(len(model.actions) if counted else list(model.actions.labels))
@@ -61,8 +62,6 @@ def restore(
             raise InputError(
                 f"{reward!r} is a different reward family from the one that was saved."
             )
-    labels, groups = (
-        from_array(arrays["labels"]),
-        from_array(arrays["groups"]) if version >= 3 else "all",
-    )
+    labels = from_array(arrays["labels"])
+    groups = from_array(arrays["groups"]) if version >= 3 else "all"
     return Model(restore_prior(description, arrays, links, version), reward, labels, groups)

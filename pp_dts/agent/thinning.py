@@ -31,8 +31,10 @@ def choose(
 
     It is None where thinning would not pay, or where the actions cannot differ and so all tie.
     """
-    tried, own = ledger.tried, contexts @ ledger.root
-    untried, unseen = count_untried(tried, mask), finite(np.vecdot(own, own))
+    tried = ledger.tried
+    own = contexts @ ledger.root
+    untried = count_untried(tried, mask)
+    unseen = finite(np.vecdot(own, own))
     if min(tried.count, untried) <= FEWEST or not (unseen > 0).all():
         return None
     reach = squared_reach(ledger, centres)
@@ -41,7 +43,8 @@ def choose(
         return None
 
     level = largest_normal(untried, rng, len(centres))
-    top, best = np.sqrt(unseen) * level, np.full(len(centres), tried.count)
+    top = np.sqrt(unseen) * level
+    best = np.full(len(centres), tried.count)
     reach = reach if mask is None else np.where(mask[tried.positions], reach, -np.inf)
 
     step = max(1, AT_ONCE // tried.count)
@@ -50,9 +53,8 @@ def choose(
         rounds += first
         # The ledger's two sums, for those pairs of a round and a slot alone.
         pairs, heights = np.nonzero(ledger.places[slots])
-        rows, targets = Evidence.of(
-            ledger.on_centre[places := ledger.places[slots[pairs], heights]]
-        )
+        places = ledger.places[slots[pairs], heights]
+        rows, targets = Evidence.of(ledger.on_centre[places])
         gains = np.vecdot(ledger.loads[places], own[rounds[pairs]])
         residuals = targets - np.vecdot(rows, centres[rounds[pairs]])
         shift, explained = sum_by(pairs, np.array([gains * residuals, gains**2]), len(slots))
@@ -65,8 +67,10 @@ def choose(
 
 def squared_reach(ledger: Ledger, centres: np.ndarray) -> np.ndarray:
     """A bound on the square of each tried action's reach, which holds at all these centres."""
-    steps, basis = np.linalg.qr(centres - (middle := centres.mean(0)))
-    rows, owners = ledger.on_centre[: ledger.used, :-1], ledger.owners[: ledger.used]
+    middle = centres.mean(0)
+    steps, basis = np.linalg.qr(centres - middle)
+    rows = ledger.on_centre[: ledger.used, :-1]
+    owners = ledger.owners[: ledger.used]
     terms = ledger.residuals(middle[None])[0] ** 2, ((basis @ rows.T) ** 2).sum(0)
     length, sway = np.sqrt(sum_by(owners, np.array(terms), ledger.tried.count))
     return finite((length + sway * np.linalg.norm(steps, axis=1).max()) ** 2)
@@ -77,6 +81,7 @@ def _hopeful(reach: np.ndarray, level: np.ndarray, rng: Generator) -> tuple[np.n
     bar = np.where(level > 0, level**2, -1.0)  # any eligible action may pass a level below zero
     luck = rng.standard_exponential((len(level), len(reach)))
     flat = np.flatnonzero(luck + reach / 2 > bar[:, None] / 2)
-    (rounds, slots), normals = np.divmod(flat, len(reach)), -special.ndtri_exp(-luck.ravel()[flat])
+    rounds, slots = np.divmod(flat, len(reach))
+    normals = -special.ndtri_exp(-luck.ravel()[flat])
     kept = reach[slots] + np.maximum(normals, 0.0) ** 2 > bar[rounds]
     return rounds[kept], slots[kept], normals[kept]

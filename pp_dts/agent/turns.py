@@ -19,8 +19,11 @@ class Turns:
     """The streams of random numbers of one `seed`, of which `count` have been used."""
 
     def __init__(self, seed: int, count: int) -> None:
-        self.seed, self.count, self._bits = seed, count, np.random.PCG64DXSM([seed, 6])
-        self._rng, self._start = Generator(self._bits), self._bits.state
+        self.seed = seed
+        self.count = count
+        self._bits = np.random.PCG64DXSM([seed, 6])
+        self._rng = Generator(self._bits)
+        self._start = self._bits.state
 
     def next(self) -> Generator:
         """The stream of one more turn."""
@@ -42,7 +45,8 @@ def select(
     """The best action's position in each of `rounds`, which `expand` makes a context of."""
     chosen: list[int] = []
     for first in range(0, len(rounds), BATCH):
-        draws = belief.draw(rng, len(some := rounds[first : first + BATCH]))
+        some = rounds[first : first + BATCH]
+        draws = belief.draw(rng, len(some))
         if expand(some[0]).ndim > 1:
             for own, draw in zip(some, draws, strict=True):
                 chosen += choose(belief, expand(own)[None], draw[None], mask, rule, rng).tolist()
@@ -59,7 +63,8 @@ def _under_shared_contexts(
         if thinned is not None:
             return thinned.tolist()
     scored = belief.tried.count if belief.alike else len(belief.tried.slots)
-    chosen, step = [], max(1, AT_ONCE // (1 + scored * contexts.shape[1]))
+    chosen = []
+    step = max(1, AT_ONCE // (1 + scored * contexts.shape[1]))
     for first in range(0, len(draws), step):
         at = slice(first, first + step)
         chosen += choose(belief, contexts[at, None], draws[at], mask, rule, rng).tolist()

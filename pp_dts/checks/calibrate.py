@@ -116,30 +116,29 @@ def calibrate(
     Returns:
         A `Calibration`, or for a list or a mapping `Calibrations`, all on the same problems.
     """
-    data, judged = _design(model, design, seed), named(method, model)
-    problems, draws = whole_number(problems, "problems", 10), whole_number(draws, "draws", 19)
+    data = _design(model, design, seed)
+    judged = named(method, model)
+    problems = whole_number(problems, "problems", 10)
+    draws = whole_number(draws, "draws", 19)
 
     # One action without data stands for them all: one whose group has data, if there is any.
     tried, slots, counts = np.unique(data.actions, return_inverse=True, return_counts=True)
-    untried, of_action = (
-        np.setdiff1d(np.arange(len(model.actions)), tried),
-        model.grouping.of_action,
-    )
+    untried = np.setdiff1d(np.arange(len(model.actions)), tried)
+    of_action = model.grouping.of_action
     kept = np.append(
         tried,
         untried[np.argsort(~np.isin(of_action[untried], of_action[tried]), kind="stable")[:1]],
     )
-    small, rows = only(model, kept), data._replace(actions=slots)
+    small = only(model, kept)
+    rows = data._replace(actions=slots)
     busiest = np.argsort(-counts, kind="stable")[0]
     watched = {"tried": busiest} | ({"untried": len(tried)} if len(kept) > len(tried) else {})
     if len(kept) > 1:
         watched["other"] = (busiest + 1) % len(kept)
     # Of several groups' centres, that of the busiest action is watched.
     groups = of_action[kept]
-    true_column, column = (
-        small.grouping.of_action[busiest],
-        (np.unique(groups) < groups[busiest]).sum(),
-    )
+    true_column = small.grouping.of_action[busiest]
+    column = (np.unique(groups) < groups[busiest]).sum()
     floats = draws * max(len(kept), len(slots)) * model.prior.dim
     check_memory(floats, "One problem's draws", "Use a shorter design or fewer draws")
 
@@ -147,24 +146,25 @@ def calibrate(
         world, fitting, _, _, ties = jax.random.split(key, 5)
         _, centre, theta, rewards = draw_rewards(small, world, rows.contexts, rows.actions)
         history = History(data.contexts, labels[slots], rewards)
-        own_seed, sound = int(jax.random.randint(fitting, (), 0, 2**31)), True
+        own_seed = int(jax.random.randint(fitting, (), 0, 2**31))
+        sound = True
         if callable(method):
             returned = call(method, model, history, draws, own_seed, kept)
         else:
             posterior = fit_quietly(model, history, method, own_seed)
-            returned, sound = posterior.sample(draws, own_seed, labels), posterior.converged
+            returned = posterior.sample(draws, own_seed, labels)
+            sound = posterior.converged
         found = enough(flatten(returned), draws, name_of(method))
-        thetas, centres, centre = (
-            found.theta,
-            found.centre_of(column),
-            jnp.atleast_2d(centre)[true_column],
-        )
+        thetas = found.theta
+        centres = found.centre_of(column)
+        centre = jnp.atleast_2d(centre)[true_column]
         taken = np.arange(draws) * len(thetas) // draws
         sample = thetas[taken], None if centres is None else centres[taken]
         seen = rows._replace(rewards=rewards)
         return to_numpy(_outcome(small, seen, watched, (theta, centre), sample, ties)), sound
 
-    keys, labels = jax.random.split(key_from(seed, 8), problems), model.actions.array()[kept]
+    keys = jax.random.split(key_from(seed, 8), problems)
+    labels = model.actions.array()[kept]
     results = Calibrations()
     for name, one in judged.items():
         found = [attempt(one, key) for key in keys]
@@ -208,15 +208,20 @@ def _outcome(
             parts["average"] = theta.mean(0)
         return parts if sample[1] is None else parts | {"centre": centre}
 
-    outcome, true, drawn = _Outcome({}, {}, {}), quantities(*truth), jax.vmap(quantities)(*sample)
+    outcome = _Outcome({}, {}, {})
+    true = quantities(*truth)
+    drawn = jax.vmap(quantities)(*sample)
     for index, (part, value) in enumerate(true.items()):
-        ordered, share = jnp.sort(drawn[part], axis=0), jax.random.fold_in(key, index)
-        below, equal = (ordered < value).sum(0), (ordered == value).sum(0)
+        ordered = jnp.sort(drawn[part], axis=0)
+        share = jax.random.fold_in(key, index)
+        below = (ordered < value).sum(0)
+        equal = (ordered == value).sum(0)
         rank = below + jax.random.randint(share, value.shape, 0, equal + 1)
         outcome.ranks[part] = jnp.where(jnp.isnan(ordered).any(0), -1, rank)[:RANKED]
         if part != "log-likelihood":
             cut = round((len(ordered) + 1) * (1 - COVERAGE) / 2)
-            low, high = ordered[cut - 1], ordered[-cut]
+            low = ordered[cut - 1]
+            high = ordered[-cut]
             miss = jnp.maximum(low - value, 0) + jnp.maximum(value - high, 0)
             outcome.covered[part] = (miss == 0).mean(dtype=float)
             outcome.score[part] = (high - low + 2 / (1 - COVERAGE) * miss).mean()
@@ -241,7 +246,8 @@ def _conclude(name: str, outcomes: _Outcome, sound: np.ndarray, draws: int) -> C
         "p_value": bands.p_values,
         "calibrated": bands.p_values > LEVEL,
     }
-    covered, score = pd.DataFrame(outcomes.covered), pd.DataFrame(outcomes.score)
+    covered = pd.DataFrame(outcomes.covered)
+    score = pd.DataFrame(outcomes.score)
     summary = {"coverage": covered.mean(), "coverage_se": covered.sem()}
     summary |= {"interval_score": score.mean(), "interval_score_se": score.sem()}
     intervals = pd.DataFrame(summary).rename_axis("part").reset_index()

@@ -30,12 +30,15 @@ def faults_of(exact: Posterior, model: Model, data: Observations) -> list[str]:
 
 def _points(exact: Posterior) -> Points:
     """A draw's density is that of the noise which made it."""
-    prior, actions = exact.model.prior, with_one_untried(exact.model, exact._tried)
-    rng, (idle, *idle_levels) = np.random.default_rng(0), hidden(prior)
+    prior = exact.model.prior
+    actions = with_one_untried(exact.model, exact._tried)
+    rng = np.random.default_rng(0)
+    idle, *idle_levels = hidden(prior)
     own = rng.standard_normal((len(actions), POINTS, prior.dim)) * ~idle
     noise = rng.standard_normal((prior.levels, POINTS, prior.dim)) * ~np.array(idle_levels)[:, None]
 
-    mean, psi = np.zeros(noise.shape[1:]), np.empty(noise.shape)
+    mean = np.zeros(noise.shape[1:])
+    psi = np.empty(noise.shape)
     for index, link in reversed(list(enumerate(prior.links))):
         psi[index] = exact.conditional(index + 1).draw(mean, noise[index])
         mean = psi[index] @ link.matrix.T + link.offset

@@ -113,7 +113,8 @@ def compare(
     """
     instance(model, "model", Model)
     history = as_history(history, model) if isinstance(history, Log) else history
-    data, judged = observe(model, history), named(methods, model)
+    data = observe(model, history)
+    judged = named(methods, model)
     tolerance = positive_number(tolerance, "tolerance")
     draws = whole_number(draws, "draws", LEAST_DRAWS)
     rng = np.random.default_rng(whole_number(seed, "seed", least=0))
@@ -135,17 +136,20 @@ def compare(
     samples = {name: enough(flatten(run[0]), LEAST_DRAWS, name) for name, run in runs.items()}
     if is_reference(reference):
         reference = fit_quietly(model, data, reference, seed)  # the verdict says if it is doubtful
-    labels, batches = model.actions.array()[kept], BATCHES
+    labels = model.actions.array()[kept]
+    batches = BATCHES
     if isinstance(reference, Posterior):
         truth = reference.sample(draws, int(rng.integers(2**31)), labels)
         faults = closed_form.faults_of(reference, model, data)
     else:
         most = max(draws, TRUTH // (len(kept) * each))
-        truth, faults = reference.chains(labels, most), reference.faults
+        truth = reference.chains(labels, most)
+        faults = reference.faults
         # The particles of one run of SMC share their errors.
         batches = truth.sizes["chain"] if reference.method == "smc" else BATCHES
 
-    rows, details = [], []
+    rows = []
+    details = []
     for name, sample in samples.items():
         if not faults:
             scores, ratio = _score(sample, flatten(truth), batches, data, kept, tolerance, seed)
@@ -170,7 +174,8 @@ def sample_of_actions(model: Model, data: Observations, seed: int) -> np.ndarray
     quarter = max(1, SCORED // numbers_each(model) // 4)
     counts = np.bincount(data.actions, minlength=len(model.actions))
     shuffled = np.random.default_rng([seed, 2]).permutation(len(counts))
-    tried, untried = shuffled[counts[shuffled] > 0], shuffled[counts[shuffled] == 0]
+    tried = shuffled[counts[shuffled] > 0]
+    untried = shuffled[counts[shuffled] == 0]
     busiest = tried[np.argsort(-counts[tried], kind="stable")[:quarter]]
     return np.unique(np.concatenate([busiest, tried[: 2 * quarter], untried[:quarter]]))
 
@@ -207,8 +212,12 @@ def _run(
     method: Judged, model: Model, history: History, draws: int, seeds: list[int], kept: np.ndarray
 ) -> tuple[xr.Dataset, dict[str, Any]]:
     """A method's draws, what ran, its doubts, and the time of its first call and its quickest."""
-    labels, once = model.actions.array()[kept], callable(method) or is_reference(method)
-    chains, times, parts, doubts = [], [], dict[str, None](), list[str]()
+    labels = model.actions.array()[kept]
+    once = callable(method) or is_reference(method)
+    chains = []
+    times = []
+    parts = dict[str, None]()
+    doubts = list[str]()
     for index, seed in enumerate(seeds[:1] if once else seeds):
         started = time.perf_counter()
         if callable(method):
@@ -240,7 +249,8 @@ def _score(
     seed: int,
 ) -> tuple[pd.DataFrame, float]:
     """Every distance, and the geometric mean ratio of widths in the part where it is worst."""
-    rng, tried = np.random.default_rng([seed, 1]), np.flatnonzero(np.isin(kept, data.actions))
+    rng = np.random.default_rng([seed, 1])
+    tried = np.flatnonzero(np.isin(kept, data.actions))
     untried = np.setdiff1d(np.arange(truth.theta.shape[1]), tried)
     parts = {
         "centre": lambda draws: draws.centre,
@@ -250,9 +260,12 @@ def _score(
         "average": lambda draws: draws.theta.mean(1),
         "contrasts": lambda draws: np.diff(draws.theta[:, [*tried, *untried[:2]]], axis=1),
     }
-    sizes, rows, ratios = np.abs(truth.theta).max(axis=(0, 1)), [], [1.0]
+    sizes = np.abs(truth.theta).max(axis=(0, 1))
+    rows = []
+    ratios = [1.0]
     for part, take in parts.items():
-        if (ours := take(sample)) is None or not ours.size:
+        ours = take(sample)
+        if ours is None or not ours.size:
             continue
         ours, theirs = (values.reshape(len(values), -1) for values in (ours, take(truth)))
         ours, theirs = standardise(ours, theirs, np.resize(sizes, ours.shape[1]))

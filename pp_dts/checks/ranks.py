@@ -27,7 +27,8 @@ def uniformity(ranks: np.ndarray, draws: int, level: float) -> Uniformity:
     """
     problems, quantities = ranks.shape
     cuts = np.unique(np.linspace(0, draws + 1, POINTS + 1).round().astype(int))
-    grid, possible = cuts[1:-1] / (draws + 1), np.arange(problems + 1)[:, None]
+    grid = cuts[1:-1] / (draws + 1)
+    possible = np.arange(problems + 1)[:, None]
     tails = np.minimum(
         stats.binom.cdf(possible, problems, grid), stats.binom.sf(possible - 1, problems, grid)
     )

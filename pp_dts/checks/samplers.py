@@ -82,9 +82,11 @@ def call(
     most = draws
     if len(kept) < len(model.actions):
         most = max(1, LARGEST_CALL // (len(model.actions) * model.prior.dim))
-    calls, parts = -(-draws // most), []
+    calls = -(-draws // most)
+    parts = []
     for index in range(calls):
-        asked, own = -(-draws // calls), seed if calls == 1 else (seed + index) % 2**31
+        asked = -(-draws // calls)
+        own = seed if calls == 1 else (seed + index) % 2**31
         returned = _checked(sampler(model, history, asked, own), model, name_of(sampler), asked)
         groups = np.unique(model.grouping.of_action[kept])
         parts.append(returned.isel(action=kept, group=groups, missing_dims="ignore"))
@@ -120,9 +122,11 @@ def _checked(returned: Any, model: Model, name: str, asked: int) -> xr.Dataset:
     if not isinstance(returned, xr.Dataset) or "theta" not in returned:
         raise InputError(f"The sampler {name!r} must return an xarray.Dataset that holds theta.")
     sizes = {"action": len(model.actions), "feature": model.prior.dim}
-    sizes["group"] = len(groups := model.grouping.labels)
+    groups = model.grouping.labels
+    sizes["group"] = len(groups)
     for variable in ("theta", "centre")[: 1 + ("centre" in returned)]:
-        array, dims = returned[variable], dims_of(model)[variable]
+        array = returned[variable]
+        dims = dims_of(model)[variable]
         if set(array.dims) != set(dims) or any(array.sizes[d] != sizes[d] for d in dims[2:]):
             wanted = ", ".join(f"{d}: {sizes[d]}" if d in sizes else d for d in dims)
             raise InputError(

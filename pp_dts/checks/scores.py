@@ -64,7 +64,9 @@ def standardise(
     A coordinate that the model fixes is dropped if the draws fix it too, up to the rounding of
     numbers of the given `size`, and otherwise counts as a huge error.
     """
-    mean, sd, rounding = truth.mean(0), truth.std(0), 1e-12 * size + 1e-150
+    mean = truth.mean(0)
+    sd = truth.std(0)
+    rounding = 1e-12 * size + 1e-150
     kept = (sd > rounding) | (np.abs(draws - mean).max(0) > 100 * rounding)
     scale = np.maximum(sd, rounding)[kept]
     return (draws - mean)[:, kept] / scale, (truth - mean)[:, kept] / scale

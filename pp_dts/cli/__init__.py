@@ -54,7 +54,9 @@ def validate(
     seed: options.Seed = 0,
 ) -> None:
     """Judge the fast posteriors against the truth, on examples, the paper's problems or a log."""
-    source, learning = options.log_source(given := dict(locals())), options.learning(given)
+    given = dict(locals())
+    source = options.log_source(given)
+    learning = options.learning(given)
     os.environ.setdefault("XLA_FLAGS", quick_flags())
     from pp_dts.jobs import validate as job
 
@@ -180,7 +182,9 @@ def evaluate(
     seed: options.Seed = 0,
 ) -> None:
     """Learn an agent from a log's first rows, and see from the rest whether it would earn more."""
-    source, learning = options.log_source(given := dict(locals())) or {}, options.learning(given)
+    given = dict(locals())
+    source = options.log_source(given) or {}
+    learning = options.learning(given)
     os.environ.setdefault("XLA_FLAGS", quick_flags())
     from pp_dts.jobs import evaluate as job
 

@@ -11,7 +11,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     """A bar on standard error or, where that is not a terminal, a line for each stage."""
-    console, stages = Console(stderr=True), set()
+    console = Console(stderr=True)
+    stages = set()
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
     hidden = not console.is_terminal
     with Progress(

@@ -64,7 +64,8 @@ def log_source(given: dict[str, Any]) -> dict[str, Any] | None:
     arguments = {name: given[name] for name in OF_LOG if given.get(name) is not None}
     if given["log"] is None:
         stray = [*arguments, *learning(given)]
-        if stray := stray + ["no_intercept"] * (not given["intercept"]):
+        stray = stray + ["no_intercept"] * (not given["intercept"])
+        if stray:
             raise InputError(
                 f"--{stray[0].replace('_', '-')} describes a log, so it needs --log FILE."
             )

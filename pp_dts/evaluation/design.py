@@ -48,7 +48,8 @@ class Design(NamedTuple):
         if has_room and explored.all():
             return cls("uniform", at_floor)
         for columns in (offers.codes[:, None], np.column_stack([offers.codes, contexts])):
-            if table := _tabulated(log, logged, len(offers.labels), columns):
+            table = _tabulated(log, logged, len(offers.labels), columns)
+            if table:
                 return cls("fixed", table)
         if has_room and (explored | (greedy & (propensities > 0.5))).all():
             return cls("epsilon-greedy", at_floor)
@@ -67,7 +68,8 @@ def _tabulated(log: Log, logged: np.ndarray, count: int, columns: np.ndarray) ->
     that a stratum never shows gets 0 there.
     """
     strata = pd.DataFrame(columns).groupby(list(range(columns.shape[1])), sort=False).ngroup()
-    strata, (codes, labels) = strata.to_numpy(), pd.factorize(log.actions)
+    strata = strata.to_numpy()
+    codes, labels = pd.factorize(log.actions)
     _, first, cells = np.unique(strata * len(labels) + codes, True, True)
     assert log.propensities is not None
     propensities = log.propensities[first]

@@ -22,7 +22,8 @@ FALSE_ALARMS = 1e-4  # the chance that a test of right propensities fails
 
 def of_size(rewards: np.ndarray, weights: np.ndarray, name: str) -> Iterator[str]:
     """Too few rows count, or too few of those that do have an unusual reward."""
-    rows, squares = effective_size(weights), (rewards - np.median(rewards)) ** 2
+    rows = effective_size(weights)
+    squares = (rewards - np.median(rewards)) ** 2
     # The second is for clicks that the heavy rows might have had, and by chance did not.
     terms = min(effective_size(weights**2 * squares), rows * effective_size(squares) / len(rewards))
     if rows < FEWEST_ROWS:
@@ -73,25 +74,29 @@ def of_propensities(log: Log, sample: Sample, contexts: np.ndarray) -> Iterator[
     So it cannot be far more than all the rounds, of the log or of either half of any feature.
     """
     assert log.propensities is not None
-    (codes, labels), inverses = pd.factorize(log.actions), 1 / log.propensities.clip(1e-100)
+    codes, labels = pd.factorize(log.actions)
+    inverses = 1 / log.propensities.clip(1e-100)
     groups = {"": np.ones(len(log), bool)}
     for name, column in zip(log.features, contexts.T, strict=False):
         values = np.unique(column)
         if len(values) > 1:
-            high = column > (cut := min(np.median(column), values[-2]))
+            cut = min(np.median(column), values[-2])
+            high = column > cut
             groups |= {f" with {name} > {cut:g}": high, f" with {name} ≤ {cut:g}": ~high}
     limit = -special.ndtri(FALSE_ALARMS / len(groups) / len(labels))
     cells, pairs = pd.factorize(sample.units * len(labels) + codes)
     cell_units, cell_actions = np.divmod(pairs, len(labels))
     for where, among in groups.items():
         rows = among * sample.rounds
-        sums, sizes = np.bincount(cells, rows * inverses), np.bincount(sample.units, rows)
+        sums = np.bincount(cells, rows * inverses)
+        sizes = np.bincount(sample.units, rows)
         total = np.bincount(cell_actions, sums)
         # Each unit's sum for an action has the unit's size as its mean, however the propensities
         # came about. So the variance is Σ (sum - size)², where most sums are 0.
         variance = sizes @ sizes + np.bincount(cell_actions, sums * (sums - 2 * sizes[cell_units]))
         excess = total - 1.01 * rows.sum() - limit * np.sqrt(variance.clip(0))
-        if excess[worst := excess.argmax()] > 0:
+        worst = excess.argmax()
+        if excess[worst] > 0:
             yield (
                 f"The propensities are wrong, or the log was filtered: in the rows{where}, the "
                 f"action {labels[worst]!r} is logged {total[worst] / rows.sum():.3g} times as "
@@ -105,7 +110,8 @@ def of_reuse(agent: Agent, log: Log, rounds: np.ndarray) -> Iterator[str]:
     record = agent.__getstate__().record
     if record.rounds != len(log):
         return
-    fixed, own = record.settled.fixed.values, rounds * log.rewards @ Arguments(record).rounds(log)
+    fixed = record.settled.fixed.values
+    own = rounds * log.rewards @ Arguments(record).rounds(log)
     held = fixed[:, -2] @ fixed[:, :-2] * noise_sd(record.model.reward) ** 2
     for rows in (record.settled.kept, record.unsettled):
         held += rows.weights * rows.rewards @ rows.contexts

@@ -68,7 +68,8 @@ class Comparison:
     """
 
     def __init__(self, sample: Sample, limits: np.ndarray) -> None:
-        self.sample, self.limits = sample, limits
+        self.sample = sample
+        self.limits = limits
         self._logged = logged = sample.mean(sample.rewards)
         self._unseen = UNSEEN / max(sample.rounds.sum(), np.count_nonzero(sample.rounds))
         missed = self._unseen * self._errors(logged.value)

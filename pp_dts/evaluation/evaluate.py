@@ -64,9 +64,11 @@ def evaluate(
     model = policy.model if isinstance(policy, Agent) else None
     log = per_round(log, model.reward, model.prior.schema) if model else per_round(log, None)
     assert log.propensities is not None
-    sample, limits = Sample.of(log), reward_limits(log, reward_range)
+    sample = Sample.of(log)
+    limits = reward_limits(log, reward_range)
     target = TargetPolicy.of(policy, log, actions)
-    logged, count = target.logged(log), len(target.actions)
+    logged = target.logged(log)
+    count = len(target.actions)
     offers = Offers.of(eligible, log, target.actions)
     contexts = log.contexts[:, : log.schema.own if log.schema else None]
     design = Design.of(log, logged, contexts, offers)
@@ -84,7 +86,8 @@ def evaluate(
         parts.append(_Rows.of(chances, predict(rows), least, logged[rows], log.propensities[rows]))
     each = _Rows(*np.concatenate(parts, axis=1))
     overlap = Overlap.of(each.weight, each.blind, sample.rounds, each.chance, each.propensity)
-    found, weights = Comparison(sample, limits), overlap.weights
+    found = Comparison(sample, limits)
+    weights = overlap.weights
     found.add_ips(overlap)
     found.add_snips(overlap)
     found.add_dr(overlap, each.predicted, each.expected, each.if_blind)
@@ -104,7 +107,8 @@ def evaluate(
     replayed = None
     if replay:
         runs = Replay(policy, log, logged, offers, seed)
-        overlap, replayed = runs.overlap(design), round(runs.kept.sum(1).mean())
+        overlap = runs.overlap(design)
+        replayed = round(runs.kept.sum(1).mean())
         found.add_snips(overlap, "replay", runs.variance)
         said += doubts.of_size(log.rewards, runs.kept[0] * 1.0, "replay")
     for doubt in said:
@@ -115,7 +119,8 @@ def evaluate(
     if np.allclose(weights * log.propensities, log.propensities, rtol=ROUNDING, atol=1e-4):
         # It may be the logging policy itself, in other decimals, and then the gain is exactly 0.
         same = gain.index != "replay"
-        gain.loc[same, "low"], gain.loc[same, "high"] = gain.low.clip(None, 0), gain.high.clip(0)
+        gain.loc[same, "low"] = gain.low.clip(None, 0)
+        gain.loc[same, "high"] = gain.high.clip(0)
     low, high = (0.0, 0.0) if said else gain.iloc[-1][["low", "high"]]
     return Evaluation(
         table,
@@ -152,16 +157,21 @@ class _Rows(NamedTuple):
     ) -> "_Rows":
         """From the policy's `chances`, the model's `rewards` and the design's `least`."""
         rows = np.arange(len(logged))
-        chance, predicted = chances[rows, logged] * (logged >= 0), rewards[rows, logged]
-        weight, expected = chance / propensities, np.einsum("nk,nk->n", chances, rewards)
+        chance = chances[rows, logged] * (logged >= 0)
+        predicted = rewards[rows, logged]
+        weight = chance / propensities
+        expected = np.einsum("nk,nk->n", chances, rewards)
         if least is None:
             # The weights count every choice that the log can show, so their shortfall is the rest.
             # The logged rows stand for the logging policy, each as one round to the policy's w.
-            blind, if_blind = 1 - weight, expected - weight * predicted
+            blind = 1 - weight
+            if_blind = expected - weight * predicted
             return cls(weight, predicted, expected, blind, if_blind, weight, np.ones(len(rows)))
         unseen = chances * (least == 0)
-        blind, if_blind = unseen.sum(1), np.einsum("nk,nk->n", unseen, rewards)
-        chances, least = chances - unseen, np.where(least > 0, least, 1.0)
+        blind = unseen.sum(1)
+        if_blind = np.einsum("nk,nk->n", unseen, rewards)
+        chances = chances - unseen
+        least = np.where(least > 0, least, 1.0)
         heaviest = rows, (chances / least).argmax(1)
         return cls(weight, predicted, expected, blind, if_blind, chances[heaviest], least[heaviest])
 
@@ -188,7 +198,8 @@ def _table(found: dict[str, Bounded], design: Design, limits: np.ndarray) -> pd.
     """A row for each estimate. An interval reaches past the `limits` only to hold its estimate."""
     rows = []
     for name, each in found.items():
-        value, error = each.estimate.value, each.estimate.error
+        value = each.estimate.value
+        error = each.estimate.error
         # Adaptive logging makes the weights erratic, and the logged value has none.
         ends = each.interval(design.adaptive and name != "logged")
         rows.append((value, error, *ends.clip(min(limits[0], value), max(limits[1], value))))

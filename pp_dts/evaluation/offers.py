@@ -33,14 +33,16 @@ class Offers(NamedTuple):
             )
         labels = label_array(log.actions, "the log's actions")
         logged = columns.find_all(labels, "the log's action", written=True)
-        if (barred := (logged >= 0) & ~table[codes, logged]).any():
+        barred = (logged >= 0) & ~table[codes, logged]
+        if barred.any():
             row = int(barred.argmax())
             raise InputError(
                 f"{log.where(row)}: the logged action {log.actions[row]!r} is not eligible. Check "
                 "that eligible has the log's rows and the policy's actions in their order, or that "
                 "the column of --eligible lists them as in a|b|c."
             )
-        if (empty := table[:, own].sum(1)[codes] == 0).any():
+        empty = table[:, own].sum(1)[codes] == 0
+        if empty.any():
             raise InputError(
                 f"{log.where(int(empty.argmax()))}: none of the policy's actions is eligible. "
                 "Leave such rows out of the log."
@@ -69,7 +71,8 @@ def _sets(eligible: Any, log: Log, actions: Actions) -> tuple[Actions, np.ndarra
     # The columns 0, 1, ... of a bare frame are labels if the policy's are such, in whatever order.
     numbered = isinstance(eligible, pd.DataFrame) and set(actions.labels) <= set(eligible.columns)
     columns = Actions(eligible.columns) if numbered or has_labels(eligible) else actions
-    if (shape := np.shape(eligible)) != (len(log), len(columns)):
+    shape = np.shape(eligible)
+    if shape != (len(log), len(columns)):
         raise InputError(
             f"eligible must have a row for each of the log's and a column for each action, "
             f"{(len(log), len(columns))}, not the shape {shape}."
@@ -77,7 +80,8 @@ def _sets(eligible: Any, log: Log, actions: Actions) -> tuple[Actions, np.ndarra
     table = np.asarray(eligible)
     if table.dtype != bool:
         table = real_array(eligible, "eligible")
-        if (bad := (table != 0) & (table != 1)).any():
+        bad = (table != 0) & (table != 1)
+        if bad.any():
             row, column = np.argwhere(bad)[0]
             raise InputError(
                 f"eligible must hold True or False, but has {table[row, column]:g} at row {row}, "

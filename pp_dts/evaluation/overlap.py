@@ -62,7 +62,8 @@ def reward_limits(log: Log, given: Any) -> np.ndarray:
         limits = real_array(given, "reward_range")
         if limits.shape != (2,) or limits[0] >= limits[1]:
             raise InputError(f"reward_range must be two numbers, the lower first, not {given!r}.")
-        if not limits[0] <= (mean := np.average(log.rewards, weights=log.weights)) <= limits[1]:
+        mean = np.average(log.rewards, weights=log.weights)
+        if not limits[0] <= mean <= limits[1]:
             raise InputError(
                 f"reward_range is {limits[0]:g} to {limits[1]:g}, but the log's mean reward is "
                 f"{mean:.4g}. It must hold every action's mean reward in every context."
@@ -71,7 +72,8 @@ def reward_limits(log: Log, given: Any) -> np.ndarray:
     if holds_clicks(log):
         return np.array([0.0, 1.0])
     rewards = _earned(log)
-    least, most = rewards.min(), rewards.max()
+    least = rewards.min()
+    most = rewards.max()
     limits = np.array([least - rewards.std(), most + rewards.std()])
     return limits.clip(0 if least >= 0 else -np.inf, 0 if most <= 0 else np.inf)
 

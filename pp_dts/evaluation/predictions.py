@@ -38,7 +38,8 @@ class Predictor(NamedTuple):
     ) -> "Predictor":
         """`actions` are positions among `count`, or negative for those not to be predicted."""
         contexts = np.column_stack([np.ones(len(rewards)), contexts[:, np.ptp(contexts, 0) > 0]])
-        actions, folds = np.where(actions < 0, count, actions), units % FOLDS
+        actions = np.where(actions < 0, count, actions)
+        folds = units % FOLDS
         theta = np.zeros((FOLDS, count, contexts.shape[1]))
         theta[..., 0] = rewards.mean()
         varying = None if contexts.shape[1] <= MOST_VARYING else [0]

@@ -33,9 +33,13 @@ class Replay:
         self, agent: Agent, log: Log, logged: np.ndarray, offers: Offers, seed: int
     ) -> None:
         assert log.propensities is not None
-        self._log, self._logged, self._offers = log, logged, offers
-        self._sample, self._rate = Sample.of(log), log.propensities.min()
-        rng, units = np.random.default_rng([seed, 8]), self._sample.units
+        self._log = log
+        self._logged = logged
+        self._offers = offers
+        self._sample = Sample.of(log)
+        self._rate = log.propensities.min()
+        rng = np.random.default_rng([seed, 8])
+        units = self._sample.units
         self.chosen = np.full((RUNS, len(log)), -1)
         for chosen in self.chosen:
             order = np.argsort(rng.permutation(units.max() + 1)[units], kind="stable")
@@ -70,10 +74,12 @@ class Replay:
         It learns only between units. If it learned within one, it would go on agreeing with a
         user who clicks and stop with one who does not, and so keep too many clicks.
         """
-        actions, units = agent.model.actions, self._sample.units[rows]
+        actions = agent.model.actions
+        units = self._sample.units[rows]
         ends = np.append(np.flatnonzero(np.diff(units)) + 1, len(rows))
         end_of = ends[np.searchsorted(ends, np.arange(len(rows)), side="right")]  # a row's unit
-        chosen, done = np.zeros(len(rows), int), 0
+        chosen = np.zeros(len(rows), int)
+        done = 0
         while done < len(rows):
             stop = end_of[min(done + min(AHEAD, len(actions)), len(rows)) - 1]
             ahead = rows[done:stop]

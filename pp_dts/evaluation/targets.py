@@ -56,7 +56,8 @@ class TargetPolicy(NamedTuple):
                 )
             return found
         found = self.source[rows] * offers.mask(rows)
-        if (stuck := ~found.any(1)).any():
+        stuck = ~found.any(1)
+        if stuck.any():
             raise InputError(
                 f"{log.where(rows[stuck.argmax()])}: the policy gives all its probability to "
                 "actions that are not eligible. Give some to one that is."
@@ -78,7 +79,8 @@ class TargetPolicy(NamedTuple):
     def table(self, value: Any, log: Log, name: str) -> Table:
         """Another (n, K) table over the same actions."""
         value = by_row(value, log, name)
-        values, shape = real_array(value, name), (len(log), len(self.actions))
+        values = real_array(value, name)
+        shape = (len(log), len(self.actions))
         if values.shape != shape:
             raise InputError(f"{name} must have shape {shape}, not {values.shape}.")
         if has_labels(value):

@@ -33,14 +33,17 @@ def regret_bound(
     """
     one_of(version, "version", ("proved", "published"))
     variances, ranks = _assumptions(model)
-    n, constant = real_array(rounds, "rounds"), real_array(c, "c")
+    n = real_array(rounds, "rounds")
+    constant = real_array(c, "c")
     if (n < 1).any() or constant.ndim or constant < 0:
         raise InputError("rounds must be at least 1, and c one number that is not negative.")
     if delta is not None and not positive_number(delta, "delta") < 1:
         raise InputError(f"delta must lie between 0 and 1, not {delta}.")
     confidence = 1 / n if delta is None else delta
 
-    actions, dim, sigma = len(model.actions), model.prior.dim, noise_sd(model.reward)
+    actions = len(model.actions)
+    dim = model.prior.dim
+    sigma = noise_sd(model.reward)
     noise = sigma**2 if version == "proved" else 1.0
     scales = variances / np.log1p(variances / noise)
     own = scales[0] * dim * actions * np.log1p(n * variances[0] / (dim * noise))

@@ -30,7 +30,8 @@ class LinUcb:
 
     def __init__(self, model: Model, size: float, seed: int) -> None:
         self._agent = ridge_regression(model, noise_sd(model.reward), seed)
-        self._size, self.update = size / noise_sd(model.reward), self._agent.update
+        self._size = size / noise_sd(model.reward)
+        self.update = self._agent.update
 
     def select(self, context: np.ndarray) -> int:
         """The radius is σ √(d log((1 + t L²) / δ)) + S, with L² = d for contexts in [-1, 1]^d."""
@@ -46,7 +47,8 @@ class GlmTs:
     def __init__(self, model: Model, seed: int) -> None:
         self.means = np.zeros((len(model.actions), model.prior.dim))
         self.variances = np.ones_like(self.means)
-        self._likelihood, self._rng = likelihood_of(model.reward), np.random.default_rng(seed)
+        self._likelihood = likelihood_of(model.reward)
+        self._rng = np.random.default_rng(seed)
 
     def select(self, context: np.ndarray) -> int:
         """The best score under one draw of the weights."""
@@ -57,8 +59,10 @@ class GlmTs:
     @np.errstate(all="ignore")
     def update(self, context: np.ndarray, action: int, reward: float) -> None:
         """Move to the mode, which lies along variance · context, and add the curvature there."""
-        mean, variance = self.means[action], self.variances[action]
-        before, width = mean @ context, variance @ context**2
+        mean = self.means[action]
+        variance = self.variances[action]
+        before = mean @ context
+        width = variance @ context**2
         score = find_mode(self._likelihood, Tilted(*np.array([[reward], [before], [width], [1]])))
         mean += variance * context * (score - before) / (width or 1.0)
         variance /= 1 + variance * context**2 * self._likelihood.derivatives(score, reward)[1]
@@ -73,12 +77,14 @@ class UcbGlm:
         κ, the least slope of the mean reward, and σ² are taken as the curvature at a score of
         zero. For Bernoulli rewards that gives the narrowest bound that the theorem could allow.
         """
-        dim, likelihood = model.prior.dim, likelihood_of(model.reward)
+        dim = model.prior.dim
+        likelihood = likelihood_of(model.reward)
         kappa = likelihood.derivatives(np.zeros(1), np.ones(1))[1][0]
         self._alpha = np.sqrt((dim / 2 * np.log(1 + 2 * rounds / dim) - np.log(RISK)) / kappa)
         self._design = ridge_regression(model, 1.0, seed)  # of which only the variances are used
         self._maxima = mle.Maxima(likelihood, Observations.none(dim), ridge=1.0)
-        self._theta, self._rng = np.zeros((len(model.actions), dim)), np.random.default_rng(seed)
+        self._theta = np.zeros((len(model.actions), dim))
+        self._rng = np.random.default_rng(seed)
 
     def select(self, context: np.ndarray) -> int:
         """The highest bound."""

@@ -47,14 +47,17 @@ class Environment(eqx.Module):
         instance(model, "model", Model)
         if not isinstance(contexts, str):
             raise InputError("contexts is 'shared' or 'per-action'; give their values as pool=.")
-        self.model, self.contexts = model, one_of(contexts, "contexts", CONTEXTS)
+        self.model = model
+        self.contexts = one_of(contexts, "contexts", CONTEXTS)
         shape = len(model.actions), model.prior.dim
         features = Features(model.prior.dim, model.prior.schema)
 
         if pool is None:
-            self.pool, self.pool_size = None, None if contexts == "shared" else POOL
+            self.pool = None
+            self.pool_size = None if contexts == "shared" else POOL
         elif np.isscalar(pool):
-            self.pool, self.pool_size = None, whole_number(pool, "pool")
+            self.pool = None
+            self.pool_size = whole_number(pool, "pool")
         else:
             self.pool = np.array(features.read(pool, "pool")[0])
             self.pool_size = len(self.pool)
@@ -89,8 +92,10 @@ class Run:
     """
 
     def __init__(self, environment: Environment, seed: int, number: int) -> None:
-        self.environment, self._rng = environment, np.random.default_rng([seed, 5, number])
-        model, given = environment.model, environment.parameters
+        self.environment = environment
+        self._rng = np.random.default_rng([seed, 5, number])
+        model = environment.model
+        given = environment.parameters
         groups = model.grouping
         if given is None:
             key = key_from(int(self._rng.integers(2**63)))
@@ -106,7 +111,9 @@ class Run:
 
     def rounds(self) -> Iterator[Round]:
         """The rounds, without end."""
-        world, rng, (count, dim) = self.environment, self._rng, self.theta.shape
+        world = self.environment
+        rng = self._rng
+        count, dim = self.theta.shape
         pool = world.pool
         if pool is None and world.pool_size:
             pool = rng.uniform(-1, 1, (world.pool_size, dim))

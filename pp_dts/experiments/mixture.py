@@ -19,7 +19,8 @@ class MixtureTs:
         self.log_weights, self.means, self.covariances = (
             np.repeat(field[None], len(model.actions), axis=0) for field in fields
         )
-        self._family, self._rng = model.reward, np.random.default_rng(seed)
+        self._family = model.reward
+        self._rng = np.random.default_rng(seed)
 
     def select(self, context: np.ndarray) -> int:
         """Draw each action's component, and then its score."""
@@ -33,14 +34,16 @@ class MixtureTs:
     def update(self, context: np.ndarray, action: int, reward: float) -> None:
         """Exact for Gaussian rewards. Otherwise each component keeps its moments."""
         shared = self.covariances[action] @ context  # the covariance of θ with the score
-        mean, variance = self.means[action] @ context, (shared @ context).clip(0)
+        mean = self.means[action] @ context
+        variance = (shared @ context).clip(0)
         if is_gaussian(self._family):
             scales, targets, _ = gaussian_sites(reward, 1.0, noise_sd(self._family))
             total = variance + scales**-2
             self.log_weights[action] -= ((reward - mean) ** 2 / total + np.log(total)) / 2
         else:
             tilted = Tilted(np.full_like(mean, reward), mean, variance, np.ones_like(mean))
-            scales, targets, _ = site(likelihood := likelihood_of(self._family), tilted)
+            likelihood = likelihood_of(self._family)
+            scales, targets, _ = site(likelihood, tilted)
             self.log_weights[action] += log_mass(likelihood, tilted)
         gains = shared * (scales / (1 + scales**2 * variance))[:, None]
         self.means[action] += gains * (targets - scales * mean)[:, None]

@@ -85,7 +85,8 @@ def modes_problem(
 
     left, _, right = np.linalg.svd(rng.standard_normal((count, dim)), full_matrices=False)
     sizes = rng.random(count)
-    contexts, sigma = left * sizes @ right, float(rng.random() * sizes.max())
+    contexts = left * sizes @ right
+    sigma = float(rng.random() * sizes.max())
     rewards = rng.normal(contexts @ prior.sample(1, int(rng.integers(2**31)))[0], sigma)
 
     bars = np.cumprod(1 - BETAS)[np.linspace(0, len(BETAS) - 1, levels).astype(int)]

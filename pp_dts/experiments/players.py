@@ -64,7 +64,10 @@ class JaxPlayer:
     def __init__(
         self, init: Any, select: Any, update: Any, run: Run, seed: int, rounds: int
     ) -> None:
-        self._select, self._update, self._key, self._turn = select, update, key_from(seed, 1), 0
+        self._select = select
+        self._update = update
+        self._key = key_from(seed, 1)
+        self._turn = 0
         self._state = init(key_from(seed), rounds)
 
     def select(self, context: np.ndarray) -> int:
@@ -98,8 +101,11 @@ class SamplerPlayer:
     def __init__(
         self, sampler: Any, name: str, refits: list[int], run: Run, seed: int, rounds: int
     ) -> None:
-        self._sampler, self._name, self._model = sampler, name, run.environment.model
-        self._rng, self._rows = np.random.default_rng(seed), list[Any]()
+        self._sampler = sampler
+        self._name = name
+        self._model = run.environment.model
+        self._rng = np.random.default_rng(seed)
+        self._rows = list[Any]()
         self.converged: list[bool] = []
         self._theta = (theta for count in np.diff(refits).tolist() for theta in self._draws(count))
 
@@ -111,7 +117,9 @@ class SamplerPlayer:
 
     def _draws(self, count: int) -> Iterator[np.ndarray]:
         """θ (K, d) for each of `count` rounds, shuffled since a chain's neighbours are alike."""
-        model, rng, fitted = self._model, self._rng, None
+        model = self._model
+        rng = self._rng
+        fitted = None
         contexts, actions, rewards = zip(*self._rows, strict=True) if self._rows else ((), (), ())
         history = History(np.reshape(contexts, (-1, model.prior.dim)), actions, rewards)
         most = max(1, LARGEST_CALL // (len(model.actions) * model.prior.dim))
@@ -121,7 +129,8 @@ class SamplerPlayer:
             self.converged.append(fitted.converged)
         every = np.arange(len(model.actions))
         for done in range(0, count, most):
-            draws, seed = min(most, count - done), int(rng.integers(2**31))
+            draws = min(most, count - done)
+            seed = int(rng.integers(2**31))
             if fitted:
                 found = fitted.sample(draws, seed)
             else:

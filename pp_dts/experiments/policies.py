@@ -153,7 +153,8 @@ class _Told:
 
     def __init__(self, model: Model, centres: np.ndarray, seed: int) -> None:
         spread = np.pad(model.prior.covariances[0], (0, 1))
-        self._centres, self._agent = centres, _around(np.eye(len(spread))[-1], spread, model, seed)
+        self._centres = centres
+        self._agent = _around(np.eye(len(spread))[-1], spread, model, seed)
 
     def select(self, context: np.ndarray) -> Any:
         contexts = np.broadcast_to(context, self._centres.shape)
@@ -191,7 +192,8 @@ def uniform(model: Model) -> Entrant:
 
 class _Uniform:
     def __init__(self, actions: int, seed: int) -> None:
-        self._actions, self._rng = actions, np.random.default_rng(seed)
+        self._actions = actions
+        self._rng = np.random.default_rng(seed)
 
     def select(self, context: np.ndarray) -> int:
         return int(self._actions * self._rng.random())
@@ -209,7 +211,8 @@ def _policy(
     explore: str = "thompson",
 ) -> Entrant:
     groups = model.groups if prior.covariances[1:].any() else "all"  # if there is anything to share
-    _check_rises(believed := Model(with_schema(prior, None), family, len(model.actions), groups))
+    believed = Model(with_schema(prior, None), family, len(model.actions), groups)
+    _check_rises(believed)
     method = resolve(method, believed)
     return Entrant(
         name, lambda _, seed, __: Agent(believed, method, seed, explore=explore), believed
@@ -241,12 +244,14 @@ def _marginal(model: Model, shared: slice) -> DiffusionPrior:
     """Two levels with the same marginals. The actions share the noise of the `shared` levels."""
     instance(model, "model", Model)
     chain, centre = match(model.prior)
-    reach, terms = np.eye(model.prior.dim), [chain.residual @ chain.residual.T]
+    reach = np.eye(model.prior.dim)
+    terms = [chain.residual @ chain.residual.T]
     for matrix, root in zip(chain.matrices, chain.roots, strict=True):
         reach = reach @ matrix
         terms.append(reach @ root @ (reach @ root).T)
     together = np.zeros(len(terms), bool)
     together[shared] = True
-    own, common = np.array(terms)[~together].sum(0), np.array(terms)[together].sum(0)
+    own = np.array(terms)[~together].sum(0)
+    common = np.array(terms)[together].sum(0)
     link = Affine(np.eye(model.prior.dim), centre.mean)
     return DiffusionPrior([link], [model.prior.covariances[0] + own, common])

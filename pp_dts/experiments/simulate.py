@@ -87,14 +87,17 @@ def simulate(
             In between, each round takes its own draw from the last fit.
     """
     instance(environment, "environment", Environment)
-    rounds, runs = whole_number(rounds, "rounds"), whole_number(runs, "runs")
+    rounds = whole_number(rounds, "rounds")
+    runs = whole_number(runs, "runs")
     named = _named(environment.model, policies, schedule(refit, rounds))
-    actions, dim = len(environment.model.actions), environment.model.prior.dim
+    actions = len(environment.model.actions)
+    dim = environment.model.prior.dim
     scored = environment.pool_size or 0 if environment.contexts == "per-action" else 0
     check_memory(actions * max(dim, scored), "One problem", "Use fewer actions or a smaller pool")
     check_memory(rounds * max(runs * len(named), dim), "The results", "Play fewer rounds or runs")
 
-    regret, tick = np.empty((len(named), runs, rounds)), ticker()
+    regret = np.empty((len(named), runs, rounds))
+    tick = ticker()
     converged: dict[str, list[Any]] = {}
     for number in range(runs):
         run = Run(environment, as_seed(seed), number)
@@ -108,7 +111,8 @@ def simulate(
             if isinstance(player, SamplerPlayer) and player.converged:
                 converged.setdefault(name, []).append(player.converged)
     for name, found in converged.items():
-        if failures := np.size(found) - np.sum(found):
+        failures = np.size(found) - np.sum(found)
+        if failures:
             message = f"{name!r} did not converge in {failures} of {np.size(found)} refits"
             warnings.warn(f"{message}, so its regret is not the truth's.", AccuracyWarning, 2)
     curves = dict(zip(named, regret.cumsum(axis=2), strict=True))
@@ -118,24 +122,28 @@ def simulate(
 @np.errstate(over="ignore", invalid="ignore")  # what is not finite is refused
 def play(run: Run, players: dict[str, Player], rounds: int, title: str, tick: Report) -> np.ndarray:
     """One run: each player's regret in each round, (players, rounds)."""
-    family, scores = run.environment.model.reward, np.empty((1 + len(players), rounds))
+    family = run.environment.model.reward
+    scores = np.empty((1 + len(players), rounds))
     for at, (context, best, noise) in zip(range(rounds), run.rounds(), strict=False):
         scores[0, at] = best
         for row, (name, player) in enumerate(players.items(), 1):
-            if not 0 <= (action := player.select(context)) < len(run.theta):
+            action = player.select(context)
+            if not 0 <= action < len(run.theta):
                 last = len(run.theta) - 1
                 raise InputError(f"{name!r} chose {action}, a position outside 0 .. {last}.")
             own = context if context.ndim == 1 else context[action]
             scores[row, at] = score = own @ run.theta[action]
             player.update(own, action, reward_at(family, score, noise))
         tick(f"{title}: round {at + 1}")
-    if not np.isfinite(means := likelihood_of(family).mean(scores)).all():
+    means = likelihood_of(family).mean(scores)
+    if not np.isfinite(means).all():
         raise InputError("The regret is not finite: the environment's mean reward overflowed.")
     return np.maximum(means[0] - means[1:], 0.0)
 
 
 def _named(model: Model, policies: Any, refits: list[int]) -> dict[str, Entrant]:
-    listed = list(policies.values()) if (mapped := isinstance(policies, Mapping)) else policies
+    mapped = isinstance(policies, Mapping)
+    listed = list(policies.values()) if mapped else policies
     if not isinstance(listed, list | tuple) or isinstance(listed, Entrant) or not listed:
         raise InputError("policies must be a list or a mapping with at least one policy.")
     entrants = [_entrant(model, policy, refits) for policy in listed]
@@ -172,7 +180,8 @@ def _entrant(model: Model, policy: Any, refits: list[int]) -> Entrant:
 
 def _resumed(agent: Agent, actions: Actions) -> Entrant:
     """Copies of an agent, whose actions are matched to the environment's by label."""
-    snapshot, own = agent.__getstate__(), agent.model
+    snapshot = agent.__getstate__()
+    own = agent.model
     record = snapshot.record
     if set(own.actions) == set(actions):
         record = record.renumbered(
@@ -188,7 +197,8 @@ def _resumed(agent: Agent, actions: Actions) -> Entrant:
             f"The agent has the actions {own.actions!r}, but the environment has {actions!r}. "
             "Use add_actions and remove_actions, or Environment(agent.model)."
         )
-    prior, groups = with_schema(own.prior, None), record.model.groups
+    prior = with_schema(own.prior, None)
+    groups = record.model.groups
     record = record._replace(model=Model(prior, own.reward, len(actions), groups))
 
     def start(run: Run, seed: int, rounds: int) -> Agent:

@@ -52,14 +52,16 @@ class Column:
 
 def read_codes(column: Column) -> tuple[np.ndarray, list[str | int]]:
     """Each row's position among the distinct labels, and those in order of first appearance."""
-    values, empty = column.values, "is an empty label. Fill it in or remove the row."
+    values = column.values
+    empty = "is an empty label. Fill it in or remove the row."
     mixed = "cannot be a label: labels are all text or all integers. Convert the column."
     try:
         codes, found = pd.factorize(values)
     except TypeError:  # lists and the like have no hash
         raise column.error(int(np.argmin(values.map(pd.api.types.is_scalar))), mixed) from None
     column.refuse(codes < 0, empty)
-    column.refuse_errors(codes, labels := found.tolist())
+    labels = found.tolist()
+    column.refuse_errors(codes, labels)
     if pd.api.types.infer_dtype(labels) == "string":
         column.refuse(np.isin(codes, [i for i, s in enumerate(labels) if not s.strip()]), empty)
         broken = np.isin(codes, [i for i, s in enumerate(labels) if "\n" in s])
@@ -75,7 +77,9 @@ def read_codes(column: Column) -> tuple[np.ndarray, list[str | int]]:
 
 def read_numbers(table: Table, positions: list[int], decimal: str | None) -> list[np.ndarray]:
     """Read numeric columns together, since one column can settle another's decimal mark."""
-    columns, shown, doubts = [], set(), []
+    columns = []
+    shown = set()
+    doubts = []
     for position in positions:
         column = Column(table.names[position], table.column(position), table.where)
         column.refuse(column.values.isna(), _MISSING)
@@ -87,9 +91,11 @@ def read_numbers(table: Table, positions: list[int], decimal: str | None) -> lis
             point, comma = (_matches(text, _numeral(mark)) for mark in ".,")
             # 0,5 and 1.234,5 show their decimal mark, but 1,234 does not.
             own = "." if (point & ~comma).any() else "," if (comma & ~point).any() else ""
-            shown.add(mark := decimal or own)
+            mark = decimal or own
+            shown.add(mark)
             for unsure in "" if decimal else ".,".replace(own, ""):
-                if (doubt := point & comma & np.asarray(pc.match_substring(text, unsure))).any():
+                doubt = point & comma & np.asarray(pc.match_substring(text, unsure))
+                if doubt.any():
                     doubts.append((unsure, column.error(doubt.argmax(), _AMBIGUOUS)))
                     mark = mark or unsure
             numbers = _parse(column, text, mark or ".", comma if mark == "," else point)

@@ -43,7 +43,8 @@ def open_table(
         raise InputError(f"source must be a path or a DataFrame, not {type(source).__name__}.")
     else:
         path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for an unknown ~x)
-        if (kind := _format(path)) == ".parquet":
+        kind = _format(path)
+        if kind == ".parquet":
             table = read_parquet(path)
         elif kind == ".xlsx":
             table = read_workbook(path, wanted, skip_rows)
@@ -62,8 +63,10 @@ def _format(path: Path) -> str:
         reason = "is a directory or a pipe" if os.access(path, os.F_OK) else "does not exist"
         raise InputError(f"{path} {reason}. Give the path of a CSV, TSV, Parquet or Excel file.")
     with reading(path, "Check its permissions."), path.open("rb") as file:
-        start, suffix = file.read(4), path.suffix.lower()
-    if (size := path.stat().st_size) > MAX_BYTES:
+        start = file.read(4)
+        suffix = path.suffix.lower()
+    size = path.stat().st_size
+    if size > MAX_BYTES:
         raise InputError(f"{path} has {size:,} bytes; the limit is {MAX_BYTES:,}. Split it.")
     return suffix if suffix in _NAMED else _SIGNATURES.get(start, suffix)
 
@@ -99,7 +102,8 @@ def names_in(value: Any, argument: str) -> list[str]:
 def check_kinds(kinds: list[str], schema: Schema) -> None:
     """Refuse a column that is said to be categorical, and is not in use."""
     known = [plain(column.name) for column in schema.columns + schema.item_columns]
-    if stray := [name for name in kinds if plain(name) not in known]:
+    stray = [name for name in kinds if plain(name) not in known]
+    if stray:
         raise InputError(
             f"categorical names {stray[0]!r}, which is not in the context or among the item's "
             "features. Name it in context too."
@@ -118,12 +122,14 @@ def read_levels(column: Column) -> tuple[np.ndarray, tuple[str, ...]]:
     texts = [as_level(value) for value in distinct]
     blank = np.array([not text for text in texts] + [True])
     column.refuse(blank[codes], "is a missing category. Fill it in, such as with 'unknown'.")
-    check_levels(column.name, len(levels := list(dict.fromkeys(texts))))
+    levels = list(dict.fromkeys(texts))
+    check_levels(column.name, len(levels))
     if not is_category(column):  # by value where they are numbers, so a file sorts as a frame does
         numbers = pd.to_numeric(np.array(levels, object), errors="coerce")
         levels = [levels[place] for place in np.lexsort((levels, numbers))]
     loose = pd.Index([unicodedata.normalize("NFKC", x).casefold().rstrip(".") for x in levels])
-    if alike := [x for x, twin in zip(levels, loose.duplicated(keep=False), strict=True) if twin]:
+    alike = [x for x, twin in zip(levels, loose.duplicated(keep=False), strict=True) if twin]
+    if alike:
         message = f"{alike[:6]} are read as different categories. If not meant, spell them alike."
         warnings.warn(message, AccuracyWarning, stacklevel=2)
     places = {level: place for place, level in enumerate(levels)}

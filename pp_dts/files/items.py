@@ -105,7 +105,8 @@ def _read(
 def _raw(variables: Sequence[Variable], table: Table, decimal: str | None) -> dict[str, Any]:
     """Each column's numbers, or the names of its levels."""
     positions = find_columns(table, [variable.name for variable in variables])
-    raw, numeric = {}, {}
+    raw = {}
+    numeric = {}
     for variable, position in zip(variables, positions, strict=True):
         if variable.levels is None:
             numeric[variable.name] = position

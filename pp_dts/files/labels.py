@@ -62,7 +62,8 @@ class Labels:
 
     def find(self, label: Label, name: str, written: bool = False) -> int:
         """The position that `label` names, or -1. `name` says in an error where it came from."""
-        if type(labels := self.labels) is range:  # which may be too long to list
+        labels = self.labels
+        if type(labels) is range:  # which may be too long to list
             if isinstance(label, int) and label in labels:
                 return labels.index(label)
         elif (position := self._exact.get(label)) is not None:
@@ -85,7 +86,8 @@ class Labels:
         found: list[int] = []
         spellings: dict[int, str] = {}
         for row, label in zip(rows, distinct.tolist(), strict=True):
-            found.append(position := self.find(label, f"{name} at row {row}", written))
+            position = self.find(label, f"{name} at row {row}", written)
+            found.append(position)
             if written and position >= 0 and isinstance(label, str):
                 first = spellings.setdefault(position, label)
                 if first is not label and not isinstance(self.labels[position], str):
@@ -97,7 +99,8 @@ class Labels:
 
     def respelt(self, labels: Any, name: str, written: bool = False) -> np.ndarray:
         """`labels`, with each that names one of these spelt as that one is."""
-        codes, distinct = pd.factorize(labels := np.asarray(labels, object))
+        labels = np.asarray(labels, object)
+        codes, distinct = pd.factorize(labels)
         positions = np.zeros(len(distinct), int)
         positions[codes] = self.find_all(labels, name, written)
         pairs = zip(distinct, positions.tolist(), strict=True)
@@ -114,6 +117,7 @@ class Labels:
         for label in self.labels:
             if isinstance(label, str):
                 found.setdefault(trimmed(label), []).append(label)
-                if (number := _number(label)) is not None:
+                number = _number(label)
+                if number is not None:
                     found.setdefault(number, []).append(label)
         return found

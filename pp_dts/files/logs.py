@@ -126,7 +126,8 @@ def read_log(
     Raises:
         InputError: If an argument or the log cannot be used. No row is dropped or filled in.
     """
-    names, kinds = names_in(context, "context"), names_in(categorical, "categorical")
+    names = names_in(context, "context")
+    kinds = names_in(categorical, "categorical")
     if not (names or intercept or items is not None):
         raise InputError("There is no context and no intercept. Name a column with --context.")
     if intercept and "intercept" in names:
@@ -165,12 +166,14 @@ def read_log(
     if items is not None:
         dialect = {"sep": sep, "decimal": decimal, "encoding": encoding}
         schema = describe_items(schema, items, item_features, kinds, labels, **dialect)
-    check_kinds(kinds, schema := schema.interacting(interactions))
+    schema = schema.interacting(interactions)
+    check_kinds(kinds, schema)
     check_size(table.where.source, table.rows, len(schema.features))
 
     contexts = _contexts(schema, numbers[1:], table.rows)
     if items is not None:
-        if unknown := [i for i, label in enumerate(labels) if not schema.knows(label)]:
+        unknown = [i for i, label in enumerate(labels) if not schema.knows(label)]
+        if unknown:
             raise InputError(
                 f"{table.where(int(np.argmax(codes == unknown[0])))}: the action "
                 f"{labels[unknown[0]]!r} is not in the item table. Give it a row there."
@@ -186,7 +189,8 @@ def read_log(
 def as_rates(log: Log) -> Log:
     """A log of counts, with each divided by its weight."""
     assert log.weights is not None
-    if (unexposed := (log.weights == 0) & (log.rewards != 0)).any():
+    unexposed = (log.weights == 0) & (log.rewards != 0)
+    if unexposed.any():
         row = int(unexposed.argmax())
         raise InputError(f"{log.where(row)}: the count is {log.rewards[row]:g}, at a weight of 0.")
     rates = log.rewards / np.where(log.weights > 0, log.weights, 1.0)
@@ -199,7 +203,8 @@ def _read_columns(
     """Each column's numbers or codes, and its levels or None. `stated` covers the first ones."""
     found: dict[int, Any] = {}
     for position, listed in zip(positions[1:], stated[1:], strict=False):
-        if is_category(column := Column.of(table, position)) or listed:
+        column = Column.of(table, position)
+        if is_category(column) or listed:
             found[position] = read_levels(column)
     numeric = [position for position in positions if position not in found]
     for position, numbers in zip(numeric, read_numbers(table, numeric, decimal), strict=True):
@@ -208,7 +213,8 @@ def _read_columns(
 
 
 def _contexts(schema: Schema, columns: list[np.ndarray], rows: int) -> np.ndarray:
-    contexts, at = np.zeros((schema.own, rows)).T, int(schema.intercept)
+    contexts = np.zeros((schema.own, rows)).T
+    at = int(schema.intercept)
     contexts[:, :at] = 1.0
     for variable, values in zip(schema.columns, columns, strict=True):
         if variable.levels is None:

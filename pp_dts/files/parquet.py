@@ -17,7 +17,8 @@ def read_parquet(path: Path) -> Table:
         file = ParquetFile(pa.OSFile(str(path)))
         schema = file.schema_arrow
         # PyArrow restores only categories of text, but the writer's own schema names them all.
-        if saved := (file.metadata.metadata or {}).get(b"ARROW:schema"):
+        saved = (file.metadata.metadata or {}).get(b"ARROW:schema")
+        if saved:
             schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(saved)))
 
     @reading(path, remedy)

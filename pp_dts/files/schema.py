@@ -111,12 +111,14 @@ class Schema:
 
     def checked(self) -> "Schema":
         """Itself, unless it has too many products or two features of one name."""
-        if (products := len(self.factors)) > MOST_PRODUCTS:
+        products = len(self.factors)
+        if products > MOST_PRODUCTS:
             raise InputError(
                 f"The interactions make {products:,} features, and the limit is {MOST_PRODUCTS:,}. "
                 "Name fewer pairs, or columns with fewer categories."
             )
-        if (names := pd.Index(self.features)).has_duplicates:
+        names = pd.Index(self.features)
+        if names.has_duplicates:
             twice = names[names.duplicated()][0]
             raise InputError(f"Two features are named {twice!r}. Rename one, or use item_features.")
         return self
@@ -197,7 +199,8 @@ class Schema:
         keys = column_keys(raw, [column.name for column in columns], name)
         blocks = [np.zeros((rows, 0)), *first]
         blocks += (c.encode(raw[k], not self.growing) for c, k in zip(columns, keys, strict=True))
-        if len(lengths := {len(block) for block in blocks} - {1}) > 1:
+        lengths = {len(block) for block in blocks} - {1}
+        if len(lengths) > 1:
             raise InputError(f"The columns must have one length, not {sorted(lengths)}.")
         for rows in lengths:  # beside which a single value stands for all
             blocks = [np.broadcast_to(block, (rows, block.shape[1])) for block in blocks]

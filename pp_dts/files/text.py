@@ -54,7 +54,8 @@ def _lines(path: Path, encoding: str) -> list[str]:
         data = io.TextIOWrapper(io.BytesIO(data), encoding).read().removeprefix("\ufeff")
         if "\0" in data:
             raise ValueError(f"it has null characters when read as {encoding}")
-    if (count := data.count("\n")) > 2 * MAX_ROWS:  # leaves room for blank lines
+    count = data.count("\n")
+    if count > 2 * MAX_ROWS:  # leaves room for blank lines
         check_size(str(path), count, 1)
     return data.split("\n")
 
@@ -81,13 +82,15 @@ def find_rows(
     if not filled:
         below = f" below --skip-rows {skip_rows}" if skip_rows else ""
         raise InputError(f"{where.source} is empty{below}. A log needs a header and a row.")
-    top, marks = filled[: MAX_TITLE_LINES + 1 if skip_rows is None else 1], sep or ";,\t| "
+    top = filled[: MAX_TITLE_LINES + 1 if skip_rows is None else 1]
+    marks = sep or ";,\t| "
     # A quoted name may span lines.
     fields = {(i, mark): next(_split(lines[i : i + 20], mark)) for i in top for mark in marks}
     cells = {key: [*filter(None, map(plain, found))] for key, found in fields.items()}
 
     def merit(i: int, mark: str) -> tuple[int, ...]:
-        named, width = len({*map(plain, wanted)} & {*cells[i, mark]}), len(cells[i, mark])
+        named = len({*map(plain, wanted)} & {*cells[i, mark]})
+        width = len(cells[i, mark])
         return named, mark != " ", width > 1, -i, width, mark in lines[i]
 
     header, sep = max(cells, key=lambda key: merit(*key))  # with one column, a comma is no mark
@@ -103,9 +106,12 @@ def find_rows(
 
 
 def _table(lines: list[str], at: Places, sep: str) -> Table:
-    starts, numbers = [0], np.asarray(at.lines)
-    records, kind = _records(lines, at, sep, starts), pa.list_(pa.large_string())
-    names, batches = next(records), iter(lambda: list(islice(records, 1000)), [])
+    starts = [0]
+    numbers = np.asarray(at.lines)
+    records = _records(lines, at, sep, starts)
+    kind = pa.list_(pa.large_string())
+    names = next(records)
+    batches = iter(lambda: list(islice(records, 1000)), [])
     rows = pa.chunked_array([pa.array(batch, kind) for batch in batches], kind)
     where = Places(at.source, numbers[starts[1:-1]])
 

@@ -48,7 +48,9 @@ def _are_totals(x: np.ndarray, data: np.ndarray) -> np.ndarray:
             [runs[:-1], runs[1:], runs[:-1].cumsum(), np.full_like(runs[1:], runs.sum())]
         )
 
-    total, count, stated = sums(x * data), sums(data), x[~data]
+    total = sums(x * data)
+    count = sums(data)
+    stated = x[~data]
     exact = np.array([total, total / np.maximum(count, 1)])
     rounded = (np.round(exact, 2) == stated) & (stated != 0)  # as a spreadsheet shows it
     return ((np.isclose(stated, exact, rtol=1e-3, atol=1e-12) | rounded) & (count > 0)).any((0, 1))

@@ -86,7 +86,8 @@ class Variable(NamedTuple):
                 AccuracyWarning,
                 stacklevel=2,
             )
-        chosen, count = places[:, None], len(self.levels)
+        chosen = places[:, None]
+        count = len(self.levels)
         return np.where(chosen < 0, 1 / count, chosen == np.arange(self.dropped, count))
 
     def admitting(self, given: Any) -> "Variable":

@@ -36,7 +36,8 @@ def read_workbook(path: Path, wanted: list[str], skip_rows: int | None) -> Table
             f"{path} has the log's columns on sheets {title!r} and {others[0]!r}. "
             "Join the sheets, or save one in a file of its own."
         )
-    rows, source = sheets[title], f"{path}, sheet {title!r}"
+    rows = sheets[title]
+    source = f"{path}, sheet {title!r}"
     lines = ["\t".join(plain(_text(cell)).replace('"', "") for cell in row) for row in rows]
     numbers, _ = find_rows(Places(source, unit="row"), lines, wanted, "\t", skip_rows)
     header, *body = (rows[number - 1] for number in numbers)

@@ -21,7 +21,8 @@ from pp_dts.model.tracing import as_seed, padded
 
 def fit_fast(model: Model, data: Observations, method: Method, seed: int) -> Posterior:
     """Both seams of a resolved method, one after the other."""
-    seed, dim = as_seed(seed), model.prior.dim
+    seed = as_seed(seed)
+    dim = model.prior.dim
     tried = len(np.unique(data.actions))
     check_memory(
         4 * padded(tried) * dim**2,
@@ -42,5 +43,6 @@ def fit_fast(model: Model, data: Observations, method: Method, seed: int) -> Pos
 
 def ep_sites(model: Model, data: Observations) -> tuple[Float[Array, "n"], Float[Array, "n"]]:
     """The scale and target of EP's site for each row of the history."""
-    nothing, centre = Rows.none(model.prior.dim), match(model.prior)[1]
+    nothing = Rows.none(model.prior.dim)
+    centre = match(model.prior)[1]
     return gather(model, Method("ep"), data, nothing, centre)[0][:2]

@@ -66,7 +66,8 @@ SIGNS = {
 def doubts(method: Method, diagnostics: dict[str, Any]) -> dict[str, str]:
     """For each diagnostic that is out of bounds, what it means and the remedy."""
     found = {}
-    if not (change := diagnostics.get("ep_change", 0.0)) <= ep.TOLERANCE:
+    change = diagnostics.get("ep_change", 0.0)
+    if not change <= ep.TOLERANCE:
         found["ep_change"] = (
             f"EP did not converge in {diagnostics['ep_sweeps']} sweeps: the last moved a score by "
             f"{change:.2g} standard deviations. Raise Method(sweeps=...)."
@@ -78,7 +79,8 @@ def doubts(method: Method, diagnostics: dict[str, Any]) -> dict[str, str]:
             "Use more particles, or chain='moments'."
         )
     allowed = max(MOST_ERROR, 1.8 / method.particles**0.5)  # who asks for few expects less
-    if (error := diagnostics.get("particle_error", 0.0)) > allowed:
+    error = diagnostics.get("particle_error", 0.0)
+    if error > allowed:
         found["particle_error"] = (
             f"The {method.chain} are worth only {error**-2:.0f} draws, so they may have "
             f"missed a tail or a mode. {REMEDY}"

@@ -62,28 +62,34 @@ class Rows(NamedTuple):
 
     def fold(self) -> tuple["Rows", float]:
         """`folded`, and the sum of squares that no θ could explain, which that leaves out."""
-        order, dim, squares = np.argsort(self.actions, kind="stable"), self.dim, 0.0
+        order = np.argsort(self.actions, kind="stable")
+        dim = self.dim
+        squares = 0.0
         actions = self.actions[order]
         _, starts, counts = np.unique(actions, return_index=True, return_counts=True)
         kept = np.arange(len(order)) - np.repeat(starts, counts) < dim
-        values, places = self.values[order[kept]], np.cumsum(kept)[starts] - 1
+        values = self.values[order[kept]]
+        places = np.cumsum(kept)[starts] - 1
 
         sizes = np.where(counts > dim, 2 ** np.ceil(np.log2(counts)).astype(int), 0)
         for size in np.unique(sizes[sizes > 0]):
-            alike, step = np.flatnonzero(sizes == size), max(1, FOLDED // (size * dim))
+            alike = np.flatnonzero(sizes == size)
+            step = max(1, FOLDED // (size * dim))
             for some in np.split(alike[:, None], range(step, len(alike), step)):
                 stacks = self.values.take(
                     order.take(starts[some] + np.arange(size), mode="clip"), 0
                 )
                 stacks[np.arange(size) >= counts[some]] = 0.0
-                values[places[some] + np.arange(dim)] = (upper := triangle(stacks))[:, :dim]
+                upper = triangle(stacks)
+                values[places[some] + np.arange(dim)] = upper[:, :dim]
                 squares += float(np.vdot(upper[:, dim, dim], upper[:, dim, dim]))
         return Rows(actions[kept], values), squares
 
     def blocks(self) -> Iterator[Float[Array, "actions d d+1"]]:
         """Of folded rows: each tried action's (r, z), filled up with zeros, some at a time."""
         tried, starts, slots = np.unique(self.actions, return_index=True, return_inverse=True)
-        size, places = max(1, BLOCK // self.dim**2), np.arange(len(slots)) - starts[slots]
+        size = max(1, BLOCK // self.dim**2)
+        places = np.arange(len(slots)) - starts[slots]
         for first in range(0, len(tried), size):
             at = slice(*np.searchsorted(slots, [first, first + size]))
             blocks = np.zeros((min(size, len(tried) - first), self.dim, self.dim + 1))
@@ -111,7 +117,8 @@ class Rows(NamedTuple):
 
     def crossed(self, root: Float[Array, "d r"]) -> tuple[Float[Array, "k d+1"], float]:
         """Of folded rows: each as a row (w, e) on the centre, and the log normaliser of all."""
-        table, log_normaliser = np.empty((len(self.actions), self.dim + 1)), 0.0
+        table = np.empty((len(self.actions), self.dim + 1))
+        log_normaliser = 0.0
         for places, crossing in self.crossings(root):
             table[places] = crossing.evidence.table
             log_normaliser += crossing.log_normaliser

@@ -35,7 +35,8 @@ class GroupedPosterior(ByGroup, Posterior):
 
     def sample(self, draws: int = 1000, seed: int = 0, actions: Any = None) -> "xr.Dataset":
         """As for one group, but `centre` and `psi` have an axis for the groups of the `actions`."""
-        draws, positions = whole_number(draws, "draws"), chosen(self.model, actions)
+        draws = whole_number(draws, "draws")
+        positions = chosen(self.model, actions)
         return self._joined(
             (1, draws), seed, positions, lambda part, at, own: part.sample(draws, own, at)
         )

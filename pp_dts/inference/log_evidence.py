@@ -18,8 +18,11 @@ from pp_dts.model.rewards import log_normaliser
 
 def log_evidence(model: Model, data: Observations, sites: Sites, solution: Solution) -> float:
     """Exact for Gaussian rewards and linear links, and otherwise EP's or the particles' value."""
-    rows, root, pooled = solution.rows, model.prior.roots[0], solution.centre_evidence
-    centre, folded = solution.centre_prior.given(pooled), Evidence.of(rows.values[:, :-1])
+    rows = solution.rows
+    root = model.prior.roots[0]
+    pooled = solution.centre_evidence
+    centre = solution.centre_prior.given(pooled)
+    folded = Evidence.of(rows.values[:, :-1])
     mean, variance = posterior_scores(rows, root, data.contexts, data.actions)[0].moments(centre)
 
     # From the likelihood to the sites.

@@ -66,12 +66,18 @@ class Posterior(OneGroup):
         check_ep: bool = True,
     ) -> None:
         """`data` are the rows to `check_ep` by, with their `sites` unless some are not settled."""
-        self.model, self.method, self.diagnostics = model, solution.method, dict(diagnostics)
-        self._solution, self._latents = solution, solution.latents
+        self.model = model
+        self.method = solution.method
+        self.diagnostics = dict(diagnostics)
+        self._solution = solution
+        self._latents = solution.latents
         self._tried = np.unique(solution.rows.actions)
         self.monte_carlo = not isinstance(self._latents, GaussianLatents) or not model.prior.linear
-        self._seed, self._data, self._sites = seed, data, sites
-        self._given, self._check_ep = diagnostics, check_ep
+        self._seed = seed
+        self._data = data
+        self._sites = sites
+        self._given = diagnostics
+        self._check_ep = check_ep
 
         _refuse_overflow((solution.crossed, getattr(self._latents, "ess", self._latents)))
         if solution.particle_ess is not None:
@@ -117,14 +123,16 @@ class Posterior(OneGroup):
         families, so neighbours are correlated, as in MCMC. They repeat once the few thousand
         that are held have been used.
         """
-        draws, positions = whole_number(draws, "draws"), chosen(self.model, actions)
+        draws = whole_number(draws, "draws")
+        positions = chosen(self.model, actions)
         size = draws * (len(positions) + self.model.prior.levels) * self.model.prior.dim
         check_memory(size, f"{draws} draws", f"{FEWER_ACTIONS}, take fewer draws")
         distinct, back = np.unique(positions, return_inverse=True)
         slots = slots_of(self._tried, distinct)
         count = len(self._tried)  # whose doubling alone compiles anything
         conditionals = take(self._conditionals, np.arange(padded(count) + 1).clip(max=count))
-        if isinstance(latents := self._latents, PriorDraws):
+        latents = self._latents
+        if isinstance(latents, PriorDraws):
             latents = latents.particles(as_seed(seed), draws)
         arrays = _draw(latents, conditionals, slots, key_from(seed, 1), draws)
         theta, centre, psi = map(np.array, arrays)
@@ -164,7 +172,8 @@ class Posterior(OneGroup):
 
     def action_evidence(self, action: Any) -> Evidence:
         """One action's evidence, with Ĝ and B̂ of section 3.1."""
-        rows, dim = self._solution.rows, self.model.prior.dim
+        rows = self._solution.rows
+        dim = self.model.prior.dim
         own = rows.values[rows.actions == chosen(self.model, [action])[0], :-1]
         return Evidence.of(np.pad(own, [(0, dim - len(own)), (0, 0)]))
 
@@ -190,18 +199,22 @@ class Posterior(OneGroup):
     @functools.cached_property
     def _conditionals(self) -> Conditional:
         """(5) for each tried action, and last for all the others."""
-        rows, root = self._solution.rows, self.model.prior.roots[0]
+        rows = self._solution.rows
+        root = self.model.prior.roots[0]
         blocks = itertools.chain(rows.blocks(), [np.zeros((1, rows.dim, rows.dim + 1))])
         return join(*(conditional(Evidence.of(block), root) for block in blocks))
 
     @functools.cached_property
     def _centre(self) -> Normal:
-        _refuse_overflow(centre := self._latents.centre(self._seed))
+        centre = self._latents.centre(self._seed)
+        _refuse_overflow(centre)
         return centre
 
     def _chain_signs(self, ess: float) -> dict[str, float]:
         """What `doubts` judges of particles that are worth `ess` draws, or of their fallback."""
-        prior, solution, latents = self.model.prior, self._solution, self._latents
+        prior = self.model.prior
+        solution = self._solution
+        latents = self._latents
         found = {"particle_ess": ess}
         if not isinstance(latents, Weighted):
             found["looseness"] = signs.looseness(solution.centre_prior, self._centre)
@@ -215,15 +228,20 @@ class Posterior(OneGroup):
 
     def _ep_signs(self) -> dict[str, float]:
         """What `doubts` judges of EP. Two signs need sites that have converged."""
-        family, prior, data, sites = self.model.reward, self.model.prior, self._data, self._sites
-        scores = posterior_scores(self._solution.rows, root := action_root(prior), *data[:2])[0]
+        family = self.model.reward
+        prior = self.model.prior
+        data = self._data
+        sites = self._sites
+        root = action_root(prior)
+        scores = posterior_scores(self._solution.rows, root, *data[:2])[0]
         uneven = signs.unevenness(family, data, scores, self._centre, root)
         # An agent may have measured it on more rows than it has kept.
         found = {"ep_unevenness": max(uneven, self.diagnostics.get("ep_unevenness", 0.0))}
         if sites and self.diagnostics.get("ep_change", np.inf) <= ep.TOLERANCE:
             fitted = family, data, sites, scores, self._centre
             found["ep_misshapen"] = signs.misshapen(*fitted)
-            if isinstance(particles := self._latents, Weighted):
+            particles = self._latents
+            if isinstance(particles, Weighted):
                 found["ep_misplaced"] = signs.misplaced(*fitted, particles)
         return found
 
@@ -231,7 +249,8 @@ class Posterior(OneGroup):
         """Whether two Gaussian posteriors are the same, up to rounding."""
 
         def moments(of: Posterior) -> list[np.ndarray]:
-            (gain, offset, _), (mean, root) = of._conditionals, of._centre
+            gain, offset, _ = of._conditionals
+            mean, root = of._centre
             rows = np.append(np.arange(len(of._tried)), -1)
             own = of._conditionals.covariance
             return [gain[rows], offset[rows], own[rows], mean, root @ root.T]

@@ -108,7 +108,8 @@ def cross(evidence: Evidence, root: Float[Array, "*stack d r"]) -> Crossing:
     loads = (evidence.rows @ root).mT
     dim, count = loads.shape[-2:]
     stacked = np.empty((*loads.shape[:-2], dim + count, count))
-    stacked[..., :dim, :], stacked[..., dim:, :] = loads, np.eye(count)
+    stacked[..., :dim, :] = loads
+    stacked[..., dim:, :] = np.eye(count)
     basis, noise = np.linalg.qr(stacked)
     crossed = Evidence.of(np.linalg.solve(noise.mT, evidence.table))
     return Crossing(crossed, basis[..., dim:, :].mT, basis[..., :dim, :].mT)
@@ -129,7 +130,8 @@ def conditional(evidence: Evidence, root: Float[Array, "*stack d d"]) -> Conditi
     """
     count, dim = evidence.rows.shape[-2:]
     stacked = np.empty((*evidence.rows.shape[:-2], count + dim, 2 * dim + 1))
-    stacked[..., :count, :dim], stacked[..., :count, dim:] = evidence.rows @ root, evidence.table
+    stacked[..., :count, :dim] = evidence.rows @ root
+    stacked[..., :count, dim:] = evidence.table
     stacked[..., count:, :] = np.eye(dim, 2 * dim + 1)
     upper = triangle(stacked)[..., :dim, :]
     # A positive diagonal makes T unique, so equal evidence gives equal seeded draws.
@@ -185,7 +187,10 @@ def marginalise(
     An action's gain times these roots gives the L latent terms of Lemma C.2.
     """
     dim = offsets.shape[1]
-    reach, mean, shares = np.eye(dim), np.zeros(dim), []  # the centre is mean + reach @ f(ψ)
+    # the centre is mean + reach @ f(ψ)
+    reach = np.eye(dim)
+    mean = np.zeros(dim)
+    shares = []
     for gain, shift, root, matrix, offset in zip(*conditionals, matrices, offsets, strict=True):
         mean = mean + reach @ (matrix @ shift + offset)
         shares.append(reach @ matrix @ root)

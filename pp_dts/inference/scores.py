@@ -41,7 +41,9 @@ def posterior_scores(
     for places, (evidence, whitener, loads) in rows.crossings(root):
         slots = slots_of(rows.actions[places[:, 0]], actions)
         asked = slice(None) if (slots >= 0).all() else slots >= 0
-        own, slots, table = contexts[asked], slots[asked], evidence.table
+        own = contexts[asked]
+        slots = slots[asked]
+        table = evidence.table
         gains = times(times(own @ root, loads.mT, slots), whitener, slots)
         moved = times(gains, rows.values[places, :-1], slots)
         scores.slope[asked] = slope = own - moved[:, :-1]

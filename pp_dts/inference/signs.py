@@ -53,10 +53,13 @@ def of_sites(
     `start` is the prior of the centre.
     """
     contexts = np.vstack([data.contexts, stale.values[:, :-2]])
-    actions, count = np.append(data.actions, stale.actions), len(data.rewards)
-    scores, evidence = posterior_scores(rows, root := action_root(model.prior), contexts, actions)
+    actions = np.append(data.actions, stale.actions)
+    count = len(data.rewards)
+    root = action_root(model.prior)
+    scores, evidence = posterior_scores(rows, root, contexts, actions)
     centre = start.given(evidence)
-    own, others = take(scores, slice(count)), take(scores, slice(count, None))
+    own = take(scores, slice(count))
+    others = take(scores, slice(count, None))
     return {
         "ep_unevenness": unevenness(model.reward, data, own, centre, root),
         "drift": drift(stale, others.moments(centre)[0], data.contexts[:: 1 + count // ROWS]),
@@ -81,8 +84,10 @@ def unevenness(
     if not len(data.rewards):
         return 0.0
     rows, copies = examined(scores.moments(centre)[1])
-    (contexts, actions, rewards, weights), scores = take(data, rows), take(scores, rows)
-    mean, shared = scores.moments(centre)[0], scores.slope @ centre.root
+    contexts, actions, rewards, weights = take(data, rows)
+    scores = take(scores, rows)
+    mean = scores.moments(centre)[0]
+    shared = scores.slope @ centre.root
 
     def curvatures(moves: np.ndarray) -> np.ndarray:
         logs = _log_likelihood(family, mean[:, None] + moves * POINTS[:, None, None], rewards)
@@ -91,7 +96,8 @@ def unevenness(
     sds = np.sqrt(np.column_stack([(shared**2).sum(1), scores.variance]).cumsum(1))
     each = np.ptp(curvatures(sds), axis=2) * weights.clip(max=1)[:, None]
     picks = np.resize(np.argsort(-each, axis=0), (LINES, 2))
-    moves, own = shared @ shared[picks.T.ravel()].T, picks[:, 1]
+    moves = shared @ shared[picks.T.ravel()].T
+    own = picks[:, 1]
     most = np.sqrt(np.outer(scores.variance, scores.variance[own]))  # which rounding may pass
     covariances = (scores.slope @ root @ (contexts[own] @ root).T).clip(-most, most)
     moves[:, LINES:] += covariances * (actions[:, None] == actions[own])
@@ -151,7 +157,8 @@ def drift(rows: Rows, now: Float[Array, "k"], contexts: Float[Array, "n d"]) -> 
     standard errors above that, if it is more. Under rare rewards a site's precision grows as the
     exponential of the score, so a move counts for more as it shifts the scores of `contexts`.
     """
-    if not len(moves := now - rows.values[:, -1]):
+    moves = now - rows.values[:, -1]
+    if not len(moves):
         return 0.0
     if len(contexts):
         scale = np.abs(contexts).max(0).clip(1 / LARGEST)

@@ -49,7 +49,9 @@ def solve(
     more precision, but they may not decide between particles and moments in their place. Shared
     draws give way to particles unless they are precise, or will do `for_choices`.
     """
-    rows, (chain, centre_prior), part = rows.folded(), matched, method.chain
+    rows = rows.folded()
+    chain, centre_prior = matched
+    part = method.chain
     crossed = rows.crossed(action_root(prior))[0]
     pooled = combine(crossed)
 
@@ -62,12 +64,14 @@ def solve(
         if standing and degenerate(method, min(standing.ess, drawn.ess)):
             drawn = standing._replace(evidence=drawn.evidence, conditionals=drawn.conditionals)
         if not (weighted and weighted.ess > drawn.ess):
-            weighted, part = drawn, "particles"
+            weighted = drawn
+            part = "particles"
     if weighted and not weighted.ess >= enough and falls_back(method, weighted.ess):
         part = "moments"
 
     latents: Latents
-    method, ess = in_use(method, part), float(weighted.ess) if weighted else None
+    method = in_use(method, part)
+    ess = float(weighted.ess) if weighted else None
     if weighted and method.chain in WEIGHTED:
         latents = weighted
     elif method.chain == "identity":

@@ -43,10 +43,12 @@ def run(
     """
     whole_number(seed, "--seed", least=0)
     one_of(explore, "--explore", EXPLORE)
-    log = logs.read(source, reward := logs.family_named(family))
+    reward = logs.family_named(family)
+    log = logs.read(source, reward)
     taught = _to_learn_from(log, split)
     folder = output_folder(out, OUTPUTS, source["source"], source.get("items"))
-    earlier, later = log[taught], log[~taught]
+    earlier = log[taught]
+    later = log[~taught]
     actions = (log.schema and log.schema.labels) or pd.unique(log.actions)
     offered = None if eligible is None else logs.read_eligible(source, eligible, actions)[~taught]
 
@@ -78,7 +80,8 @@ def _to_learn_from(log: Log, split: float) -> np.ndarray:
     An agent that met a user on both sides would be credited with having learned that user's luck.
     """
     units = np.arange(len(log)) if log.units is None else pd.factorize(log.units)[0]
-    count, what = units.max() + 1, "rows" if log.units is None else "units"
+    count = units.max() + 1
+    what = "rows" if log.units is None else "units"
     if not (0 < split < 1 and 0 < (cut := int(split * count)) <= count - 2):
         raise InputError(
             f"--split is the share of the {count} {what} to learn from, and must leave some on "

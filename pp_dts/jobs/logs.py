@@ -27,7 +27,8 @@ def family_named(name: str | None) -> RewardFamily:
 
 def read(source: dict[str, Any], family: RewardFamily) -> Log:
     """Read a log, and refuse rewards that the family cannot give."""
-    log, column = per_round(read_log(**source), family), f"column {source['reward']!r}"
+    log = per_round(read_log(**source), family)
+    column = f"column {source['reward']!r}"
     check_rewards(family, log.rewards, log.weights, lambda row: f"{log.where(row)}, {column}")
     return log
 
@@ -41,7 +42,8 @@ def read_eligible(source: dict[str, Any], column: str, actions: Any) -> pd.DataF
     bare = {name: value for name, value in source.items() if name not in of_features}
     bare["action"] = column  # so that its cells are read as labels are
     codes, cells = pd.factorize(read_log(**bare).actions)
-    known, lists = Actions(actions), []
+    known = Actions(actions)
+    lists = []
     for cell in cells:
         names = [name.strip() for name in str(cell).split("|") if name.strip()]
         lists.append(set(known.respelt(names, "--eligible", written=True)))
@@ -75,8 +77,10 @@ def describe(learned: EmpiricalBayes, features: tuple[str, ...]) -> list[str]:
 
 def within_reach(model: Model, history: History, seed: int) -> tuple[Model, History, list[str]]:
     """The whole problem if the reference can hold it, and otherwise a stated random part of it."""
-    dim, rng = model.prior.dim, np.random.default_rng(seed)
-    most_actions, most_rows = MOST_SEEN // dim, MOST_ROWS
+    dim = model.prior.dim
+    rng = np.random.default_rng(seed)
+    most_actions = MOST_SEEN // dim
+    most_rows = MOST_ROWS
     seen = pd.Series(history.actions).value_counts().clip(upper=dim).sum()
     if len(model.grouping.labels) > MOST_GROUPS:
         most_actions = MOST_GROUPS

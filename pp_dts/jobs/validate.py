@@ -30,8 +30,14 @@ from pp_dts.model.rewards import Bernoulli, Gaussian, is_gaussian
 from pp_dts.report.page import Section, render
 from pp_dts.report.tables import as_csv
 
-DIM, LEVELS, ACTIONS, TRIED, LOGGED = 3, 2, 20, 15, 120  # the examples
-ROUNDS, RUNS = 200, 10  # of their bandits
+# The examples, and their bandits.
+DIM = 3
+LEVELS = 2
+ACTIONS = 20
+TRIED = 15
+LOGGED = 120
+ROUNDS = 200
+RUNS = 10
 PAPER_RUNS = 3  # of the paper's, which last as long as their histories
 ALL_SCORED = 8192  # coordinates of θ; beyond that, a sample of the actions is scored
 OUTPUTS = ("report.html", "comparison.csv", "actions.csv", "draws-*.nc")
@@ -83,11 +89,13 @@ def validate(
         raise InputError(f"--family is {family}, but the prior is for {origin['family']} rewards.")
     family = family or origin.get("family")
     if source is None:
-        notes, sigma = list[str](), origin.get("sigma", 1.0)
+        notes = list[str]()
+        sigma = origin.get("sigma", 1.0)
         problems = _papers(size, family, seed) if size else _examples(prior, family, sigma, seed)
         folder = output_folder(out, OUTPUTS, prior_file)
     else:
-        log = logs.read(source, reward := logs.family_named(family))
+        reward = logs.family_named(family)
+        log = logs.read(source, reward)
         if prior is not None:
             _check_features(prior, origin, log.features)
         folder = output_folder(out, OUTPUTS, prior_file, source["source"], source.get("items"))
@@ -95,7 +103,8 @@ def validate(
         problem, notes = _from_log(log, reward, learning or {}, prior, seed)
         problems = [problem]
 
-    sections, done = [], itertools.count(0 if source is None else 1)
+    sections = []
+    done = itertools.count(0 if source is None else 1)
     for problem in problems:
         section, comparison = _judge(
             problem, tolerance, seed, lambda stage: progress(stage, next(done), 2 * len(problems))
@@ -143,7 +152,8 @@ def _check_features(
     prior: DiffusionPrior, origin: dict[str, Any], features: tuple[str, ...]
 ) -> None:
     trained_on = origin.get("features") or []
-    old, new = list(map(plain, trained_on)), list(map(plain, features))
+    old = list(map(plain, trained_on))
+    new = list(map(plain, features))
     # A log's columns must be the same ones. Estimates may be named freely, but not be reordered.
     moved = any(name in old and old.index(name) != place for place, name in enumerate(new))
     if prior.dim != len(features) or moved or ("family" in origin and old != new):
@@ -156,10 +166,12 @@ def _check_features(
 def _from_log(
     log: Log, reward: Any, learning: dict[str, Any], prior: DiffusionPrior | None, seed: int
 ) -> tuple[Problem, list[str]]:
-    history, features = as_history(log), log.features
+    history = as_history(log)
+    features = log.features
     if prior is None:
         learned = empirical_bayes(log, reward, **learning)
-        model, notes = learned.model, logs.describe(learned, features)
+        model = learned.model
+        notes = logs.describe(learned, features)
     else:
         reward = empirical_bayes(history).model.reward if is_gaussian(reward) else reward
         model = Model(prior, reward, pd.unique(history.actions))
@@ -223,7 +235,8 @@ def _estimates(
     comparison: Comparison, history: History, features: tuple[str, ...], seed: int
 ) -> pd.DataFrame:
     """Every action's coefficients, by the reference and by each method."""
-    truth, model = comparison.reference, comparison.reference.model
+    truth = comparison.reference
+    model = comparison.reference.model
     # The columns are named for NUTS whichever reference ran, since programs read them by name.
     columns = {
         "nuts_mean": truth.mean(),

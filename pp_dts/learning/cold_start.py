@@ -32,14 +32,16 @@ def starting_model(
     """The model of `Agent.start`, which has these arguments."""
     instance(reward, "reward", RewardFamily)
     kinds = names_in(categorical, "categorical")
-    schema, examples = Schema(True, (), growing=True), np.ones((1, 1))
+    schema = Schema(True, (), growing=True)
+    examples = np.ones((1, 1))
     if not (contexts is None or (isinstance(contexts, Mapping) and not contexts)):
         schema, examples = describe_examples(_as_table(contexts), kinds)
     if is_frame(actions) or isinstance(actions, str | os.PathLike):
         schema = dataclasses.replace(schema, key=key_of(actions))
         schema = describe_items(schema, actions, None, kinds, None)
         actions = schema.labels
-    check_kinds(kinds, schema := schema.interacting(interactions))
+    schema = schema.interacting(interactions)
+    check_kinds(kinds, schema)
 
     tables = [examples, *[schema.items] * bool(schema.item_columns)]
     moments = np.hstack([*map(standard.moments, tables), np.zeros((3, len(schema.factors)))])

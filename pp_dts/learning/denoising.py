@@ -40,7 +40,8 @@ class Diffusion(NamedTuple):
 
         Each reverse step gets the covariance that fits it best, which is exact for Gaussian data.
         """
-        bars, identity = self.bars, np.eye(len(mean))
+        bars = self.bars
+        identity = np.eye(len(mean))
         before = np.append(1.0, bars[:-1])
         betas = 1 - bars / before
         reverse = [
@@ -64,18 +65,21 @@ def fit_diffusion(
 
     `noises` has each level's ratio of noise to signal, and `report` is told the steps so far.
     """
-    bars, correlation = 1 / (1 + noises**2), np.atleast_2d(np.cov(used.T))
-    first, key = (
-        _initial(np.random.default_rng([seed, 1]), correlation, bars, width),
-        key_from(seed),
-    )
+    bars = 1 / (1 + noises**2)
+    correlation = np.atleast_2d(np.cov(used.T))
+    first = _initial(np.random.default_rng([seed, 1]), correlation, bars, width)
+    key = key_from(seed)
     with jax.enable_x64(False):  # twice as fast, and the noise of training is far larger
-        (training, checking), first = jax.random.split(key), jax.tree.map(jnp.asarray, first)
+        training, checking = jax.random.split(key)
+        first = jax.tree.map(jnp.asarray, first)
         marks = np.unique(np.linspace(0, steps, CHECKS + 1).astype(int))
-        carry, networks, rows = (first, _adam.init(first), first), [], []
+        carry = (first, _adam.init(first), first)
+        networks = []
+        rows = []
         for span in zip([0, *marks], marks, strict=False):
             carry = _descend(carry, used, bars, training, np.array(span), steps)
-            networks.append(averaged := carry[-1])
+            averaged = carry[-1]
+            networks.append(averaged)
             both = (float(_evaluate(averaged, p, bars, checking, EVALUATED)) for p in (used, held))
             rows.append((span[1], *both))
             report(int(span[1]))
@@ -89,7 +93,8 @@ def fit_diffusion(
 def _initial(
     rng: np.random.Generator, correlation: np.ndarray, bars: np.ndarray, width: int
 ) -> NoiseNetwork:
-    dim, signal = len(correlation), bars[:, None, None]
+    dim = len(correlation)
+    signal = bars[:, None, None]
     return NoiseNetwork(
         linear=np.sqrt(1 - signal)
         * np.linalg.inv(signal * correlation + (1 - signal) * np.eye(dim)),
@@ -106,7 +111,8 @@ def _errors(network: NoiseNetwork, points: Array, bars: Array, steps: Array, key
     """Noise less its prediction, for a random point at each of `steps`."""
     pick, blur = jax.random.split(key)
     clean = jax.random.choice(pick, points, steps.shape)
-    noise, signal = jax.random.normal(blur, clean.shape), bars[steps][:, None]
+    noise = jax.random.normal(blur, clean.shape)
+    signal = bars[steps][:, None]
     return noise - jax.vmap(network)(jnp.sqrt(signal) * clean + jnp.sqrt(1 - signal) * noise, steps)
 
 

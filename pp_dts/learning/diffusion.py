@@ -40,16 +40,20 @@ def prior_from_noise_predictor(
         variance: of a reverse step. "large" is β_t. "small" is β_t (1 - ᾱ_{t-1}) / (1 - ᾱ_t), the
             default of diffusers, where ᾱ_t is the product of 1 - β up to t.
     """
-    betas, ones = real_array(betas, "betas"), np.ones(whole_number(dim, "dim"))
-    mean, scale = real_array(mean, "mean"), real_array(scale, "scale")
+    betas = real_array(betas, "betas")
+    ones = np.ones(whole_number(dim, "dim"))
+    mean = real_array(mean, "mean")
+    scale = real_array(scale, "scale")
     if betas.ndim != 1 or not len(betas) or not ((betas > 0) & (betas < 1)).all():
         raise InputError("betas must be a list of numbers between 0 and 1, one for each step.")
     if not {mean.shape, scale.shape} <= {(), (dim,)} or (scale <= 0).any():
         raise InputError(f"mean and scale must be one or {dim} numbers, and scale above zero.")
     if not callable(predictor):
         raise InputError("predictor must be a function of a point and a step.")
-    noises, steps = -np.expm1(np.log1p(-betas).cumsum()), betas[1:]
-    if (signal := (1 - noises[-1]) ** 0.5) > MOST_SIGNAL:
+    noises = -np.expm1(np.log1p(-betas).cumsum())
+    steps = betas[1:]
+    signal = (1 - noises[-1]) ** 0.5
+    if signal > MOST_SIGNAL:
         raise InputError(
             f"These {len(betas)} betas leave {signal:.0%} of a point in its noisiest copy, but the "
             "chain starts from pure noise, so the prior would not be what the predictor learned. "
@@ -77,7 +81,8 @@ def assemble(
     scale: np.ndarray,
 ) -> DiffusionPrior:
     """The prior, given Σ_2 .. Σ_{L+1} in standardised units. The last step adds no noise."""
-    bars, top = np.cumprod(1 - betas), len(betas) - 1
+    bars = np.cumprod(1 - betas)
+    top = len(betas) - 1
     links = [
         Denoiser(predictor, np.int64(step), beta, bar, mean * (step < top), mean, scale)
         for step, (beta, bar) in enumerate(zip(betas, bars, strict=True))

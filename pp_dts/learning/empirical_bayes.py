@@ -90,12 +90,15 @@ def empirical_bayes(
         estimate: "posterior" takes the mode under a weak prior, which is never zero. "reml" takes
             the maximum of the likelihood, as lme4 does, which on a small log often is.
     """
-    instance(family := reward or Gaussian(), "reward", RewardFamily)
+    family = reward or Gaussian()
+    instance(family, "reward", RewardFamily)
     one_of(estimate, "estimate", ["posterior", "reml"])
     schema = history.schema if isinstance(history, Log) else None
-    log = as_history(history := per_round(history, family) if isinstance(history, Log) else history)
+    history = per_round(history, family) if isinstance(history, Log) else history
+    log = as_history(history)
     rounds = log.weights.clip(max=1 if is_gaussian(family) else np.inf).sum()
-    if rounds <= (dim := log.contexts.shape[1]) or not dim:
+    dim = log.contexts.shape[1]
+    if rounds <= dim or not dim:
         raise InputError(
             f"Learning a prior needs more rows than features; there are {rounds:g} and {dim}."
         )
@@ -104,7 +107,8 @@ def empirical_bayes(
     if actions is None:
         actions = schema.labels if schema and schema.labels else distinct_labels(log.actions)[1]
     blank = Model(DiffusionPrior([np.eye(dim)], [1.0, 1.0]), family, actions)
-    data, tick = observe(blank, history), ticker()
+    data = observe(blank, history)
+    tick = ticker()
 
     def say(state: str) -> None:
         tick(f"Learning the prior: {state}")
@@ -124,12 +128,14 @@ def empirical_bayes(
         own, centre, found = restricted(family, data, white, say)
         unit = (tally.squares / tally.weight) ** 0.5 if is_gaussian(family) else 1.0
         learned = dataclasses.replace(learned, unit=unit or 1.0, weight=tally.weight)
-        prior, zero = standard.two_levels(own, centre, schema, learned), (~own.any(0)).sum()
+        prior = standard.two_levels(own, centre, schema, learned)
+        zero = (~own.any(0)).sum()
     else:
         learned, found = posterior_mode(
             learned, family, data, Rows.none(dim), None, tally, EFFORT, say
         )
-        prior, zero = standard.prior_of(learned, schema), 0
+        prior = standard.prior_of(learned, schema)
+        zero = 0
 
     model = Model(prior, found.family, blank.actions)
     said = [notes.BOUNDARY.format(zero, white.free)] * bool(zero)
@@ -145,9 +151,8 @@ def empirical_bayes(
 def _residual_sd(data: Observations, white: Whitening) -> float:
     """The rewards' sd about one least-squares fit, which is where the search for σ starts."""
     residuals = data.rewards - data.contexts @ white.pooled(data)
-    if (sd := np.average(residuals**2, weights=data.weights) ** 0.5) <= (
-        1e-12 * np.abs(data.rewards).max()
-    ):
+    sd = np.average(residuals**2, weights=data.weights) ** 0.5
+    if sd <= (1e-12 * np.abs(data.rewards).max()):
         raise InputError(
             "The rewards are constant or exactly linear in the context: there is no noise to learn."
         )
@@ -164,7 +169,8 @@ def _summary(
     scores, pooled = posterior_scores(rows, root, data.contexts[asked], data.actions[asked])
     centre = match(model.prior)[1].given(pooled)
     table = {"estimate": centre.mean, "estimate_se": np.linalg.norm(centre.root, axis=1)}
-    shape, grave = [], [notes.UNCONVERGED] * (not found.converged)
+    shape = []
+    grave = [notes.UNCONVERGED] * (not found.converged)
     if not is_gaussian(model.reward):
         shape = notes.of_shape(model, data, scores, centre)
         grave += notes.of_dispersion(model, log, scores.moments(centre)[0])
@@ -173,7 +179,8 @@ def _summary(
 
 def varying_features(varying: Any, names: Sequence[Any], schema: Schema | None) -> np.ndarray:
     """A mask over the features."""
-    places, own = np.arange(len(names)), schema.own if schema else len(names)
+    places = np.arange(len(names))
+    own = schema.own if schema else len(names)
     if varying is None:
         return places < own
     if isinstance(varying, str) or not np.iterable(varying):

@@ -82,7 +82,8 @@ class WeakPrior(NamedTuple):
         return root
 
     def penalty(self, numbers: np.ndarray, slope: np.ndarray) -> tuple[float, np.ndarray]:
-        log_sds, (directions, lengths) = numbers[: self.size], self._directions(numbers)
+        log_sds = numbers[: self.size]
+        directions, lengths = self._directions(numbers)
         gaps = log_sds - np.log(np.diag(self.typical))
         slopes = np.arange(self.size) >= self.intercept
         # log s is at its best, so its own change adds nothing to the gradient.

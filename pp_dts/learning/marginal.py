@@ -32,7 +32,8 @@ class Split(NamedTuple):
         """From folded `rows`. `varying` is V, and the `centre`'s prior is N(m, C Cᵀ)."""
         count = varying.shape[1]
         basis = np.column_stack([varying, centre.root, -centre.mean])
-        own, common = defaultdict(list), [np.zeros((basis.shape[1] - count,) * 2)]
+        own = defaultdict(list)
+        common = [np.zeros((basis.shape[1] - count,) * 2)]
         for places in rows.groups():
             block = rows.values[places, :-2] @ basis
             block[..., -1] += rows.values[places, -2]
@@ -70,7 +71,8 @@ class Maximum(NamedTuple):
 
 def deviance(evidence: Split, root: np.ndarray, sigma: float, noise: Noise) -> Deviance:
     """The recursion's way up. The derivatives come from the posterior, by Fisher's identity."""
-    count, size = len(root), len(evidence.common) - 1
+    count = len(root)
+    size = len(evidence.common) - 1
     padded = np.pad(root, [(0, size), (0, 0)])
     crossings = [cross(Evidence.of(block / sigma), padded) for block in evidence.own]
     tables = [crossing.evidence.table for crossing in crossings]
@@ -81,8 +83,10 @@ def deviance(evidence: Split, root: np.ndarray, sigma: float, noise: Noise) -> D
 
     slope = np.zeros((count, count))  # in root rootᵀ
     for table in tables:
-        rows, shared = table[..., :count], table[..., count:-1]
-        residuals, loads = table[..., -1:] - shared @ shared_mean[:, None], shared @ shared_root
+        rows = table[..., :count]
+        shared = table[..., count:-1]
+        residuals = table[..., -1:] - shared @ shared_mean[:, None]
+        loads = shared @ shared_root
         unexplained = rows - residuals @ (residuals.mT @ rows) - loads @ loads.mT @ rows
         slope += np.tensordot(rows, unexplained, ([0, 1], [0, 1]))
 
@@ -112,7 +116,8 @@ def maximise(
 
     def objective(numbers: np.ndarray, origin: float) -> tuple[float, np.ndarray]:
         tick()
-        own, log_sigma = numbers[:-1], np.log(sigma) + pace * numbers[-1]
+        own = numbers[:-1]
+        log_sigma = np.log(sigma) + pace * numbers[-1]
         found = deviance(evidence, prior.unpack(own), np.exp(log_sigma), noise or Noise(0.0, 0.0))
         penalty, gradient = prior.penalty(own, found.root_slope)
         noise_penalty, noise_slope = prior.noise_penalty(log_sigma)

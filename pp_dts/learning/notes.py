@@ -66,10 +66,14 @@ def of_dispersion(model: Model, log: History, scores: np.ndarray) -> list[str]:
     """
     if not takes_rates(model.reward):
         return []
-    rewards, weights = log.rewards[counted := log.weights >= LIGHTEST], log.weights[counted]
+    counted = log.weights >= LIGHTEST
+    rewards = log.rewards[counted]
+    weights = log.weights[counted]
     # A rate's second outcome comes after all the rows.
-    likelihood, scores = likelihood_of(model.reward), scores[: len(rewards)]
-    residuals, variance = rewards - likelihood.mean(scores), likelihood.derivatives(scores, 0)[1]
+    likelihood = likelihood_of(model.reward)
+    scores = scores[: len(rewards)]
+    residuals = rewards - likelihood.mean(scores)
+    variance = likelihood.derivatives(scores, 0)[1]
     copies = np.ones(len(rewards)) if (rewards % 1).any() else weights.clip(1)
     terms = weights / copies * residuals**2 / variance.clip(1e-100)
     ratio = np.average(terms, weights=copies)

@@ -31,8 +31,10 @@ RIDGES = 0.001, 0.01, 0.04  # added to each component's variances, in the pool's
 
 def units_of(points: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and standard deviation."""
-    mean, scale = points.mean(0), points.std(0)
-    if (constant := scale <= 1e-12 * np.abs(mean)).any():
+    mean = points.mean(0)
+    scale = points.std(0)
+    constant = scale <= 1e-12 * np.abs(mean)
+    if constant.any():
         raise InputError(
             f"Column {constant.argmax()} of {name} is constant, so it cannot be learned."
         )
@@ -47,7 +49,9 @@ def split(points: np.ndarray, seed: int) -> list[np.ndarray]:
 def best_noise(diffusion: Diffusion, held: np.ndarray) -> float:
     """The ratio of noise to signal at which stopping gives the `held` points most likelihood."""
     prior = diffusion.as_prior(0.0, np.zeros(held.shape[1]), np.ones(held.shape[1]))
-    psi, noises, found = shared_draws(prior)[0], np.sqrt(1 / diffusion.bars - 1), {}
+    psi = shared_draws(prior)[0]
+    noises = np.sqrt(1 / diffusion.bars - 1)
+    found = {}
     for step in np.flatnonzero(noises <= MOST_NOISE)[::-1]:
         noise = np.asarray(_predict(diffusion.network, psi[:, step], step))
         centres = psi[:, step] / diffusion.bars[step] ** 0.5 - noises[step] * noise
@@ -76,7 +80,9 @@ def likelihoods(
 ) -> pd.DataFrame:
     """The held-out log likelihood of the prior, and of its rivals fitted to the `used` points."""
     held, (mean, scale) = held[:MOST_HELD], units_of(np.vstack([used, held]), "estimates")
-    used, held, units = (used - mean) / scale, (held - mean) / scale, np.outer(scale, scale)
+    used = (used - mean) / scale
+    held = (held - mean) / scale
+    units = np.outer(scale, scale)
     centres = (shared_draws(prior)[1] - mean) / scale
     each = pd.DataFrame(
         {
@@ -96,7 +102,8 @@ def log_density(points: np.ndarray, centres: np.ndarray, covariance: np.ndarray)
     """That of N(centre, covariance), averaged over the `centres`. Too few make it too low."""
     root = np.linalg.cholesky(covariance + FLOOR * np.eye(len(covariance)))
     points, centres = (np.linalg.solve(root, each.T) for each in (points, centres))
-    parts, half = np.array_split(points, len(points.T) // 64 + 1, axis=1), (centres**2).sum(0) / 2
+    parts = np.array_split(points, len(points.T) // 64 + 1, axis=1)
+    half = (centres**2).sum(0) / 2
     near = np.concatenate([special.logsumexp(part.T @ centres - half, axis=1) for part in parts])
     constant = np.log(len(centres.T)) + np.log(np.diag(root)).sum()
     return near + stats.norm.logpdf(points).sum(0) - constant
@@ -105,7 +112,8 @@ def log_density(points: np.ndarray, centres: np.ndarray, covariance: np.ndarray)
 def fit_mixture(points: np.ndarray, seed: int = 0) -> Mixture:
     """A mixture of all the points, whose size and ridge are chosen by held-out likelihood."""
     mean, scale = units_of(points, "pool")
-    held, used = split(points := (points - mean) / scale, seed)
+    points = (points - mean) / scale
+    held, used = split(points, seed)
     with warnings.catch_warnings(action="ignore"):  # as below
         found = _best_mixture(used, held, seed).fit(points)
     covariances = found.covariances_ * np.outer(scale, scale)
@@ -116,14 +124,19 @@ def _best_mixture(used: np.ndarray, held: np.ndarray, seed: int) -> Any:
     """More components are tried until two sizes in a row have not helped."""
     from sklearn.mixture import GaussianMixture  # slow to import, and only this needs it
 
-    best, score, misses = None, -np.inf, 0
+    best = None
+    score = -np.inf
+    misses = 0
     for count in (count for count in COMPONENTS if count <= len(used) // 2):
         misses += 1
         for ridge in RIDGES:
             mixture = GaussianMixture(count, reg_covar=ridge, random_state=seed % 2**32)
             with warnings.catch_warnings(action="ignore"):  # an unfinished EM is judged like any
-                if (own := mixture.fit(used).score(held)) > score:
-                    best, score, misses = mixture, own, 0
+                own = mixture.fit(used).score(held)
+                if own > score:
+                    best = mixture
+                    score = own
+                    misses = 0
         if misses == 2:
             break
     return best

@@ -35,7 +35,8 @@ class Whitening(NamedTuple):
         scale = np.linalg.norm(contexts, axis=0)
         scale[scale == 0] = 1.0
         rows = np.asarray(np.linalg.qr(contexts / scale, mode="r"))
-        basis, seen = np.zeros((len(scale), 0)), np.zeros(0, bool)
+        basis = np.zeros((len(scale), 0))
+        seen = np.zeros(0, bool)
         for group in (varies, ~varies):
             # Less what the earlier group explains.
             part = (np.eye(len(scale)) - (basis * seen) @ (rows @ basis).T @ rows)[:, group]
@@ -58,18 +59,22 @@ def restricted(
 
     A Gaussian `family` has the sd of the rewards about their pooled fit.
     """
-    (basis, seen, free), dim = white, len(white.basis)
-    nothing, start = Rows.none(dim), np.eye(free) / 2 / max(free, 1) ** 0.5
+    basis, seen, free = white
+    dim = len(white.basis)
+    nothing = Rows.none(dim)
+    start = np.eye(free) / 2 / max(free, 1) ** 0.5
     if is_gaussian(family):
         # REML does not see what all actions share, so take that out and keep the digits.
-        weight, pooled = data.weights.sum(), white.pooled(data)
+        weight = data.weights.sum()
+        pooled = white.pooled(data)
         unit = noise_sd(family)
         flat = Normal(pooled, FLAT * unit * basis[:, seen])
         problem = Problem(family, data, nothing, unit * basis[:, :free], flat, NoPrior(free))
         found = with_noise(problem, start, unit, Tally(weight), Effort(1, 0.0, 1e-14), say)
         centre = Normal(0 * pooled, WIDE * np.sqrt(data.weights @ data.rewards**2 / weight) * basis)
     else:
-        unit, centre = 1.0, Normal(np.zeros(dim), WIDE_SCORE * basis)
+        unit = 1.0
+        centre = Normal(np.zeros(dim), WIDE_SCORE * basis)
         problem = Problem(family, data, nothing, basis[:, :free], centre, NoPrior(free))
         found = by_ep(problem, start, None, Effort(60, 1e-4, 1e-10), say)
 

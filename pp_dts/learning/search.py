@@ -62,7 +62,8 @@ def posterior_mode(
     say: Report,
 ) -> tuple[Learned, Found]:
     """Go on from `learned` and any `sites`. The `tally` is of the rewards behind all evidence."""
-    gaussian, has_constant = is_gaussian(family), bool(learned.constant.any())
+    gaussian = is_gaussian(family)
+    has_constant = bool(learned.constant.any())
     offset = tally.mean if gaussian else _typical_score(family, data, learned.offset)
     offset *= has_constant
     squares = tally.squares + tally.weight * (tally.mean - offset) ** 2
@@ -88,17 +89,20 @@ def with_noise(
 ) -> Found:
     """For Gaussian rewards, whose σ is about a `unit` at most."""
     family, data, fixed, varying, centre, prior = problem
-    sigma, tick = noise_sd(family), _saying(say, "searching")
+    sigma = noise_sd(family)
+    tick = _saying(say, "searching")
     rows = join(fixed, Rows.of(data, gaussian_sites(data.rewards, data.weights, sigma)))
     rows, squares = rows._replace(values=rows.values * (sigma / unit)).fold()
-    evidence, start = Split.of(rows, varying, centre), float(np.clip(sigma / unit, 0.03, 1.0))
+    evidence = Split.of(rows, varying, centre)
+    start = float(np.clip(sigma / unit, 0.03, 1.0))
     noise = Noise(tally.weight, tally.within / unit**2 + squares)
     found = maximise(evidence, prior, root, tick, effort.precision, noise, start)
     if found.sigma < 10 * LEAST_NOISE:  # no noise so far, so suppose that one reward was a unit off
         noise = noise._replace(within=1.0)
         found = maximise(evidence, prior, root, tick, effort.precision, noise, start)
         found = found._replace(converged=False)
-    sites = gaussian_sites(data.rewards, data.weights, sigma := unit * found.sigma)
+    sigma = unit * found.sigma
+    sites = gaussian_sites(data.rewards, data.weights, sigma)
     return Found(found.root, Gaussian(sigma), sites, found.converged)
 
 
@@ -107,7 +111,8 @@ def by_ep(
 ) -> Found:
     """For other rewards. EP's evidence at a fixed point has the slope that fixed sites give."""
     family, data, fixed, varying, centre, prior = problem
-    start, converged = Normal(centre.mean, square(centre.root)), False
+    start = Normal(centre.mean, square(centre.root))
+    converged = False
     past: list[np.ndarray] = []
     for number in range(1, effort.rounds + 2):
         tick = _saying(say, f"round {number}")
@@ -121,8 +126,10 @@ def by_ep(
             break  # unsettled sites say nothing about Σ_1
         evidence = Split.of(join(fixed, Rows.of(data, sites)).folded(), varying, centre)
         found = maximise(evidence, prior, root, tick, effort.precision)
-        root, converged = found.root, found.gain < effort.settled and found.converged
-        if len(past := [*past[-2:], root @ root.T]) == 3 and not converged:
+        root = found.root
+        converged = found.gain < effort.settled and found.converged
+        past = [*past[-2:], root @ root.T]
+        if len(past) == 3 and not converged:
             root = _ahead(*past)
             past = [root @ root.T]
     assert sites is not None
@@ -143,7 +150,8 @@ def _typical_score(family: RewardFamily, data: Observations, otherwise: float) -
 
 def _ahead(first: np.ndarray, second: np.ndarray, third: np.ndarray) -> np.ndarray:
     """A root of where these Σ_1 are heading, if their steps shrink steadily: Aitken's method."""
-    before, step = second - first, third - second
+    before = second - first
+    step = third - second
     rate = np.vdot(before, step) / max(np.vdot(before, before), 1e-300)
     rate = min(rate, 0.9) if 0.3 < rate < 1 else 0.0
     values, vectors = np.linalg.eigh(third + step * rate / (1 - rate))

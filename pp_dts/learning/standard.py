@@ -50,7 +50,8 @@ def plain_layout(dim: int) -> Schema:
 
 def moments(contexts: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """The features' means, standard deviations and scales, (3, d)."""
-    low, high = contexts.min(0), contexts.max(0)
+    low = contexts.min(0)
+    high = contexts.max(0)
     means = low + np.average(contexts - low, 0, weights)
     sds = np.sqrt(np.average((contexts - means) ** 2, 0, weights))
     two_values = ((contexts == low) | (contexts == high)).all(0)
@@ -78,9 +79,12 @@ def unlearned(
 
 def coordinates(learned: Learned, chosen: np.ndarray) -> Coordinates:
     """Those of the `chosen` features. They are centred only if the intercept is among them."""
-    layout, constant, dim = learned.layout, learned.constant, len(chosen)
+    layout = learned.layout
+    constant = learned.constant
+    dim = len(chosen)
     centred = bool(constant.any() and chosen[constant != 0].all())
-    names, blocks = ["intercept"] * centred, [constant[:, None][:, :centred]]
+    names = ["intercept"] * centred
+    blocks = [constant[:, None][:, :centred]]
     terms = [_term(learned, column, chosen, centred) for column in range(len(layout.places))]
     size = sum(term.size for term in terms)
     for term, places in zip(terms, layout.places, strict=True):
@@ -90,7 +94,8 @@ def coordinates(learned: Learned, chosen: np.ndarray) -> Coordinates:
     first = dim - len(layout.factors)  # of an interaction's products
     for own, item in layout.interactions if chosen[first:].all() else ():
         other = len(layout.columns) + item
-        left, right = terms[own], terms[other]
+        left = terms[own]
+        right = terms[other]
         products = _products(constant, layout.places[own], layout.places[other], first)
         blocks.append((left.matrix.T @ products @ right.matrix).reshape(dim, -1))
         names += [f"{one}:{two}" for one in left.names for two in right.names]
@@ -104,16 +109,19 @@ def _products(constant: np.ndarray, left: range, right: range, first: int) -> np
 
     The products of two features are features themselves, from the place `first` on.
     """
-    thetas, count = np.zeros((len(constant), 1 + len(left), 1 + len(right))), len(left) * len(right)
+    thetas = np.zeros((len(constant), 1 + len(left), 1 + len(right)))
+    count = len(left) * len(right)
     thetas[:, 0, 0] = constant
-    thetas[left, 1:, 0], thetas[right, 0, 1:] = np.eye(len(left)), np.eye(len(right))
+    thetas[left, 1:, 0] = np.eye(len(left))
+    thetas[right, 0, 1:] = np.eye(len(right))
     thetas[first : first + count, 1:, 1:] = np.eye(count).reshape(count, len(left), len(right))
     return thetas
 
 
 def _term(learned: Learned, column: int, chosen: np.ndarray, centred: bool) -> Term:
     layout = learned.layout
-    variable, places = (layout.columns + layout.item_columns)[column], layout.places[column]
+    variable = (layout.columns + layout.item_columns)[column]
+    places = layout.places[column]
     if variable.levels is None:
         mean, sd, scale = (each[places[0]] for each in (learned.means, learned.sds, learned.scales))
         if not centred:
@@ -176,7 +184,8 @@ def deviations(learned: Learned, rows: np.ndarray, places: np.ndarray) -> np.nda
 
 def rescaled(learned: Learned, places: np.ndarray, scales: np.ndarray) -> Learned:
     """With these `scales` for the features at some `places`."""
-    sds, all_scales = learned.sds.copy(), learned.scales.copy()
+    sds = learned.sds.copy()
+    all_scales = learned.scales.copy()
     sds[places] = all_scales[places] = scales
     return _carried(learned, dataclasses.replace(learned, sds=sds, scales=all_scales))
 
@@ -197,9 +206,11 @@ def widened(learned: Learned, layout: Schema) -> Learned:
 
 def _carried(old: Learned, new: Learned) -> Learned:
     """`new` with the Σ_1 of `old`, and its prior's in any coordinate that is new."""
-    before, now = coordinates(old, old.varies), coordinates(new, new.varies)
+    before = coordinates(old, old.varies)
+    now = coordinates(new, new.varies)
     if before.names == now.names:
         return new
-    root, kept = now.weak_prior().typical, [now.names.index(name) for name in before.names]
+    root = now.weak_prior().typical
+    kept = [now.names.index(name) for name in before.names]
     root[np.ix_(kept, kept)] = old.root
     return dataclasses.replace(new, root=root)

@@ -79,12 +79,16 @@ def train_diffusion(
             (stage, done, total).
     """
     levels = None if levels is None else whole_number(levels, "levels", 2)
-    steps, width, seed = whole_number(steps, "steps"), whole_number(width, "width"), as_seed(seed)
+    steps = whole_number(steps, "steps")
+    width = whole_number(width, "width")
+    seed = as_seed(seed)
     listed = isinstance(estimates, list | tuple) and len(estimates)
-    if names := names_of(estimates[0] if listed else estimates):
+    names = names_of(estimates[0] if listed else estimates)
+    if names:
         estimates, spread = _matched(estimates, spread, names)
     points, within = _centres(estimates, spread is None)
-    if (spread := within if spread is None else real_array(spread, "spread")) is not None:
+    spread = within if spread is None else real_array(spread, "spread")
+    if spread is not None:
         square_root(full_matrix(spread, points.shape[1], "spread"), "spread")
     else:
         floats = SHARED_DRAWS * max(levels or 0, LEVELS) * points.shape[1]

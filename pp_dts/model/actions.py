@@ -52,7 +52,8 @@ class Actions(Labels, Sequence[Label]):
         """The position of the action that one label names."""
         if type(label) not in (str, int):
             label = as_label(label, name)
-        if (position := self.find(label, name)) < 0:
+        position = self.find(label, name)
+        if position < 0:
             raise InputError(f"{name} is {label!r}, an unknown action: the model has {self!r}.")
         return position
 

@@ -28,7 +28,9 @@ def fit_each(
     model: Model, data: Observations, fit: Callable[[Model, Observations, int], Any], seed: int
 ) -> dict[int, Any]:
     """`fit`, with a seed of its own, for each group that has data and once for all the others."""
-    groups, tick, parts = model.grouping, ticker(), {}
+    groups = model.grouping
+    tick = ticker()
+    parts = {}
     rows = dict(rows_by(groups.of_action[data.actions]))
     for group, own in ({UNTRIED: np.zeros(0, int)} | rows).items():
         part = take(data, own)._replace(actions=groups.places[data.actions[own]])
@@ -55,7 +57,9 @@ class OneGroup:
 
     def group(self, label: Any) -> Any:
         """One group's own posterior. Among several groups, its actions are numbered from 0."""
-        if (number := Actions(labels := self.model.grouping.labels).find(label, "group")) < 0:
+        labels = self.model.grouping.labels
+        number = Actions(labels).find(label, "group")
+        if number < 0:
             raise InputError(f"There is no group {label!r}: the model has {Actions(labels)!r}.")
         return self._part(number)
 
@@ -68,7 +72,8 @@ class ByGroup(OneGroup):
 
     def __init__(self, model: Model, parts: dict[int, Any]) -> None:
         """`parts` are from `fit_each`."""
-        self.model, self._parts = model, parts
+        self.model = model
+        self._parts = parts
         self.monte_carlo = any(part.monte_carlo for part in parts.values())
         found: dict[str, list[float]] = {}
         for part in parts.values():
@@ -79,7 +84,8 @@ class ByGroup(OneGroup):
         }
 
     def _part(self, group: int) -> Any:
-        if (part := self._parts.get(group)) is None:
+        part = self._parts.get(group)
+        if part is None:
             part = copy.copy(self._parts[UNTRIED])
             part.model = part_of(self.model, group)
         return part
@@ -94,7 +100,8 @@ class ByGroup(OneGroup):
 
     def covariance(self, actions: Any = None) -> Float[np.ndarray, "K d d"]:
         """Cov[θ_i | history], (K, d, d)."""
-        positions, dim = chosen(self.model, actions), self.model.prior.dim
+        positions = chosen(self.model, actions)
+        dim = self.model.prior.dim
         check_memory(len(positions) * dim**2, "The covariances", FEWER_ACTIONS)
         covariances = np.empty((len(positions), dim, dim))
         for part, at, places in self._split(positions):
@@ -121,14 +128,18 @@ class ByGroup(OneGroup):
 
         The untried groups have one part, whose particles would keep them in step unless shuffled.
         """
-        prior, groups = self.model.prior, self.model.grouping
-        members, seed = dict(rows_by(groups.of_action[positions])), whole_number(seed, "seed", 0)
+        prior = self.model.prior
+        groups = self.model.grouping
+        members = dict(rows_by(groups.of_action[positions]))
+        seed = whole_number(seed, "seed", 0)
         size = math.prod(shape) * (len(positions) + len(members) * (prior.levels + 1)) * prior.dim
         check_memory(size, f"{math.prod(shape)} draws", f"{FEWER_ACTIONS}, take fewer draws")
         theta, centre = (np.empty((*shape, len(each), prior.dim)) for each in (positions, members))
-        psi, tick = np.empty((*shape, len(members), prior.levels, prior.dim)), ticker()
+        psi = np.empty((*shape, len(members), prior.levels, prior.dim))
+        tick = ticker()
         for column, (group, at) in enumerate(members.items()):
-            part, own = self._parts.get(group, self._parts[UNTRIED]), seed_of(seed, group)
+            part = self._parts.get(group, self._parts[UNTRIED])
+            own = seed_of(seed, group)
             drawn = draw(part, groups.places[positions[at]], own)
             shuffled = np.random.default_rng(own).permutation(shape[1])
             order = slice(None) if group in self._parts else shuffled
@@ -142,7 +153,8 @@ class ByGroup(OneGroup):
         found = {group: words for group, part in self._parts.items() if (words := said(part))}
         if not found:
             return []
-        (group, words), others = next(iter(found.items())), len(found) - 1
+        group, words = next(iter(found.items()))
+        others = len(found) - 1
         name = in_group(self.model, group) + f", as in {others} more" * bool(others)
         return [f"{name}: {each}" for each in words]
 

@@ -28,7 +28,8 @@ class Features:
     def __init__(
         self, dim: int, schema: Schema | None, columns: Sequence[str] | None = None
     ) -> None:
-        self.dim, self.schema = dim, schema
+        self.dim = dim
+        self.schema = schema
         self.names = list(schema.features if schema else columns or ())
         self._growing = schema if schema and schema.growing else None
 
@@ -82,7 +83,8 @@ class Features:
         if isinstance(value, Log) and value.schema:
             words = [c.name for c in self._growing.columns if c.levels]
             numbers = [c.name for c in value.schema.columns if c.levels is None]
-            if (found := max(match_columns(numbers, words, name), default=-1)) >= 0:
+            found = max(match_columns(numbers, words, name), default=-1)
+            if found >= 0:
                 raise InputError(
                     f"{name} has {numbers[found]!r} as numbers. Name it in categorical."
                 )
@@ -125,7 +127,8 @@ class Features:
         Rows are labelled by the log's column of actions, or else by an index that does more than
         count them, or else by a spare column of text that holds each label. Others stay in place.
         """
-        names, index = list(map(str, frame.columns)), frame.index
+        names = list(map(str, frame.columns))
+        index = frame.index
         if self.schema and (at := match_columns(names, [self.schema.key], name)[0]) >= 0:
             keyed = f"{name} (one round's; for many, use select_many)"
             return frame.iloc[actions.ordering(frame.iloc[:, at], keyed, written=True)]
@@ -135,7 +138,8 @@ class Features:
         used = [column.name for column in self.schema.columns] if self.schema else self.names
         spare = set(range(len(names))) - set(match_columns(names, used, name))
         for at in sorted(spare):
-            if _lists(labels := frame.iloc[:, at], actions):
+            labels = frame.iloc[:, at]
+            if _lists(labels, actions):
                 order = actions.ordering(labels, f"{name}'s column {names[at]!r}")
                 return frame.drop(columns=frame.columns[at]).iloc[order]
         return frame

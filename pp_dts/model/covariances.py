@@ -84,7 +84,8 @@ def lower_root(root: Float[Array, "d _"]) -> Float[Array, "d d"]:
 
     A coordinate of no variance gets a row and a column of zeros, so that the result is unique.
     """
-    varies, result = np.flatnonzero(root.any(axis=1)), np.zeros((len(root), len(root)))
+    varies = np.flatnonzero(root.any(axis=1))
+    result = np.zeros((len(root), len(root)))
     triangle = np.asarray(np.linalg.qr(root[varies][:, root.any(axis=0)].T, mode="r")).T
     signs = np.where(np.diag(triangle) < 0, -1.0, 1.0)
     result[np.ix_(varies, varies[: len(signs)])] = triangle * signs

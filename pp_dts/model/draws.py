@@ -49,7 +49,8 @@ def dataset(
         "feature": list(model.features) if model.features else np.arange(dim),
         "level": np.arange(1, levels + 1),
     }
-    if (groups := model.grouping).several:
+    groups = model.grouping
+    if groups.several:
         coords["group"] = groups.labels[np.unique(groups.of_action[positions])]
     arrays = zip(dims_of(model).items(), (theta, centre, psi), strict=True)
     return xr.Dataset({name: (dims, array) for (name, dims), array in arrays}, coords)
@@ -62,19 +63,20 @@ def as_sites(
     psi: Float[Array, "m *group L d"],
 ) -> dict[str, Float[Array, "m ... d"]]:
     """Draws of θ, the centre and ψ, keyed by the program's sites."""
-    prior, sites = model.prior, {"theta": theta, "centre": centre}
+    prior = model.prior
+    sites = {"theta": theta, "centre": centre}
     sites |= {f"psi_{level + 1}": psi[..., level, :] for level in range(prior.levels)}
     for level in map(int, np.flatnonzero(prior.singular)):
         if level == 0:
-            name, mean = (
-                "theta",
-                centre.reshape(len(theta), -1, prior.dim)[:, model.grouping.of_action],
-            )
+            name = "theta"
+            mean = centre.reshape(len(theta), -1, prior.dim)[:, model.grouping.of_action]
         elif level < prior.levels:
-            name, above = f"psi_{level}", psi[..., level, :]
+            name = f"psi_{level}"
+            above = psi[..., level, :]
             mean = np.reshape(prior.links(level, above.reshape(-1, prior.dim)), above.shape)
         else:
-            name, mean = f"psi_{level}", np.zeros(prior.dim)
+            name = f"psi_{level}"
+            mean = np.zeros(prior.dim)
         sites[f"{name}_noise"] = (sites[name] - mean) @ left_inverse(prior.roots[level]).T
     return sites
 

@@ -29,7 +29,8 @@ class Groups:
                 f"groups must be 'all', 'each' or a label for each action, not {groups!r:.60}."
             )
         self.given = groups if isinstance(groups, str) else labels_of(groups, actions)
-        self._actions, self._hash = actions, hash(self.given)
+        self._actions = actions
+        self._hash = hash(self.given)
 
     def __hash__(self) -> int:
         return self._hash

@@ -70,11 +70,13 @@ class Observations(NamedTuple):
 
     def weighty(self) -> "Observations":
         """Without the rows of weight zero."""
-        return self if (counted := self.weights >= LIGHTEST).all() else take(self, counted)
+        counted = self.weights >= LIGHTEST
+        return self if counted.all() else take(self, counted)
 
     def padded(self) -> "Observations":
         """The rows, and blank ones of no weight, so that similar histories share compiled code."""
-        if not (size := len(self.actions)):
+        size = len(self.actions)
+        if not size:
             return self
         blank = take(self, np.zeros(rounded_up(size, 64) - size, int))
         return join(self, blank._replace(contexts=0 * blank.contexts, weights=0 * blank.weights))

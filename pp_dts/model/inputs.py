@@ -94,7 +94,9 @@ def memory_limit() -> float:
 
 def check_memory(floats: float, what: str, remedy: str) -> None:
     """Refuse an array of `floats` numbers that passes the limit, before it is allocated."""
-    if (size := floats / FLOATS_PER_GIB) > (limit := memory_limit() / FLOATS_PER_GIB):
+    size = floats / FLOATS_PER_GIB
+    limit = memory_limit() / FLOATS_PER_GIB
+    if size > limit:
         raise InputError(
             f"{what} would take {size:,.1f} GiB of memory, and the limit for one array is "
             f"{limit:g} GiB. {remedy}, or raise the limit with the environment variable "

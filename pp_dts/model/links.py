@@ -23,7 +23,8 @@ class Affine(eqx.Module):
     offset: Float[Array, "d"]
 
     def __init__(self, matrix: Any, offset: Any = 0.0) -> None:
-        self.matrix, shift = parameter(matrix, "matrix"), parameter(offset, "offset")
+        self.matrix = parameter(matrix, "matrix")
+        shift = parameter(offset, "offset")
         if self.matrix.ndim != 2 or len(set(self.matrix.shape)) != 1 or not self.matrix.size:
             raise InputError(f"matrix must be square, (d, d), but has shape {self.matrix.shape}.")
         dim = len(self.matrix)
@@ -145,7 +146,8 @@ def probe(link: Link, points: Float[Array, "m d"], name: str) -> Float[Array, "m
         )
     if is_traced(values):
         return points
-    if not (finite := np.isfinite(values).all(axis=1)).all():
+    finite = np.isfinite(values).all(axis=1)
+    if not finite.all():
         raise InputError(
             f"{name} returned NaN or infinity at {points[~finite][0]}, a draw from the prior. "
             "A link must be finite wherever the level above it can fall."

@@ -29,7 +29,8 @@ class Mixture(NamedTuple):
         """The posterior of θ after the `rewards` N(contexts @ θ, σ²), which is a mixture again."""
         shared = contexts @ self.covariances  # the covariance of the rewards with θ
         total = shared @ contexts.T + sigma**2 * np.eye(len(rewards))
-        misfit, precision = rewards - self.means @ contexts.T, np.linalg.inv(total)
+        misfit = rewards - self.means @ contexts.T
+        precision = np.linalg.inv(total)
         pulls = (precision @ misfit[..., None])[..., 0]
         log_likelihoods = -(np.vecdot(misfit, pulls) + np.linalg.slogdet(total)[1]) / 2
         return Mixture(

@@ -24,7 +24,8 @@ from pp_dts.model.tracing import float64, is_traced, refuse_after_fork
 
 Data = History | Log | Observations | None
 # Where a family's own log-likelihood is checked.
-SCORES, REWARDS = np.linspace(-6, 6, 241), np.array([-2.5, -1, 0, 0.3, 0.8, 1, 2, 3, 7, 20])
+SCORES = np.linspace(-6, 6, 241)
+REWARDS = np.array([-2.5, -1, 0, 0.3, 0.8, 1, 2, 3, 7, 20])
 
 
 class Model(eqx.Module):
@@ -150,15 +151,18 @@ def as_history(
         )
     if model and isinstance(value, Log):
         value = per_round(value, model.reward, model.prior.schema)
-    contexts, actions = value.contexts, value.actions
+    contexts = value.contexts
+    actions = value.actions
     names = list(value.features) if isinstance(value, Log) else value.columns
     if model:
         features = Features(model.prior.dim, model.prior.schema, columns)
         if isinstance(value, Log):
             actions = model.actions.respelt(actions, "actions", written=True)
-        if (contexts := features.of_log(value)) is not value.contexts:
+        contexts = features.of_log(value)
+        if contexts is not value.contexts:
             names = features.names
-            if (schema := features.schema) and contexts.shape[1] < features.dim:
+            schema = features.schema
+            if schema and contexts.shape[1] < features.dim:
                 codes, labels = pd.factorize(actions)
                 known = labels.tolist()
                 contexts = schema.joined(contexts, schema.covering(known).item_rows(known)[codes])
@@ -182,7 +186,8 @@ def every_row(model: Model, history: Data) -> Observations:
     history = None if history is None else as_history(history, model)
     if history is None or history.contexts.shape == (0, 0):
         return Observations.none(model.prior.dim)
-    if (columns := history.contexts.shape[1]) != model.prior.dim:
+    columns = history.contexts.shape[1]
+    if columns != model.prior.dim:
         raise InputError(
             f"contexts has {columns} columns, but the prior has dimension {model.prior.dim}."
         )
@@ -204,7 +209,8 @@ def check_rewards(
     A row whose weight is not 1 may hold a rate, between two outcomes.
     """
     allowed = family.allows(rewards)
-    if pooled := weights is not None and takes_rates(family) and (weights != 1).any():
+    pooled = weights is not None and takes_rates(family) and (weights != 1).any()
+    if pooled:
         between = family.allows(np.floor(rewards)) & family.allows(np.ceil(rewards))
         allowed = allowed | (between & (weights != 1))
     if not allowed.all():

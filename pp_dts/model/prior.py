@@ -76,7 +76,8 @@ class DiffusionPrior(eqx.Module):
         ]
         roots, singular = zip(*factors, strict=True)
 
-        rng, points = np.random.default_rng(0), np.zeros((256, dim))
+        rng = np.random.default_rng(0)
+        points = np.zeros((256, dim))
         for i in reversed(range(len(functions))):
             if not is_traced(roots[i + 1]):
                 points = points + rng.standard_normal(points.shape) @ roots[i + 1].T
@@ -87,7 +88,9 @@ class DiffusionPrior(eqx.Module):
         self.roots = parameter(roots, "covariances")
         self.singular = singular
         self.linear = all(isinstance(link, Affine) for link in functions)
-        self.schema, self.learned, self.groups = None, None, "all"
+        self.schema = None
+        self.learned = None
+        self.groups = "all"
 
     @property
     def dim(self) -> int:

@@ -53,7 +53,8 @@ def paper_problem(
         seed: fixes the weights, the parameters and the history.
         rounds: of the history, as in `draw_problem`.
     """
-    sizes, seed = SIZES[one_of(size, "size", list(SIZES))], whole_number(seed, "seed", least=0)
+    sizes = SIZES[one_of(size, "size", list(SIZES))]
+    seed = whole_number(seed, "seed", least=0)
     model = paper_model(one_of(setting, "setting", SETTINGS), seed, **sizes)
     return draw_problem(model, rounds, seed)
 
@@ -67,7 +68,9 @@ def draw_problem(
     Each of the `rounds` chooses uniformly among the first `tried` actions, by default all.
     """
     instance(model, "model", Model)
-    key, rounds, count = key_from(seed, 4), whole_number(rounds, "rounds", 0), len(model.actions)
+    key = key_from(seed, 4)
+    rounds = whole_number(rounds, "rounds", 0)
+    count = len(model.actions)
     rows = max(rounds, count, len(model.grouping.labels) * model.prior.levels)
     check_memory(rows * model.prior.dim, "The problem", "Use fewer rounds or actions")
     rng = np.random.default_rng([seed, 1])

@@ -82,7 +82,9 @@ def restore_links(description: Description, arrays: Arrays, links: Any) -> list[
         raise InputError(f"links must list all {levels} entries; None will do for a matrix.")
 
     def link_at(index: int) -> Any:
-        part, given, name = description["links"][index], links[index], f"links[{index}]"
+        part = description["links"][index]
+        given = links[index]
+        name = f"links[{index}]"
         if part and given is None:
             return restore(part)
         if given is None:
@@ -95,7 +97,8 @@ def restore_links(description: Description, arrays: Arrays, links: Any) -> list[
             points = np.random.default_rng(0).normal(size=(PROBES, arrays["covariances"].shape[1]))
             saved = probe(restore(part), points, name)
         else:
-            points, saved = arrays["probe.points"][index], arrays["probe.values"][index]
+            points = arrays["probe.points"][index]
+            saved = arrays["probe.values"][index]
         if not same_values(probe(link, points, name), saved):
             raise InputError(f"{name} is a different function from the one that was saved.")
         return restore(part) if part else link

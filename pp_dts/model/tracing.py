@@ -125,7 +125,8 @@ class Skeleton(NamedTuple):
 def split_arrays(tree: Any) -> tuple[list[Array], Skeleton]:
     """Separate a user's object into its arrays and everything else."""
     leaves, structure = jax.tree.flatten(tree)
-    arrays, constants = [], list[Any]()
+    arrays = []
+    constants = list[Any]()
     for leaf in leaves:
         if isinstance(leaf, np.ndarray | np.number | jax.Array):
             arrays.append(leaf)

@@ -76,9 +76,13 @@ class Swarm:
         report: Report,
         runs: int = 1,
     ) -> None:
-        (self.stage, self.powers), self.way, self._rng, self._report = start, [start], rng, report
+        self.stage, self.powers = start
+        self.way = [start]
+        self._rng = rng
+        self._report = report
         self.state = jax.tree.map(np.asarray, evaluate(self.stage.problem, noise, own))
-        self.log_weights, self.mover = np.zeros(noise.shape[1]).reshape(runs, -1), Mover(rng)
+        self.log_weights = np.zeros(noise.shape[1]).reshape(runs, -1)
+        self.mover = Mover(rng)
 
     @property
     def log_ratios(self) -> Float[Array, "runs"]:
@@ -95,14 +99,17 @@ class Swarm:
             before = self._gain(self.powers)
             self._enter(stage)
             gain = self._gain(powers) - np.where(np.isfinite(before), before, np.inf)
-        self.powers, self.log_weights = powers, self.log_weights + gain
+        self.powers = powers
+        self.log_weights = self.log_weights + gain
         self.way = [*self.way, (stage, powers)]
-        if not np.isfinite(log_ratios := self.log_ratios).all():
+        log_ratios = self.log_ratios
+        if not np.isfinite(log_ratios).all():
             raise InputError(
                 "The likelihood overflowed or vanished at every particle. Check that the links "
                 "and the reward family are finite everywhere, or rescale the data."
             )
-        weights, count = special.softmax(self.log_weights, axis=1), gain.shape[1]
+        weights = special.softmax(self.log_weights, axis=1)
+        count = gain.shape[1]
         chosen = np.arange(gain.size).reshape(gain.shape)
         for run in np.flatnonzero(resample | ((weights**2).sum(1) * RESAMPLE * count > 1)):
             points = (self._rng.random() + np.arange(count)) / count
@@ -117,10 +124,12 @@ class Swarm:
             gain = self._gain(path(time + step) - self.powers)
             return _weighted_sd(gain, weights * np.isfinite(gain)) - STRIDE / effort
 
-        time, last = 0.0, len(self.way) + MAX_STEPS * effort
+        time = 0.0
+        last = len(self.way) + MAX_STEPS * effort
         while time < 1:
             weights = special.softmax(self.log_weights, axis=1)
-            if whole := len(self.way) >= last or not excess(1 - time) > 0:
+            whole = len(self.way) >= last or not excess(1 - time) > 0
+            if whole:
                 time = 1.0
             else:
                 time += optimize.brentq(excess, 0, 1 - time, xtol=1e-300, rtol=0.03, disp=False)
@@ -139,17 +148,23 @@ class Swarm:
         Between separate modes they never do, so it also stops once more moves gain little. Returns
         the number of moves, and their `renewal`.
         """
-        start, moves, renewed = self.state, 0, 0.0
+        start = self.state
+        moves = 0
+        renewed = 0.0
         while moves < most:
-            self.move(more := min(max(moves // 2, 1), most - moves), "long")
-            moves, before, renewed = moves + more, renewed, renewal(start, self.state)
+            more = min(max(moves // 2, 1), most - moves)
+            self.move(more, "long")
+            moves = moves + more
+            before = renewed
+            renewed = renewal(start, self.state)
             if not 1.1 * before < renewed < 0.5:
                 break
         return moves, renewed
 
     def travel(self, paths: int) -> float:
         """Move every particle by so many long `paths` joined into one, and return the `renewal`."""
-        start, self.state = self.state, self.mover.joined(self.state, self.powers, paths)
+        start = self.state
+        self.state = self.mover.joined(self.state, self.powers, paths)
         self._report(f"move {self.mover.moves}, temperature {len(self.way)}")
         return renewal(start, self.state)
 
@@ -165,16 +180,20 @@ class Swarm:
         _, new, old = np.intersect1d(stage.columns, self.stage.columns, return_indices=True)
         own[new] = self.state.own[old]
         state = evaluate(stage.problem, self.state.noise, own)
-        self.stage, self.state = stage, jax.tree.map(np.asarray, state)
+        self.stage = stage
+        self.state = jax.tree.map(np.asarray, state)
 
 
 def forwards(
     problem: Collapsed, plan: Plan, rng: np.random.Generator, report: Report
 ) -> Iterator[Swarm]:
     """Equally weighted particles of the posterior, again and again with moves in between."""
-    prior, rest, effort = problem.prior, problem.remainder, plan.effort
+    prior = problem.prior
+    rest = problem.remainder
+    effort = plan.effort
     count = plan.runs * plan.particles
-    noise, nothing = rng.standard_normal((prior.levels, count, prior.dim)), np.zeros((0, count))
+    noise = rng.standard_normal((prior.levels, count, prior.dim))
+    nothing = np.zeros((0, count))
     problem, strengths = _principal(problem, noise)
     handover = 1 - (rest is not None) * (1 - HANDOVER) * strengths / (strengths + SHARP)
 

@@ -47,7 +47,8 @@ def run_chain(
     """Warm up from `start`, and then keep `draws` draws, one in every `thin` transitions."""
     steps = np.concatenate([np.ones(warmup, int), np.full(draws, thin)])
     steps = np.pad(steps, (0, -len(steps) % STRETCH))
-    state, kept = _start(target, start, key, acceptance, warmup), []
+    state = _start(target, start, key, acceptance, warmup)
+    kept = []
     for at in range(0, len(steps), STRETCH):
         state, *found = _advance(target, state, acceptance, steps[at : at + STRETCH], warmup)
         kept.append(list(map(np.asarray, found)))
@@ -89,7 +90,8 @@ def _advance(
     transition = _kernel(target, state.z, state.rng_key, acceptance, warmup)[1]
 
     def step(_: Index, carry: tuple[HMCState, Index]) -> tuple[HMCState, Index]:
-        state, tuning = carry[0], carry[0].adapt_state
+        state = carry[0]
+        tuning = carry[0].adapt_state
         size = jnp.where(state.i < warmup, tuning.step_size, _off_period(tuning.step_size))
         state = transition(state._replace(adapt_state=tuning._replace(step_size=size)))
         return state, carry[1] + state.diverging

@@ -58,13 +58,15 @@ class Remainder(eqx.Module):
         self, centre: Float[Array, "N d"], offsets: Float[Array, "n N"]
     ) -> tuple[Float[Array, "n N"], Float[Array, "n N"]]:
         """Each row's log likelihood and minus its log stand-in, at each particle."""
-        scores, powers = self.slopes @ centre.T + offsets, self.powers[:, None]
+        scores = self.slopes @ centre.T + offsets
+        powers = self.powers[:, None]
         misfit = self.scales[:, None] * scores - self.targets[:, None]
         return powers * self.family.log_likelihood(scores, self.rewards[:, None]), misfit**2 / 2
 
     def only(self, kept: Bool[Array, "n"]) -> tuple["Remainder", Int[Array, "seen"]]:
         """The rows in the mask `kept` alone, and the coordinates of u that they see."""
-        rows, entries = np.flatnonzero(kept), kept[self.load_rows] & (self.loads != 0)
+        rows = np.flatnonzero(kept)
+        entries = kept[self.load_rows] & (self.loads != 0)
         columns, places = np.unique(self.load_columns[entries], return_inverse=True)
         tried, actions = np.unique(self.actions[rows], return_inverse=True)
         by_row = [column[rows] for column in (self.slopes, self.shift, self.scales, self.targets)]
@@ -174,18 +176,22 @@ class Completion(NamedTuple):
 
 def collapse(model: Model, data: Observations, stand_ins: StandIns) -> tuple[Collapsed, Completion]:
     """The model over what the data can see, and the way back to θ."""
-    prior, dim, exact = model.prior, model.prior.dim, is_gaussian(model.reward)
+    prior = model.prior
+    dim = model.prior.dim
+    exact = is_gaussian(model.reward)
     if len(data.actions) and not exact:
         data, stand_ins = _merged(data, stand_ins)
     scales, targets = stand_ins
     action_root = prior.roots[0][:, prior.roots[0].any(axis=0)]  # S, less its zero columns
     tried, slots, counts = np.unique(data.actions, return_inverse=True, return_counts=True)
     check_memory(2 * len(tried) * dim**2, "The tried actions", "Use fewer features or actions")
-    order, starts = np.argsort(slots, kind="stable"), np.cumsum(counts) - counts
+    order = np.argsort(slots, kind="stable")
+    starts = np.cumsum(counts) - counts
 
     root = np.zeros((len(tried) + 1, dim, dim))
     root[:, :, : action_root.shape[1]] = action_root
-    explained, log_volume = np.zeros((len(tried) + 1, dim, dim + 1)), 0.0
+    explained = np.zeros((len(tried) + 1, dim, dim + 1))
+    log_volume = 0.0
     misfit = np.column_stack([scales[:, None] * data.contexts, targets])
     for count in np.unique(counts) if action_root.size else ():
         alike = np.flatnonzero(counts == count)
@@ -193,7 +199,8 @@ def collapse(model: Model, data: Observations, stand_ins: StandIns) -> tuple[Col
         basis = action_root @ np.linalg.qr((data.contexts[at] @ action_root).mT, mode="complete")[0]
         seen = basis[:, :, :count]
         left, sizes, right = np.linalg.svd(misfit[at][..., :dim] @ seen, full_matrices=False)
-        shrink, inside = 1 / np.hypot(1, sizes)[:, :, None], left.mT @ misfit[at]
+        shrink = 1 / np.hypot(1, sizes)[:, :, None]
+        inside = left.mT @ misfit[at]
         seen[:] = seen @ right.mT * shrink.mT
         root[alike, :, : action_root.shape[1]] = basis
         explained[alike] = seen @ (sizes[:, :, None] * shrink * inside)
@@ -210,7 +217,8 @@ def collapse(model: Model, data: Observations, stand_ins: StandIns) -> tuple[Col
     remainder = None
     if len(slots) and not exact:
         remainder = _remainder(model.reward, data, stand_ins, slots, completion)
-    rows, targets = pooled[:dim, :dim], pooled[:dim, dim]
+    rows = pooled[:dim, :dim]
+    targets = pooled[:dim, dim]
     return Collapsed(prior, rows, targets, remainder, np.float64(constant)), completion
 
 

@@ -58,7 +58,8 @@ def agreement(values: Draws) -> Diagnostics:
 def _judge(measure: Callable[[Draws], Measures], values: Draws, divergences: int) -> Diagnostics:
     if not np.isfinite(values).all():
         return Diagnostics(np.inf, 0.0, 0.0, divergences)
-    high, low = values.max(axis=(0, 1)), values.min(axis=(0, 1))
+    high = values.max(axis=(0, 1))
+    low = values.min(axis=(0, 1))
     varies = high - low > 1e-13 * np.maximum(high, -low)  # the model fixes the others
     if not varies.any():
         return Diagnostics(1.0, values[..., 0].size, values[..., 0].size, divergences)

@@ -43,7 +43,8 @@ def fit_frame(
     taken = np.arange(SLOPES) * psi.shape[1] // SLOPES
     slopes = np.array(_slopes(prior, np.asarray(psi)[:, taken]))
     slopes[~np.isfinite(slopes)] = 0.0  # any frame is valid
-    rows, levels = np.linalg.qr(rows, mode="r"), []
+    rows = np.linalg.qr(rows, mode="r")
+    levels = []
     for slope, root in zip(slopes, np.asarray(prior.roots)[1:], strict=True):
         # The mean of the squares, so that the frame is narrow enough for every point.
         rows = np.linalg.qr(np.vstack(rows @ slope) / np.sqrt(SLOPES), mode="r")

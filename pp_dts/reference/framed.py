@@ -59,7 +59,8 @@ class Framed(eqx.Module):
 
     def starts(self, key: Key, chains: int) -> Float[Array, "chains P"]:
         """Where the chains begin: under non-linear links at prior draws, so a missed mode shows."""
-        prior, size = self.problem.prior, self.origin.size
+        prior = self.problem.prior
+        size = self.origin.size
         rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
         starts = rng.standard_normal((chains, size + self.problem.own_size))
         if prior.linear:
@@ -102,4 +103,5 @@ def _state(target: Framed, whites: Float[Array, "N P"]) -> tuple[State, Float[Ar
 
 
 _rough_slope = jax.jit(jax.grad(_energy, argnums=2))
-_enter, _leave = jax.jit(enter), jax.jit(leave)
+_enter = jax.jit(enter)
+_leave = jax.jit(leave)

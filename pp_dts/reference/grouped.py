@@ -20,10 +20,14 @@ from pp_dts.reference.proof import gap_faults, of_groups, program_gap
 class Untried(Reference):
     """A group with no data has its prior, which needs no Markov chain: every draw is fresh."""
 
-    method, why, _shape = "prior", "draws from the prior", (8, 1024)
+    method = "prior"
+    why = "draws from the prior"
+    _shape = (8, 1024)
 
     def __init__(self, model: Model) -> None:
-        self.model, self.diagnostics, self.faults = model, {}, []
+        self.model = model
+        self.diagnostics = {}
+        self.faults = []
 
     def mean(self, actions: Any = None) -> Float[np.ndarray, "K d"]:
         mean = shared_draws(self.model.prior)[1].mean(0)
@@ -36,7 +40,8 @@ class Untried(Reference):
     def _complete(
         self, taken: Int[Array, "chains m"], positions: Int[Array, "K"], seed: int
     ) -> xr.Dataset:
-        prior, (distinct, back) = self.model.prior, np.unique(positions, return_inverse=True)
+        prior = self.model.prior
+        distinct, back = np.unique(positions, return_inverse=True)
         latents = fresh_draws(prior, seed, taken.size)
         psi, centre = (each.reshape(*taken.shape, *each.shape[1:]) for each in latents)
         noise = np.random.default_rng(seed).standard_normal(
@@ -57,7 +62,8 @@ class GroupedReference(ByGroup, Reference):
         tried = {group: part for group, part in parts.items() if group != UNTRIED}
         ran = list(tried.values()) or [parts[UNTRIED]]
         worst = min(ran, key=lambda part: part.converged)
-        self._data, self._remedy = data, getattr(worst, "_remedy", "")
+        self._data = data
+        self._remedy = getattr(worst, "_remedy", "")
         self.method = max(part.method for part in ran)  # "smc" if it ran anywhere
         self.why = f"one for each of the {len(tried)} groups that have data, such as {worst.why}"
         chains = min(part._shape[0] for part in ran)
@@ -70,7 +76,8 @@ class GroupedReference(ByGroup, Reference):
         if all(part.log_evidence is not None for part in tried.values()):
             found = np.array([(part.log_evidence, part.log_evidence_se) for part in tried.values()])
             estimates, errors = found.reshape(-1, 2).T
-            self.log_evidence, self.log_evidence_se = estimates.sum(), math.hypot(*errors)
+            self.log_evidence = estimates.sum()
+            self.log_evidence_se = math.hypot(*errors)
 
     def evidence_bounds(self, *_: Any, **__: Any) -> tuple[float, float]:
         """Those of the whole are the sums of the groups' own."""

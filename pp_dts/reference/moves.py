@@ -60,7 +60,9 @@ def move(
 ) -> tuple[State, Scalar]:
     """The next state, and the share of paths that were accepted."""
     kick, jitter, decide, own_key = jax.random.split(jax.random.key(seed, impl="philox4x32"), 4)
-    prior, rest, count = problem.prior, problem.remainder, len(state.centre)
+    prior = problem.prior
+    rest = problem.remainder
+    count = len(state.centre)
     offsets = None if rest is None else rest.offsets(state.own)
 
     def at(white: Float[Array, "L N d"]) -> State:
@@ -78,7 +80,8 @@ def move(
 
     first = jax.random.normal(kick, state.noise.shape)
     white, last = jax.lax.fori_loop(0, leaps, leap, (enter(prior, frame, state.noise), first))
-    old, new = state._replace(own=None), at(white)
+    old = state._replace(own=None)
+    new = at(white)
     gain = new.log_density(powers) - old.log_density(powers) + (first**2 - last**2).sum((0, 2)) / 2
     accept = jnp.log(jax.random.uniform(decide, (count,))) < gain
     state = jax.tree.map(lambda new, old: jnp.where(accept[:, None], new, old), new, old)._replace(

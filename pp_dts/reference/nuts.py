@@ -59,7 +59,8 @@ class Nuts:
 class NutsPosterior(Reference):
     """A `Reference` from NUTS."""
 
-    method, _remedy = "nuts", "Try 'smc', or Nuts with more draws."
+    method = "nuts"
+    _remedy = "Try 'smc', or Nuts with more draws."
 
 
 def check_size(model: Model, data: Observations, settings: Nuts) -> None:
@@ -82,7 +83,9 @@ def check_size(model: Model, data: Observations, settings: Nuts) -> None:
 def run_plain(model: Model, data: Observations, settings: Nuts, seed: int) -> NutsPosterior:
     """Sample the program. Actions without data are drawn afterwards, from their line of (1)."""
     check_size(model, data, settings)
-    prior, count, dim = model.prior, len(model.actions), model.prior.dim
+    prior = model.prior
+    count = len(model.actions)
+    dim = model.prior.dim
     sampling, completing = jax.random.split(key_from(seed, 3))
 
     sampled = np.arange(count)
@@ -135,7 +138,8 @@ def _converge(
     Only the first `kept` of the values are returned, since the rest are padding.
     """
     chains = _chains(model, settings)
-    acceptance, thin = (0.8 if model.prior.linear else 0.9), 1
+    acceptance = 0.8 if model.prior.linear else 0.9
+    thin = 1
 
     placed: T
     starts: Array
@@ -148,7 +152,8 @@ def _converge(
     # Every attempt starts from the same prior draws, so that none converges by losing a mode.
     starting, running = jax.random.split(key)
     for attempt, keys in enumerate(jax.random.split(running, (settings.attempts, chains)), 1):  # noqa: B007
-        placed, starts = jax.device_put(target), target.starts(starting, chains)
+        placed = jax.device_put(target)
+        starts = target.starts(starting, chains)
         results = zip(*run_all(chain, chains, f"NUTS, attempt {attempt}: chain"), strict=True)
         whites, values, divergences = map(np.stack, results)
         values = values[..., :kept]

@@ -15,7 +15,8 @@ def run_all(work: Callable[[int, Report], T], count: int, name: str) -> list[T]:
     """`work(index, report)` for each index. An interrupt or error stops all at a report."""
     from dask.system import cpu_count  # which heeds affinity and a container's quota
 
-    tick, stopped = ticker(), threading.Event()
+    tick = ticker()
+    stopped = threading.Event()
 
     @float64
     def one(index: int) -> T:

@@ -112,7 +112,8 @@ class Whitened(eqx.Module):
 
     def log_density(self, whites: Float[Array, "N P"]) -> Float[Array, "N"]:
         """The log density at `whites`, without the noise that a singular covariance hides."""
-        positions, prior = self.mode + whites @ self.root.T, self.target.model.prior
+        positions = self.mode + whites @ self.root.T
+        prior = self.target.model.prior
         actions = len(self.target.model.actions)
         idle = np.vstack([hidden(prior)[1:], np.tile(hidden(prior)[0], (actions, 1))]).ravel()
         potentials = np.array([_potential(self.target, position) for position in positions])

@@ -60,12 +60,18 @@ class Reference(OneGroup):
         least_ess: int = LEAST_ESS,
     ) -> None:
         """Each draw in `values` has ψ, the centre and u end to end."""
-        self.model, self.why, self._data, self._completion = model, why, data, completion
-        self._points, gap = points, program_gap(model, data, points)
+        self.model = model
+        self.why = why
+        self._data = data
+        self._completion = completion
+        self._points = points
+        gap = program_gap(model, data, points)
         self.diagnostics = dataclasses.asdict(found) | {"program_gap": gap}
         self.faults = gap_faults(gap) + found.faults(least_ess)
-        levels, dim = model.prior.levels, model.prior.dim
-        self._shape, pooled = values.shape[:2], values.reshape(-1, values.shape[2])
+        levels = model.prior.levels
+        dim = model.prior.dim
+        self._shape = values.shape[:2]
+        pooled = values.reshape(-1, values.shape[2])
         psi, self._centre, self._own = np.split(pooled, [levels * dim, (levels + 1) * dim], axis=1)
         self._psi = psi.reshape(-1, levels, dim)
 
@@ -94,7 +100,8 @@ class Reference(OneGroup):
     def mean(self, actions: Any = None) -> Float[np.ndarray, "K d"]:
         """E[θ_i | history], (K, d), for all actions or for the labels in `actions`."""
         slots, back = np.unique(self._slots(chosen(self.model, actions)), return_inverse=True)
-        centre, own = self._centre.mean(0)[None], self._own.mean(0)[None]
+        centre = self._centre.mean(0)[None]
+        own = self._own.mean(0)[None]
         return self._completion.theta(slots, centre, own)[back, 0]
 
     def covariance(self, actions: Any = None) -> Float[np.ndarray, "K d d"]:
@@ -102,7 +109,8 @@ class Reference(OneGroup):
         slots, back = np.unique(self._slots(chosen(self.model, actions)), return_inverse=True)
         check_memory(len(back) * self.model.prior.dim**2, "The covariances", FEWER_ACTIONS)
         unseen = self._completion.root[slots] * ~self._completion.is_seen(slots)
-        total, step = unseen @ unseen.mT, max(1, CHUNK // self._centre.size)
+        total = unseen @ unseen.mT
+        step = max(1, CHUNK // self._centre.size)
         for at in range(0, len(slots), step):
             theta = self._completion.theta(slots[at : at + step], self._centre, self._own)
             theta -= theta.mean(1, keepdims=True)
@@ -166,5 +174,6 @@ class Reference(OneGroup):
 
     def _is_of(self, model: Model, data: Observations) -> bool:
         ours: Any
-        ours, theirs = jax.tree.flatten((self.model, self._data)), jax.tree.flatten((model, data))
+        ours = jax.tree.flatten((self.model, self._data))
+        theirs = jax.tree.flatten((model, data))
         return ours[1] == theirs[1] and all(map(np.array_equal, ours[0], theirs[0]))

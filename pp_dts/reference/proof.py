@@ -48,15 +48,14 @@ def of_groups(model: Model, parts: dict[int, Points]) -> Points:
     """The points of some groups, each given by its number, as points of the whole model."""
     members = dict(rows_by(model.grouping.of_action))
     actions = np.concatenate([members[group][part.actions] for group, part in parts.items()])
-    order, (_, theta, centre, psi, log_density) = (
-        np.argsort(actions),
-        zip(*parts.values(), strict=True),
-    )
+    order = np.argsort(actions)
+    _, theta, centre, psi, log_density = zip(*parts.values(), strict=True)
     # A model of these actions alone numbers its groups as they first appear among them.
     first = np.argsort([members[group][part.actions[0]] for group, part in parts.items()])
     centres, psis = (np.stack(each, axis=1)[:, first] for each in (centre, psi))
     if len(parts) == 1:
-        centres, psis = centres[:, 0], psis[:, 0]
+        centres = centres[:, 0]
+        psis = psis[:, 0]
     return Points(actions[order], np.hstack(theta)[:, order], centres, psis, sum(log_density))
 
 
@@ -78,8 +77,10 @@ def hidden(prior: DiffusionPrior) -> Bool[Array, "L+1 d"]:
 
 def completed(model: Model, to: Completion, state: State, log_density: Float[Array, "N"]) -> Points:
     """Draws of the collapsed model, where `log_density` is that of the whole state."""
-    actions, seen = with_one_untried(model, to.tried), to.seen.sum()
-    slots, (noise, own, psi, centre, _) = slots_of(to.tried, actions), map(np.asarray, state)
+    actions = with_one_untried(model, to.tried)
+    seen = to.seen.sum()
+    slots = slots_of(to.tried, actions)
+    noise, own, psi, centre, _ = map(np.asarray, state)
     unseen = np.random.default_rng(0).standard_normal((len(slots), *centre.shape))
     unseen *= ~to.is_seen(slots) & to.root[slots].any(axis=1, keepdims=True)
 
@@ -94,7 +95,8 @@ def program_gap(model: Model, data: Observations, points: Points) -> float:
     """How much the difference between the two log densities varies over the points."""
     # Copies of the first action that sit at its centre add a constant, and let similar problems
     # share compiled code. A copy joins that action's group.
-    actions, centres = points.actions, points.centre.reshape(POINTS, -1, model.prior.dim)
+    actions = points.actions
+    centres = points.centre.reshape(POINTS, -1, model.prior.dim)
     spare = rounded_up(len(actions), 16) - len(actions)
     theta = np.hstack([points.theta, centres[:, :1].repeat(spare, axis=1)])
     groups = model.grouping.of_action[np.append(actions, actions[:1].repeat(spare))]

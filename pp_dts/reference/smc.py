@@ -57,7 +57,8 @@ class Smc:
 class SmcPosterior(Reference):
     """A `Reference` from sequential Monte Carlo, with `log_evidence`. Each run is a chain."""
 
-    method, _remedy = "smc", "Try Smc(effort=10)."
+    method = "smc"
+    _remedy = "Try Smc(effort=10)."
     log_evidence: float
     log_evidence_se: float
     _problem: Collapsed
@@ -89,19 +90,22 @@ class SmcPosterior(Reference):
 
     def _state_at(self, psi: Array, theta: Array) -> tuple[Float[Array, "L d"], Float[Array, "u"]]:
         """The e and u that give these parameters, whose shapes are checked here."""
-        prior, to = self.model.prior, self._completion
+        prior = self.model.prior
+        to = self._completion
         shapes = (prior.levels, prior.dim), (len(self.model.actions), prior.dim)
         if (psi.shape, theta.shape) != shapes:
             raise InputError(
                 f"psi and theta must have the shapes {shapes[0]} and {shapes[1]}, "
                 f"not {psi.shape} and {theta.shape}."
             )
-        rng, roots = np.random.default_rng(0), prior.roots[1:]
+        rng = np.random.default_rng(0)
+        roots = prior.roots[1:]
         centre, *means = (np.asarray(f(at)) for f, at in zip(prior.links, psi, strict=True))
         own = to.own(theta[to.tried, None], centre[None])[:, 0]
         own = np.append(own, rng.standard_normal(self._problem.own_size - len(own)))
         # What a singular root hides has its prior.
-        free, moved = rng.standard_normal((*psi.shape, 1)), psi - np.array([*means, 0 * centre])
+        free = rng.standard_normal((*psi.shape, 1))
+        moved = psi - np.array([*means, 0 * centre])
         return (free + np.linalg.pinv(roots) @ (moved[..., None] - roots @ free))[..., 0], own
 
 
@@ -157,9 +161,11 @@ def run_plan(
 
     They must agree on what θ depends on and, with `latents`, on ψ too.
     """
-    shared, seen = (model.prior.levels + 1) * model.prior.dim, int(to.seen.sum())
+    shared = (model.prior.levels + 1) * model.prior.dim
+    seen = int(to.seen.sum())
     rows = 0 if problem.remainder is None else len(problem.remainder.powers)
-    sweeps, count = -(-plan.draws // plan.particles), plan.runs * plan.particles
+    sweeps = -(-plan.draws // plan.particles)
+    count = plan.runs * plan.particles
     floats = count * max(rows, plan.swarms * sweeps * (shared + seen))
     check_memory(floats, "The particles", "Use fewer rows or, with Smc, fewer particles or runs")
     values: np.ndarray = np.empty((plan.swarms, count, sweeps, shared + seen))
@@ -187,7 +193,9 @@ def run_plan(
     estimates = np.concatenate([swarm.log_ratios for swarm in swarms]) + problem.constant
     posterior.log_evidence = float(special.logsumexp(estimates) - np.log(len(estimates)))
     posterior.log_evidence_se = float(estimates.std(ddof=1) / len(estimates) ** 0.5)
-    posterior._problem, posterior._ways = problem, [swarm.way for swarm in swarms]
-    posterior._estimates, posterior._particles = estimates, plan.particles
+    posterior._problem = problem
+    posterior._ways = [swarm.way for swarm in swarms]
+    posterior._estimates = estimates
+    posterior._particles = plan.particles
     posterior._last = [swarm.state for swarm in swarms]
     return posterior

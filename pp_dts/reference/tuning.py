@@ -17,7 +17,9 @@ from pp_dts.reference.frame import Frame, fit_frame
 from pp_dts.reference.moves import State, move
 
 ACCEPTANCE = 0.65
-SHORT, LONGEST = 6, 128  # leaps
+# leaps
+SHORT = 6
+LONGEST = 128
 CYCLE = 8  # moves from one fit of the frame, and one long path, to the next
 JUMP = 0.4  # long paths grow until one renews this share of the slowest coordinate's variance
 STEEPEST = 2.0  # times a likelihood's mean curvature, since few particles are where it is steepest
@@ -31,15 +33,20 @@ class Mover:
     _frame: Frame
 
     def __init__(self, rng: np.random.Generator) -> None:
-        self.moves, self._rng, self._step = 0, rng, 0.5
-        self._leaps, self._care = 2.0 * SHORT, 0.8  # a long path's leaps, and its share of the step
+        self.moves = 0
+        self._rng = rng
+        self._step = 0.5
+        # a long path's leaps, and its share of the step
+        self._leaps = 2.0 * SHORT
+        self._care = 0.8
         self._problem: Collapsed | None = None
 
     def __call__(
         self, problem: Collapsed, state: State, powers: Float[Array, "factors"], path: Path = "any"
     ) -> State:
         if problem is not self._problem:
-            self._problem, self._move = problem, Bound(move, problem)
+            self._problem = problem
+            self._move = Bound(move, problem)
         due = self.moves % CYCLE == CYCLE - 1
         if path != "fixed" and (due or self.moves < CYCLE):
             self._frame = fit_frame(problem.prior, stiffness(problem, state, powers), state.psi)
@@ -90,7 +97,8 @@ def _renewed(
     old: Float[Array, "*shape"], new: Float[Array, "*shape"], axis: int
 ) -> Float[Array, "..."]:
     """One less the correlation, for each coordinate of arrays with particles along `axis`."""
-    jumps, variance = ((new - old) ** 2).mean(axis), old.var(axis) + new.var(axis)
+    jumps = ((new - old) ** 2).mean(axis)
+    variance = old.var(axis) + new.var(axis)
     varies = variance > 1e-24 * (old**2).max(axis)
     return np.divide(jumps, variance, out=np.ones_like(jumps), where=varies)
 
@@ -103,7 +111,8 @@ def stiffness(
     Without the second, a steep edge in one direction would shorten the step in all.
     """
     *shares, real, undone = powers
-    rows, rest = np.sqrt(shares)[:, None] * problem.rows, problem.remainder
+    rows = np.sqrt(shares)[:, None] * problem.rows
+    rest = problem.remainder
     if rest is None:
         return rows
     extra = STEEPEST * real * np.asarray(_curvatures(rest, state)) - undone * rest.scales**2

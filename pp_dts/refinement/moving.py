@@ -37,15 +37,20 @@ class Runs:
         states = [state.take(slice(None, None, step)) for state in refined._draws._last]
         noise, own, psi = (np.concatenate([each[i] for each in states], axis=1) for i in range(3))
         self.state = State(noise, own, psi, np.vstack([each.centre for each in states]), None)
-        self.rng, self._mover, self.moves = rng, Mover(rng), 0
+        self.rng = rng
+        self._mover = Mover(rng)
+        self.moves = 0
         self.precise = refined.precise
 
     def swarm(self, problem: Collapsed, powers: np.ndarray, own: np.ndarray) -> Swarm:
         """The particles under another density, with these u."""
-        stage, say = Stage(problem, np.arange(problem.own_size)), ticker()
+        stage = Stage(problem, np.arange(problem.own_size))
+        say = ticker()
         report = lambda state: say(f"Moving the agent's draws: {state}")  # noqa: E731
         swarm = Swarm((stage, powers), self.state.noise, own, self.rng, report, SWARMS * RUNS)
-        swarm.mover, self._mover.moves = self._mover, 0  # its step is kept, and its frame refitted
+        # its step is kept, and its frame refitted
+        swarm.mover = self._mover
+        self._mover.moves = 0
         return swarm
 
     def finish(self, swarm: Swarm) -> None:
@@ -53,12 +58,14 @@ class Runs:
         swarm.reweigh(swarm.stage, swarm.powers, resample=True)
         swarm.move(MOVES)
         swarm.decorrelate(MOVES)
-        self.state, self.moves = swarm.state, self.moves + 1
+        self.state = swarm.state
+        self.moves = self.moves + 1
 
     def agree(self) -> bool:
         """Whether the runs' means of the centre are close enough for choices to rest on them."""
         centres = self.state.centre.reshape(SWARMS * RUNS, -1, self.state.centre.shape[1])
-        variance, between = centres.var((0, 1)), centres.mean(1).var(0, ddof=1) / len(centres)
+        variance = centres.var((0, 1))
+        between = centres.mean(1).var(0, ddof=1) / len(centres)
         varies = variance > 1e-24 * (centres**2).max((0, 1))
         return not varies.any() or bool(
             np.median(between[varies] / variance[varies]) < 1 / LEAST_ESS
@@ -70,7 +77,9 @@ class MovingCentre(WeightedCentre):
 
     def __init__(self, refined: Refined, runs: Runs) -> None:
         super().__init__(refined._solution, runs.state.centre, np.zeros(len(runs.state.centre)))
-        self._chain, self._runs, self._moved_under = refined.model.prior, runs, self._evidence
+        self._chain = refined.model.prior
+        self._runs = runs
+        self._moved_under = self._evidence
 
     def _follow(self, evidence: Evidence) -> None:
         super()._follow(evidence)
@@ -80,7 +89,8 @@ class MovingCentre(WeightedCentre):
     @float64
     def _move(self, evidence: Evidence) -> None:
         """Temper from the evidence of the last move to the new, however sharp that is."""
-        both, dim = join(self._moved_under, evidence), self._chain.dim
+        both = join(self._moved_under, evidence)
+        dim = self._chain.dim
 
         def powers(time: float) -> np.ndarray:
             return np.repeat([1 - time, time, 0.0], [dim, dim, 2])
@@ -89,19 +99,22 @@ class MovingCentre(WeightedCentre):
         swarm = self._runs.swarm(problem, powers(0), self._runs.state.own)
         swarm.follow(powers, effort=1)
         self._runs.finish(swarm)
-        self.centres, self._moved_under, self.worn = swarm.state.centre, evidence, False
-        self.log_weights, self._weighed = (
-            np.zeros(len(self.centres)),
-            evidence.log_likelihood(self.centres),
-        )
+        self.centres = swarm.state.centre
+        self._moved_under = evidence
+        self.worn = False
+        self.log_weights = np.zeros(len(self.centres))
+        self._weighed = evidence.log_likelihood(self.centres)
 
 
 class MovingBelief(DrawnBelief):
     """Under other rewards, each draw holds the θ of every tried action too."""
 
     def __init__(self, refined: Refined, runs: Runs) -> None:
-        self._model, self._data, self._sites = refined.model, refined._data, refined._sites
-        self._runs, self._start = runs, refined._solution.centre_prior
+        self._model = refined.model
+        self._data = refined._data
+        self._sites = refined._sites
+        self._runs = runs
+        self._start = refined._solution.centre_prior
         theta = self._completed(refined._draws._completion)
         super().__init__(refined.model, runs.state.centre, theta, runs.rng)
 
@@ -118,7 +131,9 @@ class MovingBelief(DrawnBelief):
     @float64
     def _move(self) -> None:
         """EP's sites choose the coordinates, as they did for refinement."""
-        model, data, centres = self._model, self._data, self._runs.state.centre
+        model = self._model
+        data = self._data
+        centres = self._runs.state.centre
         problem = model.reward, data, Rows.none(model.prior.dim), self._root, self._start
         self._sites = sites = ep.refit(*problem, ep.WARM_SWEEPS, self._sites)[0]
         collapsed, to = collapse(model, data, stand_ins(model, data, lambda: sites[:2]))
@@ -129,7 +144,8 @@ class MovingBelief(DrawnBelief):
         swarm = self._runs.swarm(collapsed, np.ones(model.prior.dim + 2), own)
         swarm.log_weights = self.log_weights.reshape(swarm.log_weights.shape)
         self._runs.finish(swarm)
-        self.centres, self.theta = self._runs.state.centre, self._completed(to)
+        self.centres = self._runs.state.centre
+        self.theta = self._completed(to)
         self.log_weights = np.zeros(len(centres))
 
     def _completed(self, to: Completion) -> dict[int, np.ndarray]:

@@ -26,7 +26,9 @@ from pp_dts.reference.collapse import collapse
 from pp_dts.reference.smc import SmcPosterior, run_plan, usual_particles
 from pp_dts.refinement.reweigh import more_particles, reweighed
 
-SWARMS, RUNS = 2, 4  # eight runs in all, as the reference has
+# eight runs in all, as the reference has
+SWARMS = 2
+RUNS = 4
 FEWEST = 64  # particles in a run, times the attempt's number; fewer keep too few ancestors
 DRAWS = 256  # from each run, and twice that under non-linear links, where draws are more alike
 SETS = 4  # of draws from one run's particles, at most
@@ -51,7 +53,9 @@ class Refined(Posterior):
         self.method = dataclasses.replace(fast.method, refine=True)
         self.diagnostics = fast.diagnostics | draws.diagnostics
         self.diagnostics["log_evidence_se"] = draws.log_evidence_se
-        self.log_evidence, self.monte_carlo, self._draws = draws.log_evidence, True, draws
+        self.log_evidence = draws.log_evidence
+        self.monte_carlo = True
+        self._draws = draws
         faults = "; ".join(draws.faults)
         self._doubts = {"refinement": f"{FAILED}: {faults}. {EASIER}"} if faults else {}
 
@@ -78,25 +82,31 @@ def refine(fast: Posterior, for_choices: bool = False) -> Posterior:
     is not made.
     """
     least_ess, attempts = (LEAST_ESS // 4, ATTEMPTS[:-1]) if for_choices else (LEAST_ESS, ATTEMPTS)
-    model, data, sites = fast.model, fast._data, fast._sites
+    model = fast.model
+    data = fast._data
+    sites = fast._sites
     assert sites is not None
     refuse_after_fork()
-    if quick := _without_moves(fast, for_choices):
+    quick = _without_moves(fast, for_choices)
+    if quick:
         return quick
     if not differentiable(model.prior):
         return unrefined(fast, "It needs the links' gradients, which JAX cannot take.")
     problem, to = collapse(model, data, stand_ins(model, data, lambda: sites[:2]))
-    each, result = DRAWS * (1 if model.prior.linear else 2), fast
+    each = DRAWS * (1 if model.prior.linear else 2)
+    result = fast
     for attempt, (share, effort) in enumerate(attempts, 1):
         particles = max(int(share * usual_particles(problem)), attempt * FEWEST)
         plan = Plan(SWARMS, RUNS, particles, min(each, SETS * particles), effort, MOVES)
-        seeds, name = [fast._seed, 12, attempt], f"Refining the posterior, attempt {attempt}: swarm"
+        seeds = [fast._seed, 12, attempt]
+        name = f"Refining the posterior, attempt {attempt}: swarm"
         try:
             draws = run_plan(model, data, problem, to, plan, seeds, name, least_ess, latents=False)
         except InputError as error:  # the draws would not fit in memory, or a link overflowed
             result = result if result.method.refine else unrefined(fast, str(error))
             continue
-        if (result := Refined(fast, draws)).converged:
+        result = Refined(fast, draws)
+        if result.converged:
             break
     return result
 
@@ -106,9 +116,11 @@ def _without_moves(fast: Posterior, for_choices: bool) -> Posterior | None:
 
     Neither way would find a mode that the prior's draws seldom reach, of which `surprise` warns.
     """
-    causes, model = set(fast._doubts), fast.model
+    causes = set(fast._doubts)
+    model = fast.model
     shares = model.groups != "all" and not is_gaussian(model.reward) and "surprise" not in causes
-    if found := shares and reweighed(fast, for_choices):
+    found = shares and reweighed(fast, for_choices)
+    if found:
         return found
     found = more_particles(fast) if causes <= TOO_FEW else None
     return found if found and found.converged else None

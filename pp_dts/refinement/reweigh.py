@@ -37,12 +37,16 @@ def more_particles(fast: Posterior) -> Posterior | None:
     Each run's weights estimate the evidence, so pooling them needs no correction. Unlike Markov
     moves, which seldom cross between modes, it makes the modes' weights precise too.
     """
-    prior, solution, count = fast.model.prior, fast._solution, fast.method.particles
-    kept = int(min(count, KEPT * (each := solution.particle_ess or 0.0)))
+    prior = fast.model.prior
+    solution = fast._solution
+    count = fast.method.particles
+    each = solution.particle_ess or 0.0
+    kept = int(min(count, KEPT * each))
     if not RUNS[1] * each >= ENOUGH:
         return None
     most = int(min(RUNS[1], memory_limit() // (kept * prior.levels * prior.dim)))
-    runs, tick = list[Particles](), ticker()
+    runs = list[Particles]()
+    tick = ticker()
     for seed in np.random.SeedSequence([fast._seed, 17]).generate_state(most).tolist():
         run = twist(seed, prior, match(prior)[0], solution.centre_evidence, count)
         runs.append(run if kept == count else _thinned(run, kept))
@@ -70,7 +74,8 @@ def _pooled_ess(runs: list[Particles]) -> float:
     within = 1 / (shares**2 @ [1 / run.ess for run in runs])
     means, roots = map(np.array, zip(*(run.centre(0) for run in runs), strict=True))
     squares = (means - shares @ means) ** 2
-    variance, error = shares @ ((roots**2).sum(2) + squares), shares**2 @ squares
+    variance = shares @ ((roots**2).sum(2) + squares)
+    error = shares**2 @ squares
     varies = error > 1e-24 * (means**2).max(0)
     between = np.median(variance[varies] / error[varies]) if varies.any() else np.inf
     return float(min(within, between * (1 - shares @ shares)))
@@ -89,8 +94,12 @@ class Reweighed(Posterior):
     def __init__(self, fast: Posterior, count: int) -> None:
         """The first `count` of the shared draws are weighed."""
         vars(self).update(vars(fast))
-        model, data, rng = fast.model, fast._data, np.random.default_rng([fast._seed, 18])
-        centres, log_weights, theta = shared_draws(model.prior)[1][:count], np.zeros(count), {}
+        model = fast.model
+        data = fast._data
+        rng = np.random.default_rng([fast._seed, 18])
+        centres = shared_draws(model.prior)[1][:count]
+        log_weights = np.zeros(count)
+        theta = {}
         for action, own in rows_by(data.actions):
             theta[action], log_ratios = _proposed(fast, action, centres, rng)
             log_weights -= log_ratios
@@ -103,12 +112,14 @@ class Reweighed(Posterior):
         self._places = rng.permutation(evenly_by(weights, 2 * fast.method.particles))
         self.centres = centres[self._places]
         self.theta = {action: drawn[self._places] for action, drawn in theta.items()}
-        self.method, self.monte_carlo = dataclasses.replace(fast.method, refine=True), True
+        self.method = dataclasses.replace(fast.method, refine=True)
+        self.monte_carlo = True
         self.diagnostics = fast.diagnostics | {
             "particle_ess": _least_ess(weights, centres, *theta.values())
         }
         constant = log_normaliser(model.reward, data.rewards, data.weights) - np.log(count)
-        self.log_evidence, self._doubts = float(special.logsumexp(log_weights) + constant), {}
+        self.log_evidence = float(special.logsumexp(log_weights) + constant)
+        self._doubts = {}
 
     def mean(self, actions: Any = None) -> np.ndarray:
         return np.array([own.mean for own in self._moments()])[self._slots(actions)]
@@ -119,14 +130,13 @@ class Reweighed(Posterior):
         return covariances[self._slots(actions)]
 
     def sample(self, draws: int = 1000, seed: int = 0, actions: Any = None) -> xr.Dataset:
-        prior, positions = self.model.prior, chosen(self.model, actions)
+        prior = self.model.prior
+        positions = chosen(self.model, actions)
         size = whole_number(draws, "draws") * (len(positions) + prior.levels) * prior.dim
         check_memory(size, f"{draws} draws", f"{FEWER_ACTIONS}, take fewer draws")
         rng = np.random.default_rng([whole_number(seed, "seed", least=0), 19])
-        at, (distinct, back) = (
-            np.resize(rng.permutation(len(self.centres)), draws),
-            np.unique(positions, return_inverse=True),
-        )
+        at = np.resize(rng.permutation(len(self.centres)), draws)
+        distinct, back = np.unique(positions, return_inverse=True)
         theta = (
             self.centres[at]
             + rng.standard_normal((len(distinct), draws, prior.dim)) @ prior.roots[0].T
@@ -149,7 +159,8 @@ class Reweighed(Posterior):
 
 def _least_ess(weights: np.ndarray, *draws: np.ndarray) -> float:
     """Kish's effective size, or less if large weights in a tail make a mean or a width unsure."""
-    deviations = (values := np.hstack(draws)) - weights @ values
+    values = np.hstack(draws)
+    deviations = values - weights @ values
     variance = weights @ deviations**2
     squares = (deviations**2 / variance)[:, variance > 1e-24 * (values**2).max(0)]
     errors = weights**2 @ np.column_stack([np.ones(len(weights)), squares, (squares - 1) ** 2 / 2])
@@ -164,11 +175,9 @@ def _proposed(
     Most come from the fast fit's conditional. Its tails are too light where EP has a doubt, so
     some come from the prior, which bounds every weight (Hesterberg's defensive mixture).
     """
-    rows, root, noise = (
-        fast._solution.rows,
-        fast.model.prior.roots[0],
-        rng.standard_normal(centres.shape),
-    )
+    rows = fast._solution.rows
+    root = fast.model.prior.roots[0]
+    noise = rng.standard_normal(centres.shape)
     evidence = Evidence.of(rows.values[rows.actions == action, :-1])
     defensive = rng.random((len(centres), 1)) < DEFENSIVE
     theta = np.where(

@@ -28,7 +28,8 @@ def draw(table: pd.DataFrame) -> Figure:
 def _curves(ax: Any, panel: pd.DataFrame) -> str:
     first = panel.iloc[0]
     for row in panel.itertuples():
-        name, style = row.policy, {}
+        name = row.policy
+        style = {}
         if name.startswith("dTS-") and name != f"dTS-{first.setting}":
             name += " (wrong rewards)"
         if name == "dTS-LL":

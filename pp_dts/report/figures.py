@@ -28,7 +28,8 @@ def overlays(
             margin = (high - low) / 10 if high - low > 1e-9 * abs(high) else max(1.0, abs(high))
             edges = np.linspace(low - margin, high + margin, 401)
             for order, (name, draws) in enumerate(values.items()):
-                x, width = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
+                x = (edges[1:] + edges[:-1]) / 2
+                width = edges[1] - edges[0]
                 density = np.histogram(draws, edges)[0] / len(draws) / width
                 density = gaussian_filter1d(density, max(0.15 * draws.std() / width, 1.0))
                 if order:
@@ -63,7 +64,8 @@ def regret_curves(regret: Mapping[str, np.ndarray], ax: Any = None) -> Figure:
 def intervals(table: Any, ax: Any = None) -> Figure:
     """A table's `value`, `low` and `high`, with a line at the first row's value."""
     ax = grid(1, 1, 6.5, 0.45 * len(table) + 1)[1][0, 0] if ax is None else ax
-    rows, colours = np.arange(len(table)), [colour("truth")] + [colour("auto")] * (len(table) - 1)
+    rows = np.arange(len(table))
+    colours = [colour("truth")] + [colour("auto")] * (len(table) - 1)
     ax.axvline(table["value"].iloc[0], color="0.8", linewidth=1)
     ax.hlines(rows, table["low"], table["high"], colours)
     ax.scatter(table["value"], rows, c=colours, zorder=3)

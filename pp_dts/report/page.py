@@ -33,7 +33,8 @@ def render(template: str, **values: Any) -> bytes:
 
 
 def _picture(figure: Figure) -> str:
-    figure.savefig(buffer := io.BytesIO(), format="png", dpi=110)
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=110)
     return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 

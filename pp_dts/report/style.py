@@ -56,5 +56,6 @@ class _Shown(Figure):
     def _repr_png_(self) -> bytes:
         import io
 
-        self.savefig(buffer := io.BytesIO(), format="png", dpi=90)
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=90)
         return buffer.getvalue()

@@ -24,7 +24,8 @@ def mixed_model(effects: pd.DataFrame, covariance: np.ndarray) -> str:
     """The `table` of an `EmpiricalBayes`, and its Σ_1, as text."""
     shared = effects[["estimate", "estimate_se"]].assign(z=effects.estimate / effects.estimate_se)
     parts = {"Shared effects": shared}
-    if (varies := effects["varies"].to_numpy()).any():
+    varies = effects["varies"].to_numpy()
+    if varies.any():
         own = effects.loc[varies, ["action_sd"]]
         with np.errstate(invalid="ignore"):
             correlations = covariance[np.ix_(varies, varies)] / np.outer(own, own)

@@ -33,12 +33,17 @@ class PriorDraws:
         self, prior: DiffusionPrior, chain: LinearChain, on_centre: Evidence, enough: float
     ) -> None:
         """Only the first of the draws are weighed, if those are well over `enough`."""
-        (self._psi, centres), self._prior, self._chain = shared_draws(prior), prior, chain
-        self.enough, said = enough, on_centre.table.any(axis=1)
-        self._on_centre, self._rows = on_centre, Evidence.of(on_centre.table[said])
+        self._psi, centres = shared_draws(prior)
+        self._prior = prior
+        self._chain = chain
+        self.enough = enough
+        said = on_centre.table.any(axis=1)
+        self._on_centre = on_centre
+        self._rows = Evidence.of(on_centre.table[said])
         for count in COUNTS if said.any() else COUNTS[1:]:  # every untried group shares that error
             self.centres = centres[:count]
-            top = (log_weights := self.log_weights).max()
+            log_weights = self.log_weights
+            top = log_weights.max()
             weights = np.exp(log_weights - top)
             self.ess = float(weights.sum() ** 2 / (weights @ weights))
             if self.ess >= min(8 * enough, PRECISE):

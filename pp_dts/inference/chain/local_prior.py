@@ -30,7 +30,9 @@ def local_shift(prior: DiffusionPrior, evidence: Evidence, given: Normal, enough
     That is in the worst coordinate. Paths are tried until one shows a shift of `enough` or less.
     One that does not reach the data counts by how far from them it ends.
     """
-    rng, fit_path, least = np.random.default_rng(0), Bound(_fit_path, prior), np.inf
+    rng = np.random.default_rng(0)
+    fit_path = Bound(_fit_path, prior)
+    least = np.inf
     sd = np.linalg.norm(given.root, axis=1)
     sd[sd <= 1e-12 * np.abs(given.mean)] = np.inf  # the model fixes those
     for _ in range(np.clip(2**19 // (prior.levels * prior.dim**2), *PATHS)):
@@ -69,8 +71,11 @@ def _fit_path(
     def step(
         noise: Float[Array, "P"], limits: tuple[Scalar, Scalar]
     ) -> tuple[Float[Array, "P"], tuple[Float[Array, "2 d"], Scalar]]:
-        (longest, damping), here, slope = limits, centre(noise), jax.jacrev(centre)(noise)
-        misfit, origin = targets - rows @ here, here - slope @ noise
+        longest, damping = limits
+        here = centre(noise)
+        slope = jax.jacrev(centre)(noise)
+        misfit = targets - rows @ here
+        origin = here - slope @ noise
         local = origin + slope @ explaining(rows @ slope, targets - rows @ origin, 1.0)
         # Every step is taken, since a search that only goes downhill sticks at a network's kinks.
         change = explaining(rows @ slope, misfit, damping)

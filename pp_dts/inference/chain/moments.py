@@ -59,7 +59,8 @@ def _regress(
     """The least-squares matrix and offset, and a root of the residuals' covariance."""
     if not np.isfinite(values).all():
         raise InputError("A link returned NaN or infinity at a draw from the prior.")
-    inputs, outputs = psi - psi.mean(0), values - values.mean(0)
+    inputs = psi - psi.mean(0)
+    outputs = values - values.mean(0)
     scale = np.linalg.norm(inputs, axis=0)
     # A coordinate that is constant up to rounding explains nothing.
     scale = np.where(scale > 1e-13 * np.linalg.norm(psi, axis=0), scale, np.inf)

@@ -113,7 +113,8 @@ def _sweep(
             return linked, truth.log_likelihood(linked) - guide.log_likelihood(psi)
 
         first, key = jax.random.split(key)
-        mean, noise = proposal.mean(prior_mean), jax.random.normal(first, prior_mean.shape)
+        mean = proposal.mean(prior_mean)
+        noise = jax.random.normal(first, prior_mean.shape)
         swarm = Swarm(jnp.arange(count), family, mean, noise, *weigh(mean, noise), log_weights)
         swarm = _temper(key, swarm, weigh, moves)
         psi = swarm.mean + swarm.noise @ proposal.root.T

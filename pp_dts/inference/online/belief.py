@@ -62,10 +62,14 @@ class ExactBelief:
 
     def __init__(self, model: Model, solution: Solution, centre: Centre) -> None:
         self.ledger = Ledger(model.prior, len(model.actions), solution.rows, solution.crossed)
-        self.centre, self.tried, self.stale = centre, self.ledger.tried, False
-        self.draw, self.scores = centre.draw, self.ledger.scores
+        self.centre = centre
+        self.tried = self.ledger.tried
+        self.stale = False
+        self.draw = centre.draw
+        self.scores = self.ledger.scores
         self.given_centre = self.scores
-        self._sigma, self._likelihood = noise_sd(model.reward), likelihood_of(model.reward)
+        self._sigma = noise_sd(model.reward)
+        self._likelihood = likelihood_of(model.reward)
 
     def learn(self, context: Float[Array, "d"], action: int, reward: float, weight: float) -> Sites:
         """Take in one observation, and return its site."""
@@ -137,7 +141,8 @@ class MleBelief(ExactBelief):
             action, combine(table) if len(table) > len(theta) else Evidence.of(table)
         )
         self._gram += new.T @ new - old.T @ old
-        if finite := np.isfinite(self._gram).all():
+        finite = np.isfinite(self._gram).all()
+        if finite:
             self.centre.condition(_factor(self._gram))
         self.stale |= self.centre.worn or not finite
         return take(sites, -1)

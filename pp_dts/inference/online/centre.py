@@ -27,7 +27,8 @@ class Centre:
     worn = False
 
     def __init__(self, solution: Solution) -> None:
-        self._prior, self._evidence = solution.centre_prior, solution.centre_evidence
+        self._prior = solution.centre_prior
+        self._evidence = solution.centre_evidence
         seen = len(solution.rows.actions)
         self.moments = self._prior.given(self._evidence) if seen else self._prior
 
@@ -65,7 +66,8 @@ class IdentityCentre(NonGaussianCentre):
 
     def __init__(self, solution: Solution, prior: DiffusionPrior) -> None:
         super().__init__(solution)
-        self._chain, self._descend = prior, Bound(_centres, prior.links)
+        self._chain = prior
+        self._descend = Bound(_centres, prior.links)
 
     def draw(self, rng: np.random.Generator, count: int) -> Float[Array, "m d"]:
         conditionals = condition_as_identity(self._chain, self._evidence).conditionals
@@ -87,15 +89,18 @@ class WeightedCentre(NonGaussianCentre):
         self, solution: Solution, centres: Float[Array, "N d"], log_weights: Float[Array, "N"]
     ) -> None:
         super().__init__(solution)
-        self.centres, self.log_weights = centres, log_weights
+        self.centres = centres
+        self.log_weights = log_weights
         self._weighed = self._evidence.log_likelihood(centres)
 
     def draw(self, rng: np.random.Generator, count: int) -> Float[Array, "m d"]:
         return self.centres[pick(self.log_weights, rng, count)]
 
     def _follow(self, evidence: Evidence) -> None:
-        before, self._weighed = self._weighed, evidence.log_likelihood(self.centres)
-        self._evidence, self.log_weights = evidence, self.log_weights + (self._weighed - before)
+        before = self._weighed
+        self._weighed = evidence.log_likelihood(self.centres)
+        self._evidence = evidence
+        self.log_weights = self.log_weights + (self._weighed - before)
         self.worn = not effective_share(self.log_weights) >= 1 / 4
 
 
@@ -110,7 +115,8 @@ class SharedCentre(NonGaussianCentre):
         return self.weighed.centres[rng.choice(self.weighed.picks, count)]
 
     def _follow(self, evidence: Evidence) -> None:
-        self._evidence, self.weighed = evidence, self.weighed.given(evidence)
+        self._evidence = evidence
+        self.weighed = self.weighed.given(evidence)
         self.worn = not self.weighed.ess >= self.weighed.enough
 
 

@@ -23,10 +23,15 @@ class DrawnBelief:
         rng: np.random.Generator,
     ) -> None:
         """The draws have equal weights, and `theta` has them for each tried action."""
-        self.centres, self.theta, self.log_weights = centres, theta, np.zeros(len(centres))
-        self._likelihood, self._root = likelihood_of(model.reward), model.prior.roots[0]
+        self.centres = centres
+        self.theta = theta
+        self.log_weights = np.zeros(len(centres))
+        self._likelihood = likelihood_of(model.reward)
+        self._root = model.prior.roots[0]
         tried = np.array([action for action in theta if action >= 0], int)
-        self.tried, self.stale, self._rng = Tried(tried, len(model.actions)), False, rng
+        self.tried = Tried(tried, len(model.actions))
+        self.stale = False
+        self._rng = rng
 
     def learn(self, context: Float[Array, "d"], action: int, reward: float, weight: float) -> None:
         """Reweight the draws by one observation."""
@@ -48,7 +53,8 @@ class DrawnBelief:
         self, contexts: Float[Array, "#m #K d"], draws: Int[Array, "m"]
     ) -> tuple[Float[Array, "m columns"], Float[Array, "#m columns"]]:
         """See `Belief.scores`. Only an untried action has any noise of its own left."""
-        centres, positions = self.centres[draws], self.tried.positions
+        centres = self.centres[draws]
+        positions = self.tried.positions
         theta = np.stack([*(self.theta[action][draws] for action in positions), centres], axis=1)
         sd = np.linalg.norm(contexts @ self._root, axis=2)
         if contexts.shape[1] == 1:
@@ -62,12 +68,14 @@ class DrawnBelief:
         self, contexts: Float[Array, "#m #K d"], draws: Int[Array, "m"]
     ) -> tuple[Float[Array, "m columns"], Float[Array, "#m columns"]]:
         """See `Belief.given_centre`. Each score is regressed on the centre, over all the draws."""
-        centres, shares = self.centres, special.softmax(self.log_weights)
+        centres = self.centres
+        shares = special.softmax(self.log_weights)
         design = np.column_stack([np.ones(len(centres)), centres - shares @ centres])
         # In the units of each feature, so that none is lost beside the others.
         design /= np.sqrt(shares @ design**2).clip(1e-300)
         fit = np.linalg.pinv(np.sqrt(shares)[:, None] * design) * np.sqrt(shares)
-        means, sds = [], []
+        means = []
+        sds = []
         for context, own in zip(contexts, np.split(draws, len(contexts)), strict=True):
             scores, sd = self.scores(context[None], np.arange(len(centres)))
             fitted = design @ (fit @ scores)

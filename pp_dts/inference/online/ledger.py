@@ -25,9 +25,11 @@ class Tried:
     """The actions that have data. Each has a slot: 0, 1, ... in the order of their arrival."""
 
     def __init__(self, positions: Int[Array, "tried"], actions: int) -> None:
-        self.count, self._positions = len(positions), np.zeros(actions, int)
+        self.count = len(positions)
+        self._positions = np.zeros(actions, int)
         self.slots = np.full(actions, -1)  # of each of the K actions, and -1 if it is untried
-        self._positions[: self.count], self.slots[positions] = positions, np.arange(self.count)
+        self._positions[: self.count] = positions
+        self.slots[positions] = np.arange(self.count)
 
     @property
     def positions(self) -> Int[Array, "tried"]:
@@ -37,12 +39,14 @@ class Tried:
     def widen(self, actions: int) -> None:
         """Add untried actions, so that there are this many in all."""
         more = np.full(actions - len(self.slots), -1)
-        self.slots, self._positions = np.append(self.slots, more), np.append(self._positions, more)
+        self.slots = np.append(self.slots, more)
+        self._positions = np.append(self._positions, more)
 
     def slot(self, action: int) -> int:
         """An action's slot, which it is given now if it has none."""
         if self.slots[action] < 0:
-            self.slots[action], self._positions[self.count] = self.count, action
+            self.slots[action] = self.count
+            self._positions[self.count] = action
             self.count += 1
         return self.slots[action]
 
@@ -62,9 +66,11 @@ class Ledger:
         self, prior: DiffusionPrior, actions: int, rows: Rows, crossed: Float[Array, "k d+1"]
     ) -> None:
         """From folded `rows`, and the same `crossed`. Removed actions are left out."""
-        self.root, live = action_root(prior), rows.actions >= 0
+        self.root = action_root(prior)
+        live = rows.actions >= 0
         positions, owners, counts = np.unique(rows.actions[live], False, True, True)
-        self.tried, self.used = Tried(positions, actions), len(owners) + 1
+        self.tried = Tried(positions, actions)
+        self.used = len(owners) + 1
         self.on_theta, self.on_centre = (
             np.concatenate([np.zeros((1, prior.dim + 1)), table[live]])
             for table in (rows.values[:, :-1], crossed)
@@ -73,19 +79,23 @@ class Ledger:
         self.on_centre = np.asfortranarray(self.on_centre)  # which a product reads far sooner
         sd = self.root[0, 0]
         self._sd = sd if np.array_equal(self.root, sd * np.eye(prior.dim)) else None
-        self.owners, self.heights = np.append(0, owners), np.append(counts, 0)
+        self.owners = np.append(0, owners)
+        self.heights = np.append(counts, 0)
         self.places = np.zeros((len(self.heights), prior.dim + SPARE), np.int32)
         self.places[np.arange(prior.dim + SPARE) < self.heights[:, None]] = np.arange(1, self.used)
 
     def rows_of(self, action: int) -> Int[Array, "k"]:
         """Where an action's rows stand. It counts as tried from now on."""
-        if (slot := self.tried.slot(action)) == len(self.heights):
-            self.heights, self.places = _doubled(self.heights), _doubled(self.places)
+        slot = self.tried.slot(action)
+        if slot == len(self.heights):
+            self.heights = _doubled(self.heights)
+            self.places = _doubled(self.places)
         return self.places[slot, : self.heights[slot]]
 
     def predict(self, action: int, context: Float[Array, "d"]) -> tuple[Float[Array, "d+1"], float]:
         """(a, b) in one array, and v, such that given the centre c the score is N(a·c - b, v)."""
-        places, own = self.rows_of(action), context @ self.root
+        places = self.rows_of(action)
+        own = context @ self.root
         gains = self.loads.take(places, 0) @ own
         line = -gains @ self.on_centre[places]
         line[:-1] += context
@@ -101,7 +111,8 @@ class Ledger:
             self.replace(action, combine(self.on_theta[places], on_theta[None]))
         else:
             place = self._grow(self.tried.slots[action])
-            self.on_theta[place], self.on_centre[place] = on_theta, on_centre
+            self.on_theta[place] = on_theta
+            self.on_centre[place] = on_centre
             self.loads[place] = on_centre[:-1] @ self.root
 
     def replace(
@@ -113,7 +124,8 @@ class Ledger:
         self.on_theta[old] = self.on_centre[old] = self.loads[old] = 0.0
         self.heights[slot := self.tried.slots[action]] = 0
         places = [self._grow(slot) for _ in crossed]
-        self.on_theta[places], self.on_centre[places] = evidence.table, crossed
+        self.on_theta[places] = evidence.table
+        self.on_centre[places] = crossed
         self.loads[places] = crossed[:, :-1] @ self.root
         return crossed
 
@@ -121,18 +133,24 @@ class Ledger:
         self, contexts: Float[Array, "#m #K d"], centres: Float[Array, "m d"]
     ) -> tuple[Float[Array, "m columns"], Float[Array, "#m columns"]]:
         """The scores' means and standard deviations given each centre, as `Belief.scores` says."""
-        owners, count = self.owners[: self.used], contexts.shape[1]
+        owners = self.owners[: self.used]
+        count = contexts.shape[1]
         # xS is `scale` times `own`. Where Σ_1 is a multiple of I, that saves a large product.
         own, scale = (contexts, self._sd) if self._sd else (contexts @ self.root, 1.0)
         if count == 1:  # one product gives wS·xS and e - w·c, since reading the rows is most work
             factors = np.zeros((len(own) + len(centres), len(self.root) + 1))
             factors[: len(own), :-1] = scale * own[:, 0] @ self.root.T
-            factors[len(own) :, :-1], factors[len(own) :, -1] = -centres, 1.0
+            factors[len(own) :, :-1] = -centres
+            factors[len(own) :, -1] = 1.0
             both = factors @ self.on_centre[: self.used].T
-            size, gains, residuals = self.tried.count + 1, both[: len(own)], both[len(own) :]
+            size = self.tried.count + 1
+            gains = both[: len(own)]
+            residuals = both[len(own) :]
         else:
             owners = self._actions()
-            size, gains, residuals = count, scale * self._gains(own), self.residuals(centres)
+            size = count
+            gains = scale * self._gains(own)
+            residuals = self.residuals(centres)
         variance = scale**2 * np.einsum("mkr,mkr->mk", own, own) - sum_by(owners, gains**2, size)
         mean = sum_by(owners, gains * residuals, size)
         if count > 1:
@@ -146,9 +164,12 @@ class Ledger:
         which: Int[Array, "m K"],
     ) -> tuple[Float[Array, "m K"], Float[Array, "#m K"]]:
         """`scores` with a column for each action, where `which` says whose centre is which."""
-        (rows, targets), count = Evidence.of(self.on_centre[: self.used]), which.shape[1]
-        actions, own = self._actions(), contexts @ self.root
-        gains, theirs = self._gains(own), centres.take(which.take(actions, 1), 0)
+        rows, targets = Evidence.of(self.on_centre[: self.used])
+        count = which.shape[1]
+        actions = self._actions()
+        own = contexts @ self.root
+        gains = self._gains(own)
+        theirs = centres.take(which.take(actions, 1), 0)
         mean = sum_by(actions, gains * (targets - np.einsum("mkd,kd->mk", theirs, rows)), count)
         if contexts.shape[:2] == (1, 1):
             mean += (centres @ contexts[0, 0]).take(which)
@@ -189,9 +210,12 @@ class Ledger:
         if not self.places[slot, height]:
             if self.used == len(self.owners):
                 check_memory(2 * self.on_theta.size, "An agent's record", "Use fewer features")
-                self.owners, self.on_theta = _doubled(self.owners), _doubled(self.on_theta)
-                self.on_centre, self.loads = _doubled(self.on_centre), _doubled(self.loads)
-            self.places[slot, height], self.owners[self.used] = self.used, slot
+                self.owners = _doubled(self.owners)
+                self.on_theta = _doubled(self.on_theta)
+                self.on_centre = _doubled(self.on_centre)
+                self.loads = _doubled(self.loads)
+            self.places[slot, height] = self.used
+            self.owners[self.used] = slot
             self.used += 1
         self.heights[slot] = height + 1
         return self.places[slot, height]

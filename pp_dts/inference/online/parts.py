@@ -14,14 +14,16 @@ from pp_dts.model.history import take
 
 def blank_part(record: Record, group: int) -> Record:
     """The record of a group before it has any data."""
-    model, seed = part_of(record.model, group), seed_of(record.seed, group)
+    model = part_of(record.model, group)
+    seed = seed_of(record.seed, group)
     nothing = Settled.none(model.prior.dim)
     return Record(model, record.method, record.matched, seed, None, nothing, explore=record.explore)
 
 
 def parts_of(record: Record) -> Iterator[tuple[int, Record, Int[Array, "_"]]]:
     """Each group that has data, its record, and where its rows are among the kept and recent."""
-    groups, (fixed, kept, sites, *_) = record.model.grouping, record.settled
+    groups = record.model.grouping
+    fixed, kept, sites, *_ = record.settled
     # A removed action has a negative position, which counts from the end of these.
     number = dict(zip(groups.labels.tolist(), range(len(groups.labels)), strict=True))
     of_removed = np.array([number.get(label, 0) for label in record.removed[::-1]], int)

@@ -64,10 +64,12 @@ class Tally(NamedTuple):
 
     def plus(self, rewards: Float[Array, "n"], weights: Float[Array, "n"]) -> "Tally":
         """With more rewards, by Chan's formula."""
-        if not (added := float(weights.sum())):
+        added = float(weights.sum())
+        if not added:
             return self
         own = float(weights @ rewards) / added
-        weight, gap = self.weight + added, own - self.mean
+        weight = self.weight + added
+        gap = own - self.mean
         squares = float(weights @ (rewards - own) ** 2) + gap**2 * added * (self.weight / weight)
         return Tally(weight, self.mean + gap * (added / weight), self.squares + squares, *self[3:])
 
@@ -112,7 +114,8 @@ class Record(NamedTuple):
     @property
     def unsettled(self) -> Observations:
         """All the recent rows."""
-        tables, at = [], self.recent
+        tables = []
+        at = self.recent
         while at is not None:
             tables.append(at.table)
             at = at.earlier
@@ -120,7 +123,8 @@ class Record(NamedTuple):
 
     def scaled(self, factor: float) -> "Record":
         """The record with every weight multiplied."""
-        old, recent = self.settled, self.unsettled
+        old = self.settled
+        recent = self.unsettled
         settled = old._replace(
             fixed=old.fixed._replace(values=old.fixed.values * factor**0.5),
             kept=old.kept._replace(weights=old.kept.weights * factor),
@@ -138,14 +142,16 @@ class Record(NamedTuple):
         fixed, kept, sites, *_ = self.settled
         gone = min(fixed.actions.min(initial=0), kept.actions.min(initial=0), -len(self.removed))
         moves = np.array([places.get(label, -1) for label in self.model.actions])
-        leaving, removed = np.flatnonzero(moves < 0), self.removed
+        leaving = np.flatnonzero(moves < 0)
+        removed = self.removed
         moves[leaving] = gone - 1 - np.arange(len(leaving))
 
         def move(table: Any) -> Any:
             old = table.actions
             return table._replace(actions=np.where(old < 0, old, moves[old.clip(0)]))
 
-        fixed, kept = move(fixed), move(kept)
+        fixed = move(fixed)
+        kept = move(kept)
         if model.groups != "all":
             if isinstance(model.groups, tuple):
                 removed += tuple(self.model.grouping.of(leaving))
@@ -154,7 +160,9 @@ class Record(NamedTuple):
             own, held = (
                 (rows.actions >= 0) | np.isin(rows.actions, teaching) for rows in (fixed, kept)
             )
-            fixed, kept, sites = take(fixed, own), take(kept, held), take(sites, held)
+            fixed = take(fixed, own)
+            kept = take(kept, held)
+            sites = take(sites, held)
         settled = self.settled._replace(fixed=fixed, kept=kept, sites=sites)
         return self._replace(model=model, removed=removed).holding(settled, move(self.unsettled))
 

@@ -30,9 +30,11 @@ def is_due(record: Record, batch: int) -> bool:
 
     That costs time in proportion to the settled ones, so the wait grows with them.
     """
-    settled, method = record.settled, record.method
+    settled = record.settled
+    method = record.method
     wait = max(LONG_WAIT, settled.size // 4)
-    if (groups := record.model.grouping).several:  # each refits itself, and all would start anew
+    groups = record.model.grouping
+    if groups.several:  # each refits itself, and all would start anew
         wait = max(settled.size, LONG_WAIT if record.keep is None else LEAST_WAIT)
         wait = 1 if batch > RESTART * min(len(groups.labels), settled.size + 1) else wait
     elif batch * BATCH > settled.size:
@@ -46,14 +48,17 @@ def is_due(record: Record, batch: int) -> bool:
 
 def settle(record: Record) -> Record:
     """The same knowledge with no recent rows. Its evidence is what `fit` finds for those kept."""
-    (model, method, *_), (fixed, kept, old, *_) = record, record.settled
-    fixed, old = take(fixed, fixed.values.any(axis=1)), take(old, kept.weights >= LIGHTEST)
+    model, method, *_ = record
+    fixed, kept, old, *_ = record.settled
+    fixed = take(fixed, fixed.values.any(axis=1))
+    old = take(old, kept.weights >= LIGHTEST)
     record = record._replace(
         settled=record.settled._replace(fixed=fixed, kept=kept.weighty(), sites=old)
     )
     data = join(record.settled.kept, record.unsettled)
     if model.grouping.several and method.rewards == "ep":  # whose sites depend on the centre
-        sites, diagnostics = Sites.none(len(data.rewards)), dict[str, Any]()
+        sites = Sites.none(len(data.rewards))
+        diagnostics = dict[str, Any]()
         for _, part, at in parts_of(record):
             for whole, own in zip(sites, _refit(part)[0], strict=True):
                 whole[at] = own
@@ -63,9 +68,11 @@ def settle(record: Record) -> Record:
     # Gaussian evidence is exact, so the observations behind it are of no further use.
     keep = 0 if method.rewards == "exact" else record.keep
     cut = 0 if keep is None else max(len(data.rewards) - keep, 0)
-    early, late = slice(cut), np.arange(cut, len(data.rewards))  # a copy, which frees the rest
+    early = slice(cut)
+    late = np.arange(cut, len(data.rewards))  # a copy, which frees the rest
     fixed, squares = join(fixed, Rows.of(take(data, early), take(sites, early))).fold()
-    if tally := record.tally:
+    tally = record.tally
+    if tally:
         tally = tally._replace(within=tally.within + float(noise_sd(model.reward) ** 2 * squares))
     settled = Settled(fixed, take(data, late), take(sites, late), record.rounds, diagnostics)
     return record._replace(settled=settled, recent=None, tally=tally)
@@ -73,8 +80,10 @@ def settle(record: Record) -> Record:
 
 def _refit(record: Record) -> tuple[Sites, dict[str, Any]]:
     """The sites of the kept rows and the recent ones, and the diagnostics."""
-    (model, method, matched), (fixed, kept, old, *_) = record[:3], record.settled
-    data = join(kept, recent := record.unsettled)
+    model, method, matched = record[:3]
+    fixed, kept, old, *_ = record.settled
+    recent = record.unsettled
+    data = join(kept, recent)
     if method.rewards == "ep" and method.single_pass:
         sites = join(old, single_pass(model, matched, record.settled.rows, recent))
         diagnostics: dict[str, Any] = {}

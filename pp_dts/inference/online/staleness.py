@@ -31,21 +31,27 @@ class Anchors:
         evidence: Evidence,
         actions: Int[Array, "n"],
     ) -> None:
-        loads, owners = ledger.loads[: ledger.used], ledger.owners[: ledger.used]
+        loads = ledger.loads[: ledger.used]
+        owners = ledger.owners[: ledger.used]
         sums = sum_by(owners, loads.T * ledger.residuals(centre[None]), ledger.tried.count + 1)
         # By slot. For an action first tried since, it is where its first row left it.
         self._theta = list(centre + sums.T[:-1] @ ledger.root.T)
-        self._ledger, self._centre, self._evidence = ledger, centre, evidence.rows
+        self._ledger = ledger
+        self._centre = centre
+        self._evidence = evidence.rows
         self._counts = Counter(dict(zip(*np.unique_counts(actions), strict=True)))
         self._held = self._then = len(actions)
         self._due = np.inf  # the rows held at the next refit, if an action has asked for one
 
     def moved(self, centre: Float[Array, "d"], context: Float[Array, "d"], action: int) -> bool:
         """After one more row: whether its action, or the centre, has moved too far."""
-        ledger, slot = self._ledger, self._ledger.tried.slots[action]
-        rows, targets = Evidence.of(ledger.on_centre[places := ledger.rows_of(action)])
+        ledger = self._ledger
+        slot = self._ledger.tried.slots[action]
+        places = ledger.rows_of(action)
+        rows, targets = Evidence.of(ledger.on_centre[places])
         theta = centre + ledger.root @ ((targets - rows @ centre) @ ledger.loads[places])
-        self._held, self._counts[action] = self._held + 1, self._counts[action] + 1
+        self._held = self._held + 1
+        self._counts[action] = self._counts[action] + 1
 
         if slot == len(self._theta):
             self._theta.append(theta)

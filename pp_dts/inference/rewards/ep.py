@@ -32,7 +32,9 @@ SHORTEST = 1e-12  # step, which is taken whatever it does
 NEAR = 1.0  # a change below which sweeps are near enough to linear to be extrapolated
 MEMORY = 10  # sweeps behind an extrapolation
 WARM_SWEEPS = 40  # from old sites, which may lead astray; then EP starts from nothing
-LONG, SAMPLE = 2**15, 6  # a log of more rows starts from a sample of one row in so many
+# a log of more rows starts from a sample of one row in so many
+LONG = 2**15
+SAMPLE = 6
 
 
 class Sweep(NamedTuple):
@@ -70,7 +72,9 @@ def propagate(
     `root` is that of Σ_1, and `centre` the centre's prior. By default the sites `start` at
     nothing.
     """
-    copies, likelihood, say = np.maximum(data.weights, 1.0), likelihood_of(family), ticker()
+    copies = np.maximum(data.weights, 1.0)
+    likelihood = likelihood_of(family)
+    say = ticker()
 
     def marginals(sites: Sites) -> Sweep:
         if tick:
@@ -81,11 +85,15 @@ def propagate(
         scores, evidence = posterior_scores(rows, root, data.contexts, data.actions)
         return Sweep(sites, *scores.moments(centre.given(evidence)))
 
-    change, damping, step, number = np.inf if len(copies) else 0.0, 1.0, 1.0, 0
+    change = np.inf if len(copies) else 0.0
+    damping = 1.0
+    step = 1.0
+    number = 0
     now = marginals(start or Sites.none(len(copies)))
     past: list[Array] = []
     while change > TOLERANCE and number < sweeps:
-        last, step = now, min(damping, CUT * step)
+        last = now
+        step = min(damping, CUT * step)
         new = site(likelihood, last.tilted(data)).raised(copies)
         past = [*past[-MEMORY:], _natural(last.sites, new)] if change < NEAR else []
         now = marginals(_blend(last.sites, new, step))
@@ -93,7 +101,8 @@ def propagate(
             step /= CUT
             now = marginals(_blend(last.sites, new, step))
 
-        before, change = change, _moved(last, now) / step
+        before = change
+        change = _moved(last, now) / step
         damping = np.clip(damping * (0.6 if change > before else 1.1), 0.1, 1.0)
         number += 1
         if len(past) > 2 and TOLERANCE < change < NEAR:
@@ -116,18 +125,21 @@ def refit(
 
     A long log starts from the sites of a sample, since the first sweeps from a prior cost most.
     """
-    count, order = len(data.weights), np.argsort(data.actions, kind="stable")
+    count = len(data.weights)
+    order = np.argsort(data.actions, kind="stable")
     start = None
     if old and len(old.scales) and count <= max(LONG, SAMPLE * len(old.scales)):
         start = join(old, Sites.none(count - len(old.scales)))
     elif count > LONG:
-        sample, start = order[::SAMPLE], Sites.none(count)
+        sample = order[::SAMPLE]
+        start = Sites.none(count)
         found = refit(family, take(data, sample), fixed, root, centre, sweeps, None, tick)[0]
         for whole, part in zip(start, found, strict=True):
             whole[sample] = part
 
     # Sweeps are quicker where each action's rows lie together.
-    problem, back = (family, take(data, order), fixed, root, centre), np.argsort(order)
+    problem = (family, take(data, order), fixed, root, centre)
+    back = np.argsort(order)
     if start:
         sites, ended = propagate(*problem, min(WARM_SWEEPS, sweeps), take(start, order), tick)
     if not (start and ended["ep_change"] <= TOLERANCE):
@@ -138,7 +150,8 @@ def refit(
 @np.errstate(all="ignore")
 def log_scales(family: RewardFamily, data: Observations, at: Sweep) -> float:
     """The log of the factors that give each site its likelihood's mass, against its cavity."""
-    copies, tilted = np.maximum(data.weights, 1.0), at.tilted(data)
+    copies = np.maximum(data.weights, 1.0)
+    tilted = at.tilted(data)
     scales, targets, _ = at.sites.raised(1 / copies)
     widened = 1 + scales**2 * tilted.variance
     stand_in = -((scales * tilted.mean - targets) ** 2 / widened + np.log(widened)) / 2
@@ -163,10 +176,12 @@ def _extrapolated(past: list[Float[Array, "2 2 n"]], now: Sweep, step: float) ->
 
     Many rows that share a direction oscillate unless the step is short, and then the rest crawl.
     """
-    sd, scaled = np.sqrt(now.variance), np.empty((len(past), 2, len(now.mean)))
+    sd = np.sqrt(now.variance)
+    scaled = np.empty((len(past), 2, len(now.mean)))
     for row, (_, (precision, information)) in zip(scaled, past, strict=True):
         row[:] = precision * now.variance, (information - precision * now.mean) * sd
-    earlier, last = scaled[:-1].reshape(len(past) - 1, -1), scaled[-1].ravel()
+    earlier = scaled[:-1].reshape(len(past) - 1, -1)
+    last = scaled[-1].ravel()
     earlier -= last
     mix = np.linalg.lstsq(earlier @ earlier.T, -earlier @ last, rcond=1e-14)[0]
     precision, information = mixed = np.zeros_like(scaled[0])

@@ -26,7 +26,10 @@ def maximise(
 ) -> tuple[Float[Array, "d"], bool]:
     """θ̂ of (10) for one action's rows, by damped Newton steps, and whether they converged."""
     contexts, _, rewards, weights = data
-    theta, best, step, length = start, -np.inf, 0 * start, 1.0
+    theta = start
+    best = -np.inf
+    step = 0 * start
+    length = 1.0
     penalty = ridge * np.eye(len(start))
     for _ in range(MAX_STEPS):
         trial = theta + length * step
@@ -43,7 +46,9 @@ def maximise(
             )
         except np.linalg.LinAlgError:  # the ridge is lost in the rounding of huge contexts
             break
-        theta, best, length = trial, value, 1.0
+        theta = trial
+        best = value
+        length = 1.0
         if abs(gradient @ step) <= TOLERANCE:
             return theta + step, True
     return theta, False
@@ -67,7 +72,9 @@ class Maxima:
     """Each action's observations and its θ̂, kept up to date one observation at a time."""
 
     def __init__(self, likelihood: Likelihood, data: Observations, ridge: float) -> None:
-        self._likelihood, self._ridge, self.failures = likelihood, ridge, 0
+        self._likelihood = likelihood
+        self._ridge = ridge
+        self.failures = 0
         self._none = take(data, slice(0)), np.zeros(data.contexts.shape[1])
         self._actions = {
             action: (take(data, rows), self._none[1])
@@ -90,10 +97,14 @@ def at_maxima(
     family: RewardFamily, data: Observations, ridge: float
 ) -> tuple[Sites, dict[str, Any]]:
     """Every row's site, and how many actions' searches failed."""
-    likelihood, sites, failures = likelihood_of(family), np.zeros((3, len(data.actions))), 0
-    start, say = np.zeros(data.contexts.shape[1]), ticker()
+    likelihood = likelihood_of(family)
+    sites = np.zeros((3, len(data.actions)))
+    failures = 0
+    start = np.zeros(data.contexts.shape[1])
+    say = ticker()
     for number, rows in enumerate(rows_by_action(data.actions).values(), 1):
-        theta, converged = maximise(likelihood, own := take(data, rows), ridge, start)
+        own = take(data, rows)
+        theta, converged = maximise(likelihood, own, ridge, start)
         sites[:, rows] = laplace(likelihood, own, theta)
         failures += not converged
         say(f"Maximum likelihood: action {number:,}")

@@ -49,14 +49,17 @@ def site(likelihood: Likelihood, tilted: Tilted) -> Sites:
     roughness *= np.maximum(raised, 1.0) ** 2
 
     # A site is its precision, and its slope at the belief's mean. These are the parabola's.
-    precision, slope = np.maximum(raised * curvature, WEAKEST), raised * slope
+    precision = np.maximum(raised * curvature, WEAKEST)
+    slope = raised * slope
     limits, rules = SMOOTH_RULES if likelihood.smooth else ANY_RULES
-    chosen, tilted = limits.searchsorted(roughness), Tilted(rewards, mean, variance, raised)
+    chosen = limits.searchsorted(roughness)
+    tilted = Tilted(rewards, mean, variance, raised)
     for number, (rule, nodes) in enumerate(rules, 1):
         for at in _chunks((chosen == number).nonzero()[0], nodes):
             precision[at], slope[at] = rule(likelihood, take(tilted, at))
 
-    scales, share = np.sqrt(precision), np.sqrt(power / raised)
+    scales = np.sqrt(precision)
+    share = np.sqrt(power / raised)
     fitted_at = mean + variance * slope / (1 + variance * precision)
     return Sites(share * scales, share * (scales * mean + slope / scales), fitted_at)
 
@@ -65,10 +68,14 @@ def find_mode(likelihood: Likelihood, tilted: Tilted) -> Float[Array, "n"]:
     """The tilted mode, by repeated section. Only the slope's sign is used, so overflow is safe."""
     rewards, mean, variance, power = (column[:, None] for column in tilted)
     bits = 6 if len(mean) <= 16 else 1  # few rows take many cuts at once, since calls cost most
-    sd, low, step, cuts = np.sqrt(variance), np.full(mean.shape, -128.0), 256.0, 2**bits
+    sd = np.sqrt(variance)
+    low = np.full(mean.shape, -128.0)
+    step = 256.0
+    cuts = 2**bits
 
     def distance(at: np.ndarray) -> np.ndarray:
-        return at * (stretch := 1 + np.abs(at)) * stretch * stretch  # fine near 0, yet reaching far
+        stretch = 1 + np.abs(at)
+        return at * stretch * stretch * stretch  # fine near 0, yet reaching far
 
     for _ in range(36 // bits):
         step /= cuts
