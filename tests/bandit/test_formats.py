@@ -86,3 +86,17 @@ def test_a_prior_of_format_1():
     values = json.loads((KEPT / "prior-1.json").read_text())
     assert_allclose([link(np.ones(2)) for link in prior.links], values["links_at_one"], rtol=1e-5)
     assert_allclose(prior.covariances, values["covariances"])
+
+
+@pytest.mark.parametrize("version", range(3, checkpoints.VERSION + 1))
+def test_agents_that_refine_or_have_groups_open_whole(version, tmp_path):
+    folder = KEPT / f"refined-{version}"
+    for name, expected in json.loads((folder / "expected.json").read_text()).items():
+        dts.Agent.load(folder / f"{name}.safetensors").save(tmp_path / "again")
+        agent = dts.Agent.load(tmp_path / "again")
+        assert (agent.rounds, list(agent.model.actions)) == (40, [1, 2, 3, 4])
+        assert agent.select([1, 0, 0]) in agent.model.actions
+        assert str(agent.posterior.method) == expected["method"]
+        # Two estimates from 625 draws each differ by 0.08 in a variance, as a standard error.
+        slack = 0.3 if agent.posterior.monte_carlo else 0.05 if "ep" in name else 1e-6
+        assert gap(agent.posterior, expected) < slack, name
