@@ -17,7 +17,7 @@ from .experiments.modes import ModesProblem as ModesProblem
 from .experiments.modes import modes_problem as modes_problem
 from .experiments.simulate import Simulation as Simulation
 from .experiments.simulate import simulate as simulate
-from .files.logs import Log as Log
+from .files.compiled_code import cache_compiled_code as cache_compiled_code
 from .files.logs import read_log as read_log
 from .fitting import fit as fit
 from .inference.method import Method as Method
@@ -27,7 +27,6 @@ from .learning.empirical_bayes import EmpiricalBayes as EmpiricalBayes
 from .learning.empirical_bayes import empirical_bayes as empirical_bayes
 from .learning.training import TrainedDiffusion as TrainedDiffusion
 from .learning.training import train_diffusion as train_diffusion
-from .model.compiling import cache_compiled_code as cache_compiled_code
 from .model.history import History as History
 from .model.links import Affine as Affine
 from .model.mixture import Mixture as Mixture
@@ -46,3 +45,4 @@ from .reference.nuts import NutsPosterior as NutsPosterior
 from .reference.posterior import Reference as Reference
 from .reference.smc import Smc as Smc
 from .reference.smc import SmcPosterior as SmcPosterior
+from .tables.log import Log as Log

@@ -19,7 +19,7 @@ from typing import Any, Union, get_args, get_origin
 import numpy as np
 from jaxtyping import AbstractArray, TypeCheckError, jaxtyped
 
-PACKAGES = "pp_dts.model.", "pp_dts.inference.", "pp_dts.reference."
+PACKAGES = "pp_dts.model.", "pp_dts.inference.", "pp_dts.reference.", "pp_dts.files."
 FIRST, THEN_EVERY = 20, 199  # of a function's calls in one test, those that are checked
 ITEMS = 4  # that are checked of a list or a dictionary
 calls = collections.Counter()

@@ -18,7 +18,6 @@ from pp_dts.agent.propensities import Chances
 from pp_dts.agent.state import Stateful, public
 from pp_dts.agent.turns import select
 from pp_dts.errors import AccuracyWarning, InputError
-from pp_dts.files.logs import Log
 from pp_dts.inference.chain.moments import match
 from pp_dts.inference.method import Method, resolve
 from pp_dts.inference.online.record import Record, Settled
@@ -33,6 +32,7 @@ from pp_dts.model.model import Model, as_history, under
 from pp_dts.model.prior import with_schema
 from pp_dts.model.rewards import RewardFamily
 from pp_dts.model.tracing import as_seed
+from pp_dts.tables.log import Log
 
 SHARPEST = 1e14  # n·xᵀΣ_1x / σ², past which the ledger's variances are mostly rounding
 IMPRECISE = (

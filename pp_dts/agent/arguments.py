@@ -8,9 +8,7 @@ import numpy as np
 
 from pp_dts.agent.relearning import prior_over
 from pp_dts.errors import InputError
-from pp_dts.files.frames import as_pandas, is_frame
 from pp_dts.files.items import more_items
-from pp_dts.files.logs import Log
 from pp_dts.inference.online.record import Record, as_table, from_table
 from pp_dts.learning.standard import unscaled
 from pp_dts.model.actions import Actions, Label, label_array, new_labels
@@ -22,6 +20,8 @@ from pp_dts.model.model import Model, as_history, check_rewards, every_row, unde
 from pp_dts.model.prior import action_root, with_schema
 from pp_dts.model.rates import split_rates
 from pp_dts.model.rewards import noise_sd
+from pp_dts.tables.frames import as_pandas, is_frame
+from pp_dts.tables.log import Log
 
 
 class Arguments:

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.errors import InputError
-from pp_dts.files.schema import Schema
 from pp_dts.inference.chain.moments import match
 from pp_dts.inference.online.record import Record, Tally
 from pp_dts.learning import standard
@@ -22,6 +21,7 @@ from pp_dts.model.model import Model, under
 from pp_dts.model.prior import DiffusionPrior, replaced, with_schema
 from pp_dts.model.rewards import is_gaussian, noise_sd
 from pp_dts.progress import ticker
+from pp_dts.tables.schema import Schema
 
 GROWTH = 2.0
 EFFORT = Effort(rounds=8, settled=0.1, precision=1e-7)  # the next search goes on from this one

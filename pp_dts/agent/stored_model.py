@@ -11,11 +11,11 @@ import numpy as np
 
 from pp_dts.errors import InputError
 from pp_dts.files.checkpoints import as_array, from_array
+from pp_dts.files.links import PROBES, Arrays, Description, same_values
+from pp_dts.files.priors import describe_prior, restore_prior
 from pp_dts.model.inputs import instance
 from pp_dts.model.model import Model
-from pp_dts.model.prior import describe_prior, restore_prior
 from pp_dts.model.rewards import FAMILIES, RewardFamily, sample_reward
-from pp_dts.model.storage import PROBES, Arrays, Description, same_values
 from pp_dts.model.tracing import key_from
 
 

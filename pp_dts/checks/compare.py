@@ -13,7 +13,6 @@ from pp_dts.checks import closed_form
 from pp_dts.checks.samplers import Draws, Judged, call, enough, flatten, named
 from pp_dts.checks.scores import BATCHES, score_choice, score_part, standardise
 from pp_dts.errors import InputError
-from pp_dts.files.logs import Log
 from pp_dts.fitting import fit, fit_quietly
 from pp_dts.inference.posterior import Posterior
 from pp_dts.model.history import History, Observations
@@ -23,6 +22,7 @@ from pp_dts.reference.choose import NAMES, is_reference
 from pp_dts.reference.nuts import Nuts, check_size
 from pp_dts.reference.posterior import Reference
 from pp_dts.reference.smc import Smc
+from pp_dts.tables.log import Log
 
 SCORED = 4096  # coordinates of θ, where all of them would not fit in memory
 TRUTH = 2**25  # numbers of θ, beyond which the reference is thinned to about `draws`

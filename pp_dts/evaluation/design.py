@@ -13,7 +13,7 @@ from scipy import sparse
 
 from pp_dts.evaluation.offers import Offers
 from pp_dts.evaluation.tables import Table
-from pp_dts.files.logs import Log
+from pp_dts.tables.log import Log
 
 ROUNDING = 0.015  # of a propensity, as a share of it: 0.33 stands for a third
 

@@ -10,8 +10,8 @@ from pp_dts.agent.agent import Agent
 from pp_dts.agent.arguments import Arguments
 from pp_dts.evaluation.estimators import Sample
 from pp_dts.evaluation.intervals import effective_size
-from pp_dts.files.logs import Log
 from pp_dts.model.rewards import noise_sd
+from pp_dts.tables.log import Log
 
 FEWEST_ROWS = 100  # effective ones
 FEWEST_TERMS = 10  # effective ones, behind a standard error

@@ -13,7 +13,7 @@ import pandas as pd
 
 from pp_dts.evaluation.intervals import Bounded, Estimate, effective_size
 from pp_dts.evaluation.overlap import UNSEEN, Overlap
-from pp_dts.files.logs import Log
+from pp_dts.tables.log import Log
 
 
 class Sample(NamedTuple):

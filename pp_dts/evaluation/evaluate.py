@@ -19,9 +19,9 @@ from pp_dts.evaluation.predictions import Predictor
 from pp_dts.evaluation.replay import Replay
 from pp_dts.evaluation.result import Evaluation
 from pp_dts.evaluation.targets import TargetPolicy
-from pp_dts.files.logs import Log
 from pp_dts.model.inputs import whole_number
 from pp_dts.model.rates import per_round
+from pp_dts.tables.log import Log
 
 AT_ONCE = 2**22  # probabilities in memory
 

@@ -8,9 +8,9 @@ import pandas as pd
 
 from pp_dts.errors import InputError
 from pp_dts.evaluation.tables import by_row, has_labels
-from pp_dts.files.logs import Log
 from pp_dts.model.actions import Actions, label_array
 from pp_dts.model.inputs import real_array
+from pp_dts.tables.log import Log
 
 
 class Offers(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pp_dts.errors import InputError
-from pp_dts.files.logs import Log
 from pp_dts.model.inputs import real_array
+from pp_dts.tables.log import Log
 
 # The rule of three, for one end of a 95% interval: a kind of round that is expected this many times
 # is still absent from 2.5% of logs.

@@ -15,7 +15,7 @@ from pp_dts.evaluation.design import Design
 from pp_dts.evaluation.estimators import Sample
 from pp_dts.evaluation.offers import Offers
 from pp_dts.evaluation.overlap import UNSEEN, Overlap
-from pp_dts.files.logs import Log
+from pp_dts.tables.log import Log
 
 RUNS = 5
 AHEAD = 64  # the most rows chosen for at once; the belief stands still until one agrees

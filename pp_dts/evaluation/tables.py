@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.errors import InputError
-from pp_dts.files.frames import as_pandas
-from pp_dts.files.logs import Log
 from pp_dts.model.history import aligned
+from pp_dts.tables.frames import as_pandas
+from pp_dts.tables.log import Log
 
 Table = Callable[[np.ndarray], np.ndarray]  # from some rows' numbers to their (rows, K)
 

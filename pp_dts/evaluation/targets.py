@@ -9,11 +9,11 @@ from pp_dts.agent.agent import Agent
 from pp_dts.errors import InputError
 from pp_dts.evaluation.offers import Offers
 from pp_dts.evaluation.tables import Table, by_row, has_labels
-from pp_dts.files.frames import is_frame
-from pp_dts.files.labels import spell_integers
-from pp_dts.files.logs import Log
 from pp_dts.model.actions import Actions, label_array
 from pp_dts.model.inputs import real_array
+from pp_dts.tables.frames import is_frame
+from pp_dts.tables.labels import spell_integers
+from pp_dts.tables.log import Log
 
 
 class TargetPolicy(NamedTuple):

@@ -10,7 +10,6 @@ import pandas as pd
 from scipy import special
 
 from pp_dts.errors import InputError
-from pp_dts.files.frames import as_pandas, is_frame
 from pp_dts.model.compiling import compiled
 from pp_dts.model.contexts import Features, in_order
 from pp_dts.model.inputs import instance, one_of, whole_number
@@ -18,6 +17,7 @@ from pp_dts.model.model import Model
 from pp_dts.model.prior import draw_latents
 from pp_dts.model.rewards import Bernoulli, Gaussian, RewardFamily, sample_reward
 from pp_dts.model.tracing import key_from
+from pp_dts.tables.frames import as_pandas, is_frame
 
 CONTEXTS = ("shared", "per-action")
 POOL = 100

@@ -1,1 +1,1 @@
-"""Files in and out. This package sees only arrays and tables."""
+"""Reading and writing files: logs and item tables in, and saved priors and agents both ways."""

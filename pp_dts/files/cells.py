@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pp_dts.errors import InputError
-from pp_dts.files.labels import distinct_labels
 from pp_dts.files.tables import Table
+from pp_dts.tables.labels import distinct_labels
 
 _ERROR = re.compile(  # in English, German, French and Spanish
     r"#(N/A|NV|N/D|[¡¿]?(DIV/0|NAME|NOM|NOMBRE|NULL|NUM|REF|BEZUG|VALUE|WERT|VALEUR|VALOR"

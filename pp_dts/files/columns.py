@@ -12,14 +12,15 @@ import pandas as pd
 
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.files.cells import Column
-from pp_dts.files.frames import is_frame, open_frame
-from pp_dts.files.names import match_columns, plain
 from pp_dts.files.parquet import read_parquet
-from pp_dts.files.schema import Schema
-from pp_dts.files.tables import MAX_BYTES, Places, Table, check_size, reading
+from pp_dts.files.tables import MAX_BYTES, Table, check_size, reading
 from pp_dts.files.text import read_text
-from pp_dts.files.variables import as_level, check_levels
 from pp_dts.files.workbooks import read_workbook
+from pp_dts.tables.frames import is_frame, open_frame
+from pp_dts.tables.names import match_columns, plain
+from pp_dts.tables.places import Places
+from pp_dts.tables.schema import Schema
+from pp_dts.tables.variables import as_level, check_levels
 
 # Other names may mislead: log.parquet.gz is compressed inside, and log.xls is often text.
 _NAMED = ".csv", ".tsv", ".txt", ".zip", ".xlsx", ".parquet"

@@ -11,11 +11,11 @@ import pandas as pd
 from pp_dts.errors import InputError
 from pp_dts.files.cells import Column, read_codes, read_numbers
 from pp_dts.files.columns import find_columns, is_category, names_in, open_table, read_levels
-from pp_dts.files.labels import Labels, as_text, spell_integers
-from pp_dts.files.names import match_columns, plain
-from pp_dts.files.schema import Schema
 from pp_dts.files.tables import Table
-from pp_dts.files.variables import Variable
+from pp_dts.tables.labels import Labels, as_text, spell_integers
+from pp_dts.tables.names import match_columns, plain
+from pp_dts.tables.schema import Schema
+from pp_dts.tables.variables import Variable
 
 _UNNAMED = re.compile(r"(Unnamed: \d+|__index_level_\d+__)?\s*")  # row numbers of pandas and R
 _NUMERAL = re.compile(r"\s*[-+−$€£]?\s*[.,]?\d[\d\s.,']*([eE][-+]?\d+)?\s*%?\s*")

@@ -7,7 +7,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
-from pp_dts.files.tables import Places, Table, reading
+from pp_dts.files.tables import Table, reading
+from pp_dts.tables.places import Places
 
 
 def read_parquet(path: Path) -> Table:

@@ -5,28 +5,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from pp_dts.errors import InputError
+from pp_dts.tables.places import Places
 
 MAX_BYTES = 2 * 10**9
 MAX_ROWS = 10**7
 MAX_CELLS = 10**8  # rows times columns in use
-
-
-@dataclass(frozen=True)
-class Places:
-    """Where each row of a table stands in its source."""
-
-    source: str
-    lines: np.ndarray | None = None  # the line of a text file, or row of a sheet, where each starts
-    unit: str = "line"
-
-    def __call__(self, row: int) -> str:
-        if self.lines is None:
-            return f"{self.source}, row {row} (counting from 0)"
-        return f"{self.source}, {self.unit} {self.lines[row]}"
 
 
 @dataclass(frozen=True)

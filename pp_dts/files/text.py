@@ -18,8 +18,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pp_dts.errors import InputError
-from pp_dts.files.names import plain
-from pp_dts.files.tables import MAX_BYTES, MAX_ROWS, Places, Table, check_size, reading
+from pp_dts.files.tables import MAX_BYTES, MAX_ROWS, Table, check_size, reading
+from pp_dts.tables.names import plain
+from pp_dts.tables.places import Places
 
 MAX_TITLE_LINES = 100
 

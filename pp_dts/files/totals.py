@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.errors import InputError
-from pp_dts.files.names import plain
-from pp_dts.files.tables import Places
+from pp_dts.tables.names import plain
+from pp_dts.tables.places import Places
 
 _WORD = r"(?:totals?|sum|summe|gesamt|ergebnis|average)"
 _TOTAL = re.compile(

@@ -11,10 +11,11 @@ from zipfile import ZipFile
 import pandas as pd
 
 from pp_dts.errors import InputError
-from pp_dts.files.labels import as_text
-from pp_dts.files.names import plain
-from pp_dts.files.tables import Places, Table, reading
+from pp_dts.files.tables import Table, reading
 from pp_dts.files.text import MAX_TITLE_LINES, find_rows
+from pp_dts.tables.labels import as_text
+from pp_dts.tables.names import plain
+from pp_dts.tables.places import Places
 
 _UNCALCULATED = "=?"  # stands for a formula whose result the file does not hold
 

@@ -12,12 +12,12 @@ from pp_dts.errors import InputError
 from pp_dts.evaluation.evaluate import evaluate
 from pp_dts.evaluation.result import Evaluation
 from pp_dts.files.atomic import output_folder, write_all
-from pp_dts.files.logs import Log
 from pp_dts.jobs import Progress, logs
 from pp_dts.learning.empirical_bayes import empirical_bayes
 from pp_dts.model.inputs import one_of, whole_number
 from pp_dts.report.page import render
 from pp_dts.report.tables import as_csv
+from pp_dts.tables.log import Log
 
 OUTPUTS = ("report.html", "evaluation.csv", "agent.safetensors")
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pp_dts.files.logs import Log, read_log
+from pp_dts.files.logs import read_log
 from pp_dts.learning.empirical_bayes import EmpiricalBayes
 from pp_dts.model.actions import Actions
 from pp_dts.model.history import History
@@ -13,6 +13,7 @@ from pp_dts.model.inputs import one_of
 from pp_dts.model.model import Model, check_rewards
 from pp_dts.model.rates import per_round
 from pp_dts.model.rewards import FAMILIES, RewardFamily, is_gaussian
+from pp_dts.tables.log import Log
 
 # Unless rewards are Gaussian: the coordinates whose draws fit in memory, and hours' worth of rows.
 MOST_SEEN = 40_000

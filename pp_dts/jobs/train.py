@@ -6,10 +6,10 @@ from typing import Any
 from pp_dts.errors import InputError
 from pp_dts.files.atomic import make_folder
 from pp_dts.files.logs import read_estimates
+from pp_dts.files.priors import save_prior
 from pp_dts.jobs import Progress, logs
 from pp_dts.learning.empirical_bayes import empirical_bayes
 from pp_dts.learning.training import train_diffusion
-from pp_dts.model.prior import save_prior
 
 
 def from_log(

@@ -15,8 +15,7 @@ from pp_dts.errors import InputError
 from pp_dts.experiments.environment import Environment
 from pp_dts.experiments.simulate import simulate
 from pp_dts.files.atomic import output_folder, replacing, write_all
-from pp_dts.files.logs import Log
-from pp_dts.files.names import plain
+from pp_dts.files.priors import load_prior
 from pp_dts.fitting import fit_quietly
 from pp_dts.inference.method import setting
 from pp_dts.jobs import Progress, logs
@@ -24,11 +23,13 @@ from pp_dts.learning.empirical_bayes import empirical_bayes
 from pp_dts.model.history import History
 from pp_dts.model.inputs import one_of, positive_number, whole_number
 from pp_dts.model.model import Model, as_history, observe
-from pp_dts.model.prior import DiffusionPrior, load_prior
+from pp_dts.model.prior import DiffusionPrior
 from pp_dts.model.problems import SETTINGS, SIZES, paper_problem, uniform_history, unit_gain_prior
 from pp_dts.model.rewards import Bernoulli, Gaussian, is_gaussian
 from pp_dts.report.page import Section, render
 from pp_dts.report.tables import as_csv
+from pp_dts.tables.log import Log
+from pp_dts.tables.names import plain
 
 # The examples, and their bandits.
 DIM = 3

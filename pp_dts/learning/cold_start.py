@@ -10,15 +10,15 @@ import pandas as pd
 
 from pp_dts.errors import InputError
 from pp_dts.files.columns import check_kinds, names_in
-from pp_dts.files.frames import is_frame
 from pp_dts.files.items import describe_examples, describe_items, key_of
-from pp_dts.files.schema import Schema
 from pp_dts.learning import standard
 from pp_dts.learning.empirical_bayes import varying_features
 from pp_dts.model.contexts import Features
 from pp_dts.model.inputs import instance
 from pp_dts.model.model import Model
 from pp_dts.model.rewards import RewardFamily, noise_sd
+from pp_dts.tables.frames import is_frame
+from pp_dts.tables.schema import Schema
 
 
 def starting_model(

@@ -13,9 +13,6 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.errors import AccuracyWarning, InputError
-from pp_dts.files.labels import distinct_labels
-from pp_dts.files.logs import Log
-from pp_dts.files.schema import Schema
 from pp_dts.inference.chain.moments import match
 from pp_dts.inference.evidence import Rows
 from pp_dts.inference.online.record import Tally
@@ -32,6 +29,9 @@ from pp_dts.model.rewards import Gaussian, RewardFamily, is_gaussian, noise_sd
 from pp_dts.model.tracing import float64
 from pp_dts.progress import ticker
 from pp_dts.report.tables import mixed_model
+from pp_dts.tables.labels import distinct_labels
+from pp_dts.tables.log import Log
+from pp_dts.tables.schema import Schema
 
 EFFORT = Effort(rounds=60, settled=1e-3, precision=1e-10)
 

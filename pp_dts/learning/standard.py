@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pp_dts.files.schema import Schema
-from pp_dts.files.variables import Variable
 from pp_dts.inference.normal import Normal
 from pp_dts.learning.hyperprior import SHARED, SHARED_INTERCEPT, WeakPrior
 from pp_dts.model.covariances import lower_root
 from pp_dts.model.learned import Learned
 from pp_dts.model.links import Affine
 from pp_dts.model.prior import DiffusionPrior, replaced, with_roots
+from pp_dts.tables.schema import Schema
+from pp_dts.tables.variables import Variable
 
 
 class Coordinates(NamedTuple):

@@ -11,7 +11,6 @@ from rich.console import Console
 from rich.progress import Progress
 
 from pp_dts.errors import InputError
-from pp_dts.files.frames import as_pandas, is_frame
 from pp_dts.learning import pool
 from pp_dts.learning.denoising import fit_diffusion
 from pp_dts.model.contexts import in_order, names_of
@@ -19,6 +18,7 @@ from pp_dts.model.covariances import full_matrix, square_root
 from pp_dts.model.inputs import check_memory, real_array, whole_number
 from pp_dts.model.prior import SHARED_DRAWS, DiffusionPrior
 from pp_dts.model.tracing import as_seed
+from pp_dts.tables.frames import as_pandas, is_frame
 
 NOISE = 0.02, 10.0  # the ratio of noise to signal at the first level and at the last
 LEVELS = 40  # between those

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from pp_dts.errors import AccuracyWarning, InputError
-from pp_dts.files.frames import as_pandas
-from pp_dts.files.labels import Label as Label
-from pp_dts.files.labels import Labels, as_text, distinct_labels
 from pp_dts.model.axes import Array, Int, Shaped
 from pp_dts.model.inputs import refuse_masked, whole_number
+from pp_dts.tables.frames import as_pandas
+from pp_dts.tables.labels import Label as Label
+from pp_dts.tables.labels import Labels, as_text, distinct_labels
 
 
 class Actions(Labels, Sequence[Label]):

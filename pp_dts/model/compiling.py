@@ -1,15 +1,12 @@
-"""Compiling soon and seldom. Nothing here changes a global JAX setting unless a user calls it."""
+"""Compiling soon and seldom. Nothing here changes a global JAX setting."""
 
 import functools
-import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
 import jaxlib.version
-from jax.experimental.compilation_cache import compilation_cache
 
-from pp_dts.files.atomic import as_path, make_folder
 from pp_dts.model.tracing import float64, refuse_after_fork
 
 T = TypeVar("T")
@@ -23,17 +20,6 @@ UNOPTIMISED = (
     ("xla_backend_optimization_level", 0),
     ("xla_cpu_parallel_codegen_split_count", 1),
 )
-
-
-def cache_compiled_code(folder: str | os.PathLike[str] = "~/.cache/pp-dts") -> None:
-    """Keep compiled code in `folder`, so that later processes which call this start sooner.
-
-    This turns on JAX's persistent cache, for all of the process's JAX code. What is in the folder
-    gets run, so let no one else write to it. It may be deleted at any time.
-    """
-    compilation_cache.reset_cache()
-    compilation_cache.set_cache_dir(str(make_folder(as_path(folder).expanduser())))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
 
 
 def compiled(function: Callable[..., T], tuning: Any = OLDER, **options: Any) -> Callable[..., T]:

@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.errors import InputError
-from pp_dts.files.frames import as_pandas, is_frame
-from pp_dts.files.logs import Log
-from pp_dts.files.names import column_keys, has_columns, match_columns
-from pp_dts.files.schema import Schema
 from pp_dts.model.actions import Actions
 from pp_dts.model.history import History, column_names
 from pp_dts.model.inputs import real_array
+from pp_dts.tables.frames import as_pandas, is_frame
+from pp_dts.tables.log import Log
+from pp_dts.tables.names import column_keys, has_columns, match_columns
+from pp_dts.tables.schema import Schema
 
 KEYED = Mapping | pd.Series | pd.DataFrame
 

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.errors import AccuracyWarning, InputError
-from pp_dts.files.frames import as_pandas
 from pp_dts.model.actions import label_array
 from pp_dts.model.axes import Array, Float, Int
 from pp_dts.model.inputs import frozen, real_array
 from pp_dts.model.tracing import rounded_up
+from pp_dts.tables.frames import as_pandas
 
 Table = TypeVar("Table", bound=tuple)
 LIGHTEST = 1e-300  # weight that counts; compiled code takes much less for zero

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pp_dts.errors import InputError
-from pp_dts.files.frames import as_pandas
+from pp_dts.tables.frames import as_pandas
 
 LARGEST = 1e100  # squares of larger numbers, summed, overflow float64
 FLOATS_PER_GIB = 2**27

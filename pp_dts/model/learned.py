@@ -2,15 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from pp_dts.files import checkpoints
-from pp_dts.files.schema import Schema
 from pp_dts.model.axes import Array, Bool, Float
-from pp_dts.model.storage import Arrays
-
-ARRAYS = "constant", "means", "sds", "scales", "varies", "root"
-NUMBERS = "offset", "unit", "weight"
+from pp_dts.tables.schema import Schema
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,18 +27,3 @@ class Learned:
 
     def __hash__(self) -> int:
         return hash(Learned)
-
-    def as_arrays(self) -> Arrays:
-        """Its part of a file."""
-        arrays = {name: np.asarray(getattr(self, name)) for name in ARRAYS + NUMBERS}
-        arrays["layout"] = checkpoints.as_array(self.layout.as_data() | {"labels": ()})
-        return {f"learned.{name}": array for name, array in arrays.items()}
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Learned":
-        """What `as_arrays` described."""
-        layout = Schema.from_data(
-            checkpoints.from_array(arrays["learned.layout"]), np.zeros((0, 0))
-        )
-        fields: list[Array] = [arrays[f"learned.{name}"] for name in ARRAYS]
-        return cls(layout, *fields, *(arrays[f"learned.{name}"].item() for name in NUMBERS))

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.errors import InputError
-from pp_dts.files.logs import Log
 from pp_dts.model.actions import Actions, Label
 from pp_dts.model.axes import Array, Float, Int
 from pp_dts.model.contexts import Features
@@ -21,6 +20,7 @@ from pp_dts.model.prior import DiffusionPrior
 from pp_dts.model.rates import per_round, split_rates, takes_rates
 from pp_dts.model.rewards import FAMILIES, RewardFamily, fixed_copy
 from pp_dts.model.tracing import float64, is_traced, refuse_after_fork
+from pp_dts.tables.log import Log
 
 Data = History | Log | Observations | None
 # Where a family's own log-likelihood is checked.

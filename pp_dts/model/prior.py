@@ -13,16 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from pp_dts.errors import InputError
-from pp_dts.files import checkpoints
-from pp_dts.files.schema import Schema
 from pp_dts.model.axes import Array, Float, Key, LatentDraws
 from pp_dts.model.compiling import compiled
 from pp_dts.model.covariances import full_matrix, square_root, traced_root
 from pp_dts.model.inputs import check_memory, frozen, whole_number
 from pp_dts.model.learned import Learned
 from pp_dts.model.links import Affine, Links, as_link, probe
-from pp_dts.model.storage import PROBES, Arrays, Description, describe_links, restore_links
 from pp_dts.model.tracing import float64, is_traced, key_from, parameter
+from pp_dts.tables.schema import Schema
 
 T = TypeVar("T")
 SHARED_DRAWS = 2**15
@@ -109,11 +107,15 @@ class DiffusionPrior(eqx.Module):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the prior to one file, atomically and without pickle."""
+        from pp_dts.files.priors import save_prior  # late, since files stand on the model
+
         save_prior(path, self)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], links: Any = None) -> "DiffusionPrior":
         """Read a saved prior. If it has functions of your own, pass the same `links` again."""
+        from pp_dts.files.priors import load_prior  # late, since files stand on the model
+
         return load_prior(path, links)[0]
 
     def __repr__(self) -> str:
@@ -208,54 +210,6 @@ def draw_parameters(
     """Draw θ for so many `actions`, around one centre or each around its own."""
     noise = jax.random.normal(key, (*centres.shape[:-2], actions, prior.dim))
     return centres + noise @ prior.roots[0].T
-
-
-@float64
-def save_prior(path: str | os.PathLike[str], prior: DiffusionPrior, **origin: Any) -> None:
-    """Write a prior, with what is known of its `origin`: `features`, `family` and `sigma`."""
-    description, arrays = describe_prior(prior)
-    checkpoints.write(path, "prior", description | origin, arrays)
-
-
-@float64
-def load_prior(
-    path: str | os.PathLike[str], links: Any = None
-) -> tuple[DiffusionPrior, Description]:
-    """Read a prior, and a description that holds its origin."""
-    description, arrays, version = checkpoints.read(path, "prior")
-    if version == 1:
-        description["named"] = False
-    return restore_prior(description, arrays, links, version), description
-
-
-def describe_prior(prior: DiffusionPrior) -> tuple[Description, Arrays]:
-    """A prior's part of a file."""
-    description, arrays = describe_links(
-        prior.links, lambda: np.asarray(draw_latents(prior, key_from(0), PROBES)[0]).swapaxes(0, 1)
-    )
-    description |= {"named": prior.schema is not None, "learned": prior.learned is not None}
-    description["groups"] = prior.groups
-    if prior.learned:
-        arrays |= prior.learned.as_arrays()
-    if prior.schema:
-        arrays["schema"] = checkpoints.as_array(prior.schema.as_data())
-        arrays["schema.items"] = prior.schema.item_rows(prior.schema.labels)
-    return description, arrays | {"covariances": prior.covariances, "roots": prior.roots}
-
-
-def restore_prior(
-    description: Description, arrays: Arrays, links: Any, version: int
-) -> DiffusionPrior:
-    """The prior that `describe_prior` described. `links` holds any of the user's own."""
-    prior = DiffusionPrior(restore_links(description, arrays, links), list(arrays["covariances"]))
-    if version >= 3:
-        learned = Learned.from_arrays(arrays) if description["learned"] else None
-        prior = with_roots(prior, arrays["roots"])
-        prior = replaced(prior, learned=learned, groups=description["groups"])
-    if not description["named"]:
-        return prior
-    data = checkpoints.from_array(arrays["schema"])
-    return with_schema(prior, Schema.from_data(data, arrays["schema.items"]))
 
 
 def _listed(values: Any, name: str) -> list[Any]:

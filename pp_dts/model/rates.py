@@ -7,10 +7,10 @@ outcomes says exactly what a mix of those does: 0.03 of weight 1000 is thirty 1s
 import numpy as np
 
 from pp_dts.errors import InputError
-from pp_dts.files.logs import Log, as_rates
-from pp_dts.files.schema import Schema
 from pp_dts.model.history import Observations, join, take
 from pp_dts.model.rewards import Bernoulli, Poisson, RewardFamily
+from pp_dts.tables.log import Log, as_rates
+from pp_dts.tables.schema import Schema
 
 
 def takes_rates(family: RewardFamily | None) -> bool:
@@ -23,7 +23,7 @@ def per_round(log: Log, family: RewardFamily | None, known: Schema | None = None
 
     They are if the log behind the `known` schema held counts, or if some are too large for clicks.
     """
-    if not log._may_count:
+    if not log.may_count:
         return log
     assert log.schema is not None
     clicks = type(family) is Bernoulli

@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.errors import AccuracyWarning, InputError
-from pp_dts.files.labels import Labels
-from pp_dts.files.names import column_keys, match_columns
-from pp_dts.files.variables import Variable
+from pp_dts.tables.labels import Labels
+from pp_dts.tables.names import column_keys, match_columns
+from pp_dts.tables.variables import Variable
 
 MOST_PRODUCTS = 1000
 

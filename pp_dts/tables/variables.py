@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.errors import AccuracyWarning, InputError
-from pp_dts.files.labels import as_text, trimmed
+from pp_dts.tables.labels import as_text, trimmed
 
 MOST_LEVELS = 500  # of one column; learning a prior costs the cube of the number of features
 

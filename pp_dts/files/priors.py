@@ -1,0 +1,82 @@
+"""A prior as a file of its own, or as part of an agent's."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from pp_dts.files import checkpoints
+from pp_dts.files.links import PROBES, Arrays, Description, describe_links, restore_links
+from pp_dts.model.axes import Array, Float
+from pp_dts.model.learned import Learned
+from pp_dts.model.prior import DiffusionPrior, draw_latents, replaced, with_roots, with_schema
+from pp_dts.model.tracing import float64, key_from
+from pp_dts.tables.schema import Schema
+
+# The fields of `Learned`, whose names are part of the file format.
+LEARNED_ARRAYS = "constant", "means", "sds", "scales", "varies", "root"
+LEARNED_NUMBERS = "offset", "unit", "weight"
+
+
+@float64
+def save_prior(path: str | os.PathLike[str], prior: DiffusionPrior, **origin: Any) -> None:
+    """Write a prior, with what is known of its `origin`: `features`, `family` and `sigma`."""
+    description, arrays = describe_prior(prior)
+    checkpoints.write(path, "prior", description | origin, arrays)
+
+
+@float64
+def load_prior(
+    path: str | os.PathLike[str], links: Any = None
+) -> tuple[DiffusionPrior, Description]:
+    """Read a prior, and a description that holds its origin."""
+    description, arrays, version = checkpoints.read(path, "prior")
+    if version == 1:
+        description["named"] = False
+    return restore_prior(description, arrays, links, version), description
+
+
+def describe_prior(prior: DiffusionPrior) -> tuple[Description, Arrays]:
+    """A prior's part of a file."""
+
+    def probe_points() -> Float[Array, "L m d"]:
+        psi, _ = draw_latents(prior, key_from(0), PROBES)
+        return np.asarray(psi).swapaxes(0, 1)
+
+    description, arrays = describe_links(prior.links, probe_points)
+    description |= {"named": prior.schema is not None, "learned": prior.learned is not None}
+    description["groups"] = prior.groups
+    if prior.learned:
+        arrays |= _describe_learned(prior.learned)
+    if prior.schema:
+        arrays["schema"] = checkpoints.as_array(prior.schema.as_data())
+        arrays["schema.items"] = prior.schema.item_rows(prior.schema.labels)
+    return description, arrays | {"covariances": prior.covariances, "roots": prior.roots}
+
+
+def restore_prior(
+    description: Description, arrays: Arrays, links: Any, version: int
+) -> DiffusionPrior:
+    """The prior that `describe_prior` described. `links` holds any of the user's own."""
+    prior = DiffusionPrior(restore_links(description, arrays, links), list(arrays["covariances"]))
+    if version >= 3:
+        learned = _restore_learned(arrays) if description["learned"] else None
+        prior = with_roots(prior, arrays["roots"])
+        prior = replaced(prior, learned=learned, groups=description["groups"])
+    if not description["named"]:
+        return prior
+    data = checkpoints.from_array(arrays["schema"])
+    return with_schema(prior, Schema.from_data(data, arrays["schema.items"]))
+
+
+def _describe_learned(learned: Learned) -> Arrays:
+    arrays = {name: np.asarray(getattr(learned, name)) for name in LEARNED_ARRAYS + LEARNED_NUMBERS}
+    arrays["layout"] = checkpoints.as_array(learned.layout.as_data() | {"labels": ()})
+    return {f"learned.{name}": array for name, array in arrays.items()}
+
+
+def _restore_learned(arrays: Arrays) -> Learned:
+    layout = Schema.from_data(checkpoints.from_array(arrays["learned.layout"]), np.zeros((0, 0)))
+    fields: dict[str, Any] = {name: arrays[f"learned.{name}"] for name in LEARNED_ARRAYS}
+    fields |= {name: arrays[f"learned.{name}"].item() for name in LEARNED_NUMBERS}
+    return Learned(layout, **fields)

@@ -1,0 +1,1 @@
+"""Tables in memory: their labels, their columns, and how raw columns become a context."""
