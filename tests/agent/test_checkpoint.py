@@ -42,7 +42,7 @@ def test_a_loaded_agent_in_a_new_process_makes_the_same_choices(tmp_path):
         agent.save(tmp_path / setting)
         expected.append(play(agent))
     script = (
-        "import sys, json, pp_dts; from tests.bandit.test_checkpoint import play;"
+        "import sys, json, pp_dts; from tests.agent.test_checkpoint import play;"
         "print(json.dumps([play(pp_dts.Agent.load(path)) for path in sys.argv[1:]]))"
     )
     command = [sys.executable, "-c", script, *(tmp_path / setting for setting in METHODS)]

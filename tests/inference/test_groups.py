@@ -12,7 +12,7 @@ from numpyro.infer.util import log_density
 import pp_dts as dts
 from pp_dts.inference.chain import particles
 from pp_dts.model import program
-from tests.groups.priors import GROUPS, LABELS, LINEAR, assert_right, history, modes, truth
+from tests.four_modes import GROUPS, LABELS, LINEAR, assert_right, history, modes, truth
 
 BOTH = pytest.mark.parametrize("groups", ["each", GROUPS], ids=["each", "labelled"])
 
