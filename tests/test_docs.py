@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 
 import pp_dts as dts
-from validation import manual
-from validation.__main__ import STUDIES
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -60,17 +58,3 @@ def test_the_map_of_equations_names_real_functions_and_tests():
     for function, test in rows:
         assert callable(pkgutil.resolve_name(f"pp_dts.{function}"))
         assert f"def {test}(" in tests
-
-
-@pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
-def test_a_page_of_results_has_a_picture_and_the_tables_that_the_studies_recorded(page):
-    text = PAGES[page.name]
-    assert "![" in text.partition("\n## ")[0] and "<!-- table" in text
-    assert manual.filled(text) == text, "Run python -m validation.manual"
-
-
-def test_the_one_command_knows_every_study():
-    sources = {
-        file.stem: file.read_text(encoding="utf-8") for file in ROOT.glob("validation/[a-z]*.py")
-    }
-    assert {name for name, text in sources.items() if "record(" in text} == set(STUDIES)

@@ -23,6 +23,7 @@ from pp_dts.jobs.sweep import source_of, sweep
 from pp_dts.report.tables import as_csv
 
 HERE = Path(__file__).parent
+CASES = HERE.parent / "tests" / "cases"  # which the studies share with the tests
 FIGURES = HERE.parent / "docs" / "figures"
 KEPT = HERE.parent / "pp-dts-studies"  # finished tasks, and downloads
 
@@ -53,7 +54,7 @@ def git(*arguments: str) -> subprocess.CompletedProcess[str]:
 
 def commit() -> str:
     """That of the code, with a plus sign if the package or a study has been edited since."""
-    edited = git("status", "--porcelain", "--", "pp_dts", "validation/*.py").stdout
+    edited = git("status", "--porcelain", "--", "pp_dts", "validation/*.py", str(CASES)).stdout
     return git("rev-parse", "--short=7", "HEAD").stdout.strip() + "+" * bool(edited)
 
 
@@ -81,7 +82,7 @@ class Call:
 
     def sources(self) -> list[str]:
         """Studies call each other, so the text of all."""
-        return source_of(HERE)
+        return source_of(HERE) + source_of(CASES)
 
 
 def cluster() -> dict[str, Any]:

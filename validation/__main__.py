@@ -30,12 +30,13 @@ STUDIES = [  # the quick ones first
 
 
 def code_of(name: str) -> list[str]:
-    """Git's paths for a study, the files here that it imports, and the package.
+    """Git's paths for a study, the studies and cases that it imports, and the package.
 
     Nothing else in the package imports its commands, so they count only if the study runs one.
     """
-    graph, study = grimp.build_graph("validation", cache_dir=None), f"validation.{name}"
-    modules = {study, *graph.find_upstream_modules(study)} - {"validation"}
+    graph = grimp.build_graph("validation", "tests", cache_dir=None)
+    study = f"validation.{name}"
+    modules = {study, *graph.find_upstream_modules(study)} - {"validation", "tests.cases"}
     files = sorted(f"{module.replace('.', '/')}.py" for module in modules)
     text = "".join((HERE.parent / file).read_text(encoding="utf-8") for file in files)
     commands = (

@@ -8,6 +8,7 @@ import numpy as np
 import pp_dts as dts
 from pp_dts.jobs.experiments import Panel, play
 from pp_dts.model.problems import SETTINGS
+from tests.cases.choices import chosen_by
 from validation import record, spread
 from validation.truth import rows_of
 
@@ -35,13 +36,6 @@ def own_history(problem: dts.Problem, rounds: int, seed: int) -> tuple[dts.Agent
         )
         agent.update(*rows[-1])
     return agent, dts.History(*zip(*rows, strict=True))
-
-
-def chosen_by(agent: dts.Agent) -> np.ndarray:
-    """Centres as the agent draws them for its choices."""
-    belief, _, runs = agent._engine()
-    draws = belief.draw(np.random.default_rng(0), 20_000)
-    return runs.state.centre[draws] if runs and draws.ndim == 1 else draws
 
 
 def judge(size: str, setting: str, seed: int) -> list[dict[str, Any]]:

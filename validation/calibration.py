@@ -7,7 +7,8 @@ import pandas as pd
 import pp_dts as dts
 from pp_dts.checks.ranks import uniformity
 from pp_dts.model.problems import SIZES, paper_model
-from validation import faults, record, spread
+from tests.cases import faults
+from validation import record, spread
 
 NETWORKS, PROBLEMS, DRAWS = 4, 25, 99  # problems for each draw of the weights
 REFINED = 15  # and how many where every fit by "auto" is refined

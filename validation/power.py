@@ -4,23 +4,12 @@ from collections import Counter
 from typing import Any
 
 import pp_dts as dts
-from pp_dts.model.problems import uniform_history, unit_gain_prior
-from validation import faults, record, spread, two_modes
+from tests.cases import faults
+from tests.cases.faults import FAULTS, folded, linear
+from validation import record, spread
 
-FAULTS = (faults.transposed, faults.no_sigma, faults.own_centres, faults.narrow, faults.no_data)
 REPEATS = 40  # of a correct sampler, each on a problem of its own
 FAULTY_REPEATS = 10
-
-
-def linear(seed: int) -> tuple[dts.Model, dts.History]:
-    """Few data, so that the prior matters, and σ ≠ 1."""
-    model = dts.Model(unit_gain_prior(seed, 3, 2), dts.Gaussian(0.5), 6)
-    return model, uniform_history(model, 12, seed, tried=4)
-
-
-def folded(seed: int) -> tuple[dts.Model, dts.History]:
-    """Two modes with a pass between them, which NUTS can cross."""
-    return two_modes.two_modes(0.3, 2.0), two_modes.seen(2.0)
 
 
 def trial(make: Any, repeats: dict[Any, int], by_calibration: set[Any]) -> list[dict[str, Any]]:

@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 
 import pp_dts as dts
+from tests.cases.orders import log_of
 from validation import open_bandit_wheel, record, spread
-from validation.order import log_of
 from validation.truth import rows_of
 
 Case = tuple[str, dts.Model, dts.History]

@@ -16,7 +16,8 @@ from numpyro.infer.util import initialize_model
 import pp_dts as dts
 from pp_dts.checks.scores import score_part, standardise
 from pp_dts.model.problems import SETTINGS, uniform_history, unit_gain_prior
-from validation import awkward, record, spread
+from tests.cases import awkward
+from validation import record, spread
 
 CHAINS, WARMUP, DRAWS = 4, 1000, 5000
 TOLERANCE = 0.1  # that of `compare`

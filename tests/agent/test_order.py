@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import pp_dts as dts
+from tests.cases.orders import LOGS, ORDERS, error, log_of
 from tests.oracles import sd
-from validation.order import LOGS, ORDERS, error, log_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:EP is outside")
 

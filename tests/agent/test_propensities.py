@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import pp_dts as dts
+from tests.cases.propensities import by_quadrature, one_feature
 from tests.examples import problem
-from validation.propensities import by_quadrature, one_feature
 
 
 def test_chosen_actions_among_thousands_have_their_true_propensities():

@@ -9,7 +9,7 @@ import pp_dts as dts
 from pp_dts.fitting import fit_quietly
 from pp_dts.refinement import moving
 from pp_dts.refinement.refine import refine
-from validation.agents import chosen_by
+from tests.cases.choices import chosen_by
 
 WIDE = dts.Model(dts.DiffusionPrior([np.eye(1)], [25.0, 25.0]), dts.Bernoulli(), 3)
 GRID = np.linspace(-45, 25, 1401)

@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 
 import pp_dts as dts
 from pp_dts.experiments.players import schedule
+from tests.cases.numpy_sampler import dense
 from tests.examples import problem
-from validation.numpy_sampler import dense
 
 MODEL = problem("LL")[0]
 WORLD = dts.Environment(MODEL, "per-action")

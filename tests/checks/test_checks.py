@@ -5,9 +5,9 @@ import pp_dts as dts
 from pp_dts.checks import samplers
 from pp_dts.checks.ranks import uniformity
 from pp_dts.checks.scores import distance
-from validation import faults, power
+from tests.cases import faults
 
-MODEL, HISTORY = power.linear(0)
+MODEL, HISTORY = faults.linear(0)
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,7 @@ def test_a_correct_sampler_agrees_and_sticky_draws_are_not_held_against_one(refe
     assert len(comparison.plot().axes) == 12
 
 
-@pytest.mark.parametrize("fault", power.FAULTS)
+@pytest.mark.parametrize("fault", faults.FAULTS)
 def test_each_planted_fault_differs(reference, fault):
     assert judge(reference, fault).table.verdict[0] == "differs"
 
@@ -77,14 +77,14 @@ def test_a_broken_sampler_is_named(reference, sampler, message):
 
 def test_a_reference_of_other_data_is_refused(reference):
     with pytest.raises(dts.InputError, match="another model or history"):
-        dts.compare(MODEL, power.linear(1)[1], reference=reference)
+        dts.compare(MODEL, faults.linear(1)[1], reference=reference)
 
 
 def test_an_exact_fit_is_a_reference_and_an_approximate_one_is_not():
     for exact in (dts.fit(MODEL, HISTORY), dts.Agent(MODEL, history=HISTORY).posterior):
         verdicts = judge(exact, faults.correct, faults.narrow).table.verdict
         assert verdicts.tolist() == ["agrees", "differs"]
-    for other in (dts.fit(MODEL, power.linear(1)[1]), dts.fit(power.linear(1)[0], HISTORY)):
+    for other in (dts.fit(MODEL, faults.linear(1)[1]), dts.fit(faults.linear(1)[0], HISTORY)):
         with pytest.raises(dts.InputError, match="another model or history"):
             judge(other, "auto")
     for rough in ("auto", dts.fit(MODEL, HISTORY, dts.Method(chain="identity"))):
@@ -119,7 +119,7 @@ def test_only_the_log_likelihood_catches_a_sampler_that_ignores_the_data():
 
 @pytest.mark.slow
 def test_calibration_tells_auto_from_the_paper_on_a_non_linear_chain():
-    model, history = power.folded(0)
+    model, history = faults.folded(0)
     assert dts.calibrate(model, "auto", history, problems=100).passed
     assert not dts.calibrate(model, "paper", history, problems=100).passed
 

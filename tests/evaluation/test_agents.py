@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import pp_dts as dts
-from validation.evaluation import ACTIONS, THETA, Kind, read, rounds, simulated
+from tests.cases.trials import ACTIONS, THETA, Kind, read, rounds, simulated
 
 KIND = Kind(rows=6000, bias=0.3)
 LOG = read(simulated(KIND, 0)[0])

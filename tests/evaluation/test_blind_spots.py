@@ -7,7 +7,7 @@ from scipy import optimize, special
 
 import pp_dts as dts
 from pp_dts.evaluation.intervals import Z_ADAPTIVE
-from validation.evaluation import clicks, gaussian, played, read
+from tests.cases.trials import clicks, gaussian, played, read
 
 pytestmark = pytest.mark.filterwarnings("ignore:The log cannot tell")
 N = 3000

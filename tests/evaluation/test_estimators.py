@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import pp_dts as dts
-from validation.evaluation import KINDS, read, simulated
+from tests.cases.trials import KINDS, read, simulated
 
 FRAME, POLICY, *_ = simulated(KINDS["30% clicks"], 0)
 GUESSES = np.random.default_rng(0).random(POLICY.shape)

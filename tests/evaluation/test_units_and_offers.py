@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import pp_dts as dts
-from validation.evaluation import by_user, new_agent, read, trial_of
+from tests.cases.trials import by_user, new_agent, read, trial_of
 
 TRIAL = trial_of("An action is not always eligible", 0)
 LOG, AGENT, ELIGIBLE = read(TRIAL.frame), TRIAL.policy, TRIAL.options["eligible"]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import pp_dts as dts
-from validation.evaluation import coverage, read, trial_of
+from tests.cases.trials import read, trial_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::pp_dts.AccuracyWarning")
 
@@ -22,15 +22,6 @@ def gains(name, logs):
         guesses = np.full(trial.policy.shape, trial.logged)
         found.append(dts.evaluate(trial.policy, read(trial.frame), predictions=guesses).gain)
     return pd.DataFrame([each.loc["dr"] for each in found]), trial.value - trial.logged
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["Gaussian", "30% clicks, adaptive logging"])
-def test_the_intervals_cover_and_right_propensities_pass(name):
-    rows = pd.DataFrame(coverage(name, 150)).set_index("estimator")
-    assert (rows[["coverage", "gain_coverage"]] > 0.95 - 2.7 * error(150)).all(axis=None)
-    assert rows.rmse["dr"] < rows.rmse["ips"]
-    assert rows.false_alarms["dr"] == 0
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ import pp_dts as dts
 from pp_dts.fitting import fit_quietly
 from pp_dts.inference import signs
 from pp_dts.inference.doubts import LOOSEST, doubts
+from tests.cases import awkward
 from tests.examples import assert_close, problem
 from tests.oracles import sd
-from validation import awkward
 
 WIDE = dts.Model(dts.DiffusionPrior([np.eye(3)] * 2, [0.1, 50, 50]), dts.Bernoulli(), 6)
 

@@ -5,8 +5,8 @@ from scipy import stats
 import pp_dts as dts
 from pp_dts.fitting import fit_quietly
 from tests import oracles
+from tests.cases.two_modes import log_evidence
 from tests.examples import Binomial, problem, two_modes
-from validation.two_modes import log_evidence
 
 
 @pytest.mark.parametrize("rounds", [0, 2, 60])

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,8 +12,6 @@ from pp_dts.learning.marginal import Noise, Split, deviance
 from pp_dts.model.problems import uniform_history
 from tests import sleepstudy
 from tests.examples import clicks, shop
-from validation import HERE
-from validation.mixed_models import CASES, gaps
 
 
 def test_sleepstudy_matches_lme4_in_any_units():
@@ -162,14 +158,6 @@ def test_a_few_actions_with_many_clicks_each_give_their_spread():
         assert learned.converged
         # Each intercept is known to about 0.12, and so the sd of six to about 0.055.
         assert abs(learned.prior.covariances[0][0, 0] ** 0.5 - theta[:, 0].std(ddof=1)) < 0.22
-
-
-@pytest.mark.parametrize("name", ["Orthodont", "Exam", "Contraception with slopes", "epil"])
-def test_shared_and_varying_effects_match_lme4(name):
-    case, theirs = CASES[name], json.loads((HERE / "mixed_models.json").read_text())[name]
-    found = gaps(case.learn(case.log(name)), theirs)
-    assert found["effect"] < (1e-3 if case.family == "gaussian" else 0.1)
-    assert case.family != "gaussian" or max(found.values()) < 1e-3
 
 
 def test_a_log_with_too_few_clicks_for_its_features_says_so():

@@ -1,9 +1,22 @@
-"""Samplers with one planted fault each, and a correct one with sticky draws."""
+"""Samplers with one planted fault each, a correct one with sticky draws, and problems for them."""
 
 import numpy as np
 import xarray as xr
 
 import pp_dts as dts
+from pp_dts.model.problems import uniform_history, unit_gain_prior
+from tests.cases import two_modes
+
+
+def linear(seed: int) -> tuple[dts.Model, dts.History]:
+    """Few data, so that the prior matters, and σ ≠ 1."""
+    model = dts.Model(unit_gain_prior(seed, 3, 2), dts.Gaussian(0.5), 6)
+    return model, uniform_history(model, 12, seed, tried=4)
+
+
+def folded(seed: int) -> tuple[dts.Model, dts.History]:
+    """Two modes with a pass between them, which NUTS can cross."""
+    return two_modes.two_modes(0.3, 2.0), two_modes.seen(2.0)
 
 
 def correct(model: dts.Model, history: dts.History | None, draws: int, seed: int) -> xr.Dataset:
@@ -54,3 +67,6 @@ def one_mode(model: dts.Model, history: dts.History, draws: int, seed: int) -> x
     sample = correct(model, history, 2 * draws, seed)
     positive = sample["psi"].values[0, :, 0, 0] > 0
     return sample.isel(draw=positive if positive.mean() > 0.5 else ~positive)
+
+
+FAULTS = (transposed, no_sigma, own_centres, narrow, no_data)  # those that `linear` shows

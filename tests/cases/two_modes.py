@@ -1,4 +1,4 @@
-"""A problem with two modes whose posterior is known by quadrature, for `power` and the tests."""
+"""A problem with two modes whose posterior is known by quadrature."""
 
 from typing import Any
 

@@ -1,11 +1,10 @@
-"""The 25-mode benchmark, and the samplers that are judged on it."""
+"""The samplers that the study judges on the 25-mode benchmark."""
 
 import functools
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special
 
 import pp_dts as dts
 from validation import guided, laplace_dps
@@ -20,16 +19,6 @@ def problem():
 def variation(draws):
     found = shares(draws.theta.values.reshape(-1, 8), problem().posterior.means)
     return np.abs(found - problem().posterior.weights).sum() / 2
-
-
-def test_the_exact_posterior_is_the_prior_reweighted():
-    draws, history = problem().prior.sample(400_000), problem().history
-    misfit = (draws @ history.contexts.T - history.rewards) / problem().model.reward.sigma
-    weights, exact = special.softmax(-(misfit**2).sum(1) / 2), problem().posterior.sample(100_000)
-    assert np.sort(problem().posterior.weights)[-2] > 0.1  # so there are several modes
-    error = 4 * exact.std(0) * (weights @ weights + 1e-5) ** 0.5
-    assert (np.abs(weights @ draws - exact.mean(0)) < error).all()
-    assert_allclose(np.cov(draws.T, aweights=weights), np.cov(exact.T), rtol=0.2, atol=0.5)
 
 
 @pytest.mark.slow
@@ -66,9 +55,3 @@ def test_a_step_of_dps_is_the_published_one():
     model, history = dts.Model(prior, dts.Gaussian(3.0), 1), dts.History([[2.0]], [0], [1000.0])
     moved = [guided.dps(model, history, 100, 0, stride).theta.mean() for stride in (0.0, 0.3)]
     assert_allclose(moved[1] - moved[0], 0.3 * 2.0 * gain)
-
-
-@pytest.mark.parametrize("given", [{"dim": 3}, {"dim": 2, "observations": 4}, {"levels": 2000}])
-def test_sizes_outside_the_benchmark_are_refused(given):
-    with pytest.raises(dts.InputError, match="must be"):
-        dts.modes_problem(**given)

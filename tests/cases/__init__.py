@@ -1,0 +1,1 @@
+"""Problems, oracles and faulty samplers that the studies share with the tests."""
