@@ -23,7 +23,7 @@ from pp_dts.model.compiling import compiled
 from pp_dts.progress import Report
 from pp_dts.reference.collapse import Collapsed, Remainder
 from pp_dts.reference.moves import State, evaluate
-from pp_dts.reference.tuning import Mover, Path, renewal
+from pp_dts.reference.tuning import Kernel, Path, jump_distance
 
 STRIDE = 0.3  # the standard deviation of a step's log weights, at an effort of one
 MAX_STEPS = 2000  # of a leg at that effort; the last takes all that is left
@@ -38,8 +38,8 @@ FLAT = 1e-3  # a row whose log terms differ by less between particles tells none
 class Plan(NamedTuple):
     """The size of one attempt."""
 
-    swarms: int  # which have nothing in common, and use a core each
-    runs: int  # in each swarm
+    batches: int  # which have nothing in common, and use a core each
+    runs: int  # in each sampler
     particles: int  # in each run
     draws: int  # from each run, at least
     effort: float  # multiplies the number of temperatures
@@ -56,7 +56,7 @@ class Stage(NamedTuple):
 Step = tuple[Stage, Float[Array, "factors"]]  # with the powers of its factors
 
 
-class Swarm:
+class TemperedSmc:
     """Weighted particles, with their moves and the way that they have come.
 
     They may be split evenly into `runs`, which share temperatures and tuning but never exchange a
@@ -77,19 +77,19 @@ class Swarm:
         runs: int = 1,
     ) -> None:
         self.stage, self.powers = start
-        self.way = [start]
+        self.schedule = [start]
         self._rng = rng
         self._report = report
         self.state = jax.tree.map(np.asarray, evaluate(self.stage.problem, noise, own))
         self.log_weights = np.zeros(noise.shape[1]).reshape(runs, -1)
-        self.mover = Mover(rng)
+        self.kernel = Kernel(rng)
 
     @property
     def log_ratios(self) -> Float[Array, "runs"]:
         """Each run's estimate of the log of the present normalising constant over the first."""
         return np.logaddexp.reduce(self.log_weights, axis=1) - np.log(self.log_weights.shape[1])
 
-    def reweigh(
+    def reweight(
         self, stage: Stage, powers: Float[Array, "factors"], resample: bool = False
     ) -> None:
         """Go to the next density, and resample each run whose weights are then uneven."""
@@ -101,7 +101,7 @@ class Swarm:
             gain = self._gain(powers) - np.where(np.isfinite(before), before, np.inf)
         self.powers = powers
         self.log_weights = self.log_weights + gain
-        self.way = [*self.way, (stage, powers)]
+        self.schedule = [*self.schedule, (stage, powers)]
         log_ratios = self.log_ratios
         if not np.isfinite(log_ratios).all():
             raise InputError(
@@ -117,7 +117,7 @@ class Swarm:
             self.log_weights[run] = log_ratios[run]
         self.state = self.state.take(chosen.ravel())
 
-    def follow(self, path: Callable[[float], Float[Array, "factors"]], effort: float) -> None:
+    def temper(self, path: Callable[[float], Float[Array, "factors"]], effort: float) -> None:
         """Take the powers from path(0) to path(1), in steps whose weights are equally uneven."""
 
         def excess(step: float) -> float:
@@ -125,48 +125,48 @@ class Swarm:
             return _weighted_sd(gain, weights * np.isfinite(gain)) - STRIDE / effort
 
         time = 0.0
-        last = len(self.way) + MAX_STEPS * effort
+        last = len(self.schedule) + MAX_STEPS * effort
         while time < 1:
             weights = special.softmax(self.log_weights, axis=1)
-            whole = len(self.way) >= last or not excess(1 - time) > 0
+            whole = len(self.schedule) >= last or not excess(1 - time) > 0
             if whole:
                 time = 1.0
             else:
                 time += optimize.brentq(excess, 0, 1 - time, xtol=1e-300, rtol=0.03, disp=False)
-            self.reweigh(self.stage, path(time), resample=whole)
+            self.reweight(self.stage, path(time), resample=whole)
             self.move()
 
     def move(self, times: int = 1, path: Path = "any") -> None:
         """Move every particle."""
         for _ in range(times):
-            self.state = self.mover(self.stage.problem, self.state, self.powers, path)
-            self._report(f"move {self.mover.moves}, temperature {len(self.way)}")
+            self.state = self.kernel(self.stage.problem, self.state, self.powers, path)
+            self._report(f"move {self.kernel.moves}, temperature {len(self.schedule)}")
 
     def decorrelate(self, most: int) -> tuple[int, float]:
         """Make long moves until the particles have half forgotten where they were.
 
         Between separate modes they never do, so it also stops once more moves gain little. Returns
-        the number of moves, and their `renewal`.
+        the number of moves, and their `jump_distance`.
         """
         start = self.state
         moves = 0
-        renewed = 0.0
+        jumped = 0.0
         while moves < most:
             more = min(max(moves // 2, 1), most - moves)
             self.move(more, "long")
             moves = moves + more
-            before = renewed
-            renewed = renewal(start, self.state)
-            if not 1.1 * before < renewed < 0.5:
+            before = jumped
+            jumped = jump_distance(start, self.state)
+            if not 1.1 * before < jumped < 0.5:
                 break
-        return moves, renewed
+        return moves, jumped
 
     def travel(self, paths: int) -> float:
-        """Move every particle by so many long `paths` joined into one, and return the `renewal`."""
+        """Move every particle by so many long `paths` joined in one. Returns the `jump_distance`."""
         start = self.state
-        self.state = self.mover.joined(self.state, self.powers, paths)
-        self._report(f"move {self.mover.moves}, temperature {len(self.way)}")
-        return renewal(start, self.state)
+        self.state = self.kernel.joined(self.state, self.powers, paths)
+        self._report(f"move {self.kernel.moves}, temperature {len(self.schedule)}")
+        return jump_distance(start, self.state)
 
     def _gain(self, powers: Float[Array, "factors"]) -> Float[Array, "runs each"]:
         # A family's own arithmetic overflows only where its likelihood has vanished.
@@ -186,7 +186,7 @@ class Swarm:
 
 def forwards(
     problem: Collapsed, plan: Plan, rng: np.random.Generator, report: Report
-) -> Iterator[Swarm]:
+) -> Iterator[TemperedSmc]:
     """Equally weighted particles of the posterior, again and again with moves in between."""
     prior = problem.prior
     rest = problem.remainder
@@ -200,25 +200,25 @@ def forwards(
     # All directions narrow at one pace. If the sharp ones led, the particles would first go where
     # the prior is densest along the others, which under networks is towards zero, and get lost.
     levels = Stage(dataclasses.replace(problem, remainder=None), np.arange(0))
-    swarm = Swarm((levels, np.zeros(prior.dim + 2)), noise, nothing, rng, report, plan.runs)
-    swarm.follow(lambda t: np.r_[handover * _rise(t, strengths.max() / strengths), 0, 0], effort)
+    sampler = TemperedSmc((levels, np.zeros(prior.dim + 2)), noise, nothing, rng, report, plan.runs)
+    sampler.temper(lambda t: np.r_[handover * _rise(t, strengths.max() / strengths), 0, 0], effort)
     if rest is None:
-        return _harvest(swarm, levels, plan)
+        return _sweeps(sampler, levels, plan)
 
     whole = part = Stage(problem, np.arange(problem.own_size))
     own = rng.standard_normal((problem.own_size, count))
-    telling = ~(np.asarray(_ranges(rest, swarm.state.centre, own)) < FLAT) & (rest.powers > 0)
-    if 0 < telling.sum() < len(telling) / 2:
-        rows, columns = rest.only(telling)
+    informative = ~(np.asarray(_ranges(rest, sampler.state.centre, own)) < FLAT) & (rest.powers > 0)
+    if 0 < informative.sum() < len(informative) / 2:
+        rows, columns = rest.only(informative)
         part = Stage(dataclasses.replace(problem, remainder=rows), columns)
-    swarm.reweigh(part, swarm.powers)
+    sampler.reweight(part, sampler.powers)
 
     # A likelihood far steeper than its stand-ins acts as hard constraints. It stays tempered until
     # the stand-ins have gone, or the particles would have to disperse within those.
-    steep, gentle = (_weighted_sd(x, np.isfinite(x)) for x in swarm.state.factors.T[-2:])
+    steep, gentle = (_weighted_sd(x, np.isfinite(x)) for x in sampler.state.factors.T[-2:])
     soft = 1.0 if steep <= 2 * gentle else max(SOFTENING * gentle / steep, 1e-8)
-    swarm.follow(lambda t: np.r_[handover + (1 - handover) * t, _rise(t, soft), t], effort)
-    return _harvest(swarm, whole, plan)
+    sampler.temper(lambda t: np.r_[handover + (1 - handover) * t, _rise(t, soft), t], effort)
+    return _sweeps(sampler, whole, plan)
 
 
 def _principal(
@@ -235,25 +235,25 @@ def _principal(
     return dataclasses.replace(problem, **turned), strengths.clip(1e-16 * strengths.max()) + 1e-30
 
 
-def _harvest(swarm: Swarm, whole: Stage, plan: Plan) -> Iterator[Swarm]:
-    def finished() -> Swarm:
-        result = copy.copy(swarm)
-        result.reweigh(whole, swarm.powers, resample=True)
+def _sweeps(sampler: TemperedSmc, whole: Stage, plan: Plan) -> Iterator[TemperedSmc]:
+    def finished() -> TemperedSmc:
+        result = copy.copy(sampler)
+        result.reweight(whole, sampler.powers, resample=True)
         return result
 
-    swarm.move(SETTLE)
-    gap, renewed = swarm.decorrelate(plan.moves)
+    sampler.move(SETTLE)
+    gap, jumped = sampler.decorrelate(plan.moves)
     yield finished()
     joined = False
-    if gap > 1 and swarm.mover.cut_short:  # one trial decides, so that tuning then ends
-        joined = swarm.travel(gap) > renewed
+    if gap > 1 and sampler.kernel.at_most_leaps:  # one trial decides, so that tuning then ends
+        joined = sampler.travel(gap) > jumped
         yield finished()
     gap = math.ceil(gap * min(plan.effort, 2))
     while True:
         if joined:
-            swarm.travel(gap)
+            sampler.travel(gap)
         else:
-            swarm.move(gap, "fixed")
+            sampler.move(gap, "fixed")
         yield finished()
 
 
@@ -265,11 +265,11 @@ def backwards(
     report: Report,
 ) -> float:
     """The log evidence, by retracing a run's way from copies of one exact posterior draw."""
-    swarm = Swarm(way[-1], noise, own, rng, report)
+    sampler = TemperedSmc(way[-1], noise, own, rng, report)
     for index, step in enumerate(reversed(way[:-1])):
-        swarm.reweigh(*step)
-        swarm.move(SETTLE if index else 8 * SETTLE)  # widening is harder than narrowing
-    return -swarm.log_ratios[0]
+        sampler.reweight(*step)
+        sampler.move(SETTLE if index else 8 * SETTLE)  # widening is harder than narrowing
+    return -sampler.log_ratios[0]
 
 
 def _rise(time: float, pace: Float[Array, "k"] | float) -> Float[Array, "k"] | float:

@@ -12,7 +12,9 @@ from numpyro.infer.hmc import HMCState, hmc
 from pp_dts.model.axes import Array, Float, Index, Int, Key, Scalar
 from pp_dts.progress import Report
 
-MAX_TREE_DEPTH = 8  # ample once whitened, and it bounds the time lost on a hopeless posterior
+MAX_TREE_DEPTH = (
+    8  # ample once whitened, and it bounds the time lost on a posterior that will not mix
+)
 STRETCH = 100  # draws in one compiled call
 LEAPS = 2 ** np.arange(4, MAX_TREE_DEPTH) - 1  # the lengths of long paths
 

@@ -19,6 +19,7 @@ import numpy as np
 
 from pp_dts.model.axes import Array, Float, Index
 from pp_dts.model.compiling import compiled
+from pp_dts.model.covariances import left_inverse
 from pp_dts.model.prior import DiffusionPrior
 
 SLOPES = 32  # points at which the links' slopes are averaged
@@ -58,15 +59,15 @@ def fit_frame(
 
 def _descend(
     prior: DiffusionPrior,
-    noise_of: Callable[..., tuple[AtLevel, AtLevel]],
+    choose: Callable[..., tuple[AtLevel, AtLevel]],
     inputs: tuple[Float[Array, "L _ d"], ...],
     count: int,
 ) -> tuple[Float[Array, "N d"], tuple[Float[Array, "L N d"], Float[Array, "L N d"]]]:
-    """Go down the chain with e, extra = noise_of(m, a level's inputs): the centre, (ψ, extra)."""
+    """Go down the chain with e, extra = choose(m, a level's inputs): the centre, (ψ, extra)."""
 
     def step(mean: AtLevel, level: tuple[Any, ...]) -> tuple[AtLevel, tuple[AtLevel, AtLevel]]:
         index, root, given = level
-        noise, extra = noise_of(mean, *given)
+        noise, extra = choose(mean, *given)
         psi = mean + noise @ root.T
         return prior.links(index, psi), (psi, extra)
 
@@ -102,6 +103,19 @@ def leave(
     inputs = white, frame.scale, frame.feedback
     centre, (psi, noise) = _descend(prior, level, inputs, white.shape[1])
     return noise, psi, centre
+
+
+def noise_of(prior: DiffusionPrior, psi: Float[Array, "L N d"]) -> Float[Array, "L N d"]:
+    """The levels' noise e that gives these ψ, with zero where a singular covariance hides it."""
+    means = np.asarray(link_values(prior, psi))
+    moved = psi - np.concatenate([means[1:], np.zeros_like(means[:1])])
+    return moved @ np.stack([left_inverse(root) for root in prior.roots[1:]]).mT
+
+
+@compiled
+def link_values(prior: DiffusionPrior, psi: Float[Array, "L N d"]) -> Float[Array, "L N d"]:
+    """f_ℓ(ψ_ℓ) at every level. The first is the centre."""
+    return jax.lax.map(lambda at: prior.links(*at), (jnp.arange(prior.levels), psi))
 
 
 def prior_frame(prior: DiffusionPrior) -> Frame:

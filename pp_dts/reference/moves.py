@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from pp_dts.model.axes import Array, Float, Index, Int, Key, Scalar
 from pp_dts.model.compiling import compiled
@@ -34,6 +35,12 @@ class State(NamedTuple):
         """The particles at these places."""
         by_column = (field[:, chosen] for field in self[:3])
         return State(*by_column, self.centre[chosen], self.factors[chosen])  # type: ignore[call-arg]
+
+    @classmethod
+    def joined(cls, states: list["State"]) -> "State":
+        """The particles of several states, in their order."""
+        axes = 1, 1, 1, 0, 0
+        return cls(*map(np.concatenate, zip(*states, strict=True), axes))
 
     def log_density(self, powers: Float[Array, "factors"]) -> Float[Array, "N"]:
         """Each particle's log density, up to a constant, with the factors at these powers."""

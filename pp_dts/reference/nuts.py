@@ -162,8 +162,8 @@ def _converge(
             settings.target_ess / max(found.ess_bulk, 1.0),
             LEAST_ESS / max(min(found.ess_bulk, found.ess_tail), 1.0),
         )
-        hopeless = attempt == settings.attempts or not np.isfinite(values).all()
-        if hopeless or (short <= 1 and not found.faults()):
+        last = attempt == settings.attempts or not np.isfinite(values).all()
+        if last or (short <= 1 and not found.faults()):
             break
 
         target = target.refined(whites, values)

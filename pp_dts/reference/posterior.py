@@ -124,7 +124,7 @@ class Reference(OneGroup):
                 f"draws is {draws}, but this posterior holds {self.size}. "
                 "Fit it again with method=Nuts(draws=...) or Smc(particles=...)."
             )
-        return self._resample(draws, seed, actions)
+        return self.resampled(draws, seed, actions)
 
     def sites(self, draws: int = 1000, seed: int = 0) -> dict[str, Float[np.ndarray, "m ... d"]]:
         """`sample`, keyed by the sites of `program`, for `Predictive` and `log_likelihood`."""
@@ -146,7 +146,7 @@ class Reference(OneGroup):
         """`chains()`, kept."""
         return self.chains()
 
-    def _resample(self, draws: int, seed: int, actions: Any) -> xr.Dataset:
+    def resampled(self, draws: int, seed: int, actions: Any) -> xr.Dataset:
         """Any number of the draws held, in their order, each as seldom as may be."""
         rng = np.random.default_rng(whole_number(seed, "seed", least=0))
         size = whole_number(draws, "draws") * self.model.prior.levels * self.model.prior.dim

@@ -14,11 +14,12 @@ from pp_dts.model.inputs import check_memory, positive_number, real_array, whole
 from pp_dts.model.model import Model
 from pp_dts.model.tracing import float64, padded
 from pp_dts.progress import Report
-from pp_dts.reference.anneal import Plan, Step, Swarm, backwards, forwards
+from pp_dts.reference.anneal import Plan, Step, TemperedSmc, backwards, forwards
 from pp_dts.reference.collapse import Collapsed, Completion
 from pp_dts.reference.diagnostics import LEAST_ESS, MAX_R_HAT, agreement
 from pp_dts.reference.moves import State
 from pp_dts.reference.parallel import run_all
+from pp_dts.reference.population import Population, population_of
 from pp_dts.reference.posterior import Reference
 from pp_dts.reference.proof import completed, evenly
 
@@ -62,10 +63,15 @@ class SmcPosterior(Reference):
     log_evidence: float
     log_evidence_se: float
     _problem: Collapsed
-    _ways: list[list[Step]]
+    _schedules: list[list[Step]]
     _estimates: Float[Array, "runs"]  # each run's log evidence
     _particles: int
-    _last: list[State]  # each swarm's particles at the end
+    _last: list[State]  # each sampler's particles at the end
+
+    def population(self, seed: int = 0) -> Population:
+        """Each run's last particles, equally weighted, with the θ of every tried action."""
+        rng = np.random.default_rng(seed)
+        return population_of(State.joined(self._last), self._shape[0], self._completion, rng)
 
     @float64
     def evidence_bounds(self, psi: Any, theta: Any, seed: int = 0) -> tuple[float, float]:
@@ -82,9 +88,9 @@ class SmcPosterior(Reference):
 
         def run(index: int, report: Report) -> float:
             rng = np.random.default_rng([seed, 10, index])
-            return backwards(self._ways[index], noise, own, rng, report)
+            return backwards(self._schedules[index], noise, own, rng, report)
 
-        back = np.array(run_all(run, len(self._ways), "SMC backwards: run"))
+        back = np.array(run_all(run, len(self._schedules), "SMC backwards: run"))
         upper = back.mean() + 3 * stats.sem(back) + self._problem.constant
         return float(self._estimates.mean() - 3 * self.log_evidence_se), float(upper)
 
@@ -166,36 +172,36 @@ def run_plan(
     rows = 0 if problem.remainder is None else len(problem.remainder.powers)
     sweeps = -(-plan.draws // plan.particles)
     count = plan.runs * plan.particles
-    floats = count * max(rows, plan.swarms * sweeps * (shared + seen))
+    floats = count * max(rows, plan.batches * sweeps * (shared + seen))
     check_memory(floats, "The particles", "Use fewer rows or, with Smc, fewer particles or runs")
-    values: np.ndarray = np.empty((plan.swarms, count, sweeps, shared + seen))
+    values: np.ndarray = np.empty((plan.batches, count, sweeps, shared + seen))
 
-    def run(index: int, report: Report) -> Swarm:
+    def run(index: int, report: Report) -> TemperedSmc:
         rng = np.random.default_rng([*seeds, index])
-        swarms = forwards(problem, plan, rng, report)
-        for sweep, swarm in enumerate(itertools.islice(swarms, sweeps)):
-            _, own, psi, centre, _ = swarm.state
+        batches = forwards(problem, plan, rng, report)
+        for sweep, sampler in enumerate(itertools.islice(batches, sweeps)):
+            _, own, psi, centre, _ = sampler.state
             values[index, :, sweep] = np.hstack([*psi, centre, own[:seen].T])
-        return swarm
+        return sampler
 
-    swarms = run_all(run, plan.swarms, name)
+    batches = run_all(run, plan.batches, name)
     # Relatives stay neighbours, so that dependence shows as autocorrelation.
-    values = values.reshape(plan.swarms * plan.runs, plan.particles * sweeps, -1)
+    values = values.reshape(plan.batches * plan.runs, plan.particles * sweeps, -1)
     busiest = np.argsort(-np.repeat(np.unique_counts(data.actions).counts, to.seen[:-1]))[:WATCHED]
     first = 0 if latents else shared - model.prior.dim
     found = agreement(values[..., np.append(np.arange(first, shared), shared + busiest)])
 
-    few = swarms[0].state.take(evenly(count))
-    points = completed(model, to, few, few.log_density(swarms[0].powers))
+    few = batches[0].state.take(evenly(count))
+    points = completed(model, to, few, few.log_density(batches[0].powers))
     why = f"SMC with {len(values)} runs of {plan.particles} particles"
-    why += f" and {len(swarms[0].way) - 1} temperatures"
+    why += f" and {len(batches[0].schedule) - 1} temperatures"
     posterior = SmcPosterior(model, data, values, to, found, points, why, least_ess)
-    estimates = np.concatenate([swarm.log_ratios for swarm in swarms]) + problem.constant
+    estimates = np.concatenate([sampler.log_ratios for sampler in batches]) + problem.constant
     posterior.log_evidence = float(special.logsumexp(estimates) - np.log(len(estimates)))
     posterior.log_evidence_se = float(estimates.std(ddof=1) / len(estimates) ** 0.5)
     posterior._problem = problem
-    posterior._ways = [swarm.way for swarm in swarms]
+    posterior._schedules = [sampler.schedule for sampler in batches]
     posterior._estimates = estimates
     posterior._particles = plan.particles
-    posterior._last = [swarm.state for swarm in swarms]
+    posterior._last = [sampler.state for sampler in batches]
     return posterior

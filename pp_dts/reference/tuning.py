@@ -27,7 +27,7 @@ STEEPEST = 2.0  # times a likelihood's mean curvature, since few particles are w
 Path = Literal["any", "long", "fixed"]  # as the cycle has it; long; long and with no more tuning
 
 
-class Mover:
+class Kernel:
     """Call it for one move of every particle."""
 
     _frame: Frame
@@ -35,10 +35,10 @@ class Mover:
     def __init__(self, rng: np.random.Generator) -> None:
         self.moves = 0
         self._rng = rng
-        self._step = 0.5
+        self.step_size = 0.5
         # a long path's leaps, and its share of the step
         self._leaps = 2.0 * SHORT
-        self._care = 0.8
+        self._long_step_ratio = 0.8
         self._problem: Collapsed | None = None
 
     def __call__(
@@ -51,22 +51,26 @@ class Mover:
         if path != "fixed" and (due or self.moves < CYCLE):
             self._frame = fit_frame(problem.prior, stiffness(problem, state, powers), state.psi)
         long = due or path != "any"
-        length = (self._care * self._step, round(self._leaps)) if long else (self._step, SHORT)
+        length = (
+            (self._long_step_ratio * self.step_size, round(self._leaps))
+            if long
+            else (self.step_size, SHORT)
+        )
         moved = self._move(self._frame, state, powers, *length, self._rng.integers(2**63))
         new, accepted = jax.tree.map(np.asarray, moved)
         self.moves += 1
 
         change = float(np.exp(accepted - ACCEPTANCE))
         if not long:
-            self._step = min(self._step * change, 1.5)
+            self.step_size = min(self.step_size * change, 1.5)
         elif path != "fixed":
-            slow = _renewed(state.psi, new.psi, axis=1).min() < JUMP
+            slow = _squared_jumps(state.psi, new.psi, axis=1).min() < JUMP
             self._leaps = float(np.clip(self._leaps * (2.0 if slow else 0.8), SHORT, LONGEST))
-            self._care = min(self._care * change, 1.0)
+            self._long_step_ratio = min(self._long_step_ratio * change, 1.0)
         return new
 
     @property
-    def cut_short(self) -> bool:
+    def at_most_leaps(self) -> bool:
         """Whether long paths would still grow, if they were allowed to."""
         return self._leaps == LONGEST
 
@@ -76,7 +80,7 @@ class Mover:
         Along a ridge, separate paths make a random walk, and one path keeps its direction. Its
         step is halved, since errors in the energy add up on the way.
         """
-        step = self._care * self._step / 2
+        step = self._long_step_ratio * self.step_size / 2
         for leaps in [paths * LONGEST] + [0] * (paths - 1):
             seed = self._rng.integers(2**63)
             state, _ = self._move(self._frame, state, powers, step, leaps, seed)
@@ -84,16 +88,16 @@ class Mover:
         return jax.tree.map(np.asarray, state)
 
 
-def renewal(old: State, new: State) -> float:
+def jump_distance(old: State, new: State) -> float:
     """One less the correlation between two states of the same particles.
 
     It is the least over the coordinates that θ depends on, and the latents' average.
     """
-    parts = _renewed(old.centre, new.centre, axis=0), _renewed(old.own, new.own, axis=1)
-    return float(min(np.concatenate(parts).min(), _renewed(old.psi, new.psi, axis=1).mean()))
+    parts = _squared_jumps(old.centre, new.centre, axis=0), _squared_jumps(old.own, new.own, axis=1)
+    return float(min(np.concatenate(parts).min(), _squared_jumps(old.psi, new.psi, axis=1).mean()))
 
 
-def _renewed(
+def _squared_jumps(
     old: Float[Array, "*shape"], new: Float[Array, "*shape"], axis: int
 ) -> Float[Array, "..."]:
     """One less the correlation, for each coordinate of arrays with particles along `axis`."""

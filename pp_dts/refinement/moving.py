@@ -15,11 +15,11 @@ from pp_dts.inference.rewards import ep
 from pp_dts.model.history import Observations, join
 from pp_dts.model.tracing import float64
 from pp_dts.progress import ticker
-from pp_dts.reference.anneal import Stage, Swarm
+from pp_dts.reference.anneal import Stage, TemperedSmc
 from pp_dts.reference.choose import stand_ins
 from pp_dts.reference.collapse import Collapsed, Completion, collapse
 from pp_dts.reference.moves import State
-from pp_dts.reference.tuning import Mover
+from pp_dts.reference.tuning import Kernel
 from pp_dts.refinement.refine import RUNS, SWARMS, Refined
 
 PARTICLES = 128  # in each run, at most
@@ -38,24 +38,24 @@ class Runs:
         noise, own, psi = (np.concatenate([each[i] for each in states], axis=1) for i in range(3))
         self.state = State(noise, own, psi, np.vstack([each.centre for each in states]), None)
         self.rng = rng
-        self._mover = Mover(rng)
+        self._mover = Kernel(rng)
         self.moves = 0
         self.precise = refined.precise
 
-    def swarm(self, problem: Collapsed, powers: np.ndarray, own: np.ndarray) -> Swarm:
+    def swarm(self, problem: Collapsed, powers: np.ndarray, own: np.ndarray) -> TemperedSmc:
         """The particles under another density, with these u."""
         stage = Stage(problem, np.arange(problem.own_size))
         say = ticker()
         report = lambda state: say(f"Moving the agent's draws: {state}")  # noqa: E731
-        swarm = Swarm((stage, powers), self.state.noise, own, self.rng, report, SWARMS * RUNS)
+        swarm = TemperedSmc((stage, powers), self.state.noise, own, self.rng, report, SWARMS * RUNS)
         # its step is kept, and its frame refitted
-        swarm.mover = self._mover
+        swarm.kernel = self._mover
         self._mover.moves = 0
         return swarm
 
-    def finish(self, swarm: Swarm) -> None:
+    def finish(self, swarm: TemperedSmc) -> None:
         """Resample a swarm, move it, and keep its particles."""
-        swarm.reweigh(swarm.stage, swarm.powers, resample=True)
+        swarm.reweight(swarm.stage, swarm.powers, resample=True)
         swarm.move(MOVES)
         swarm.decorrelate(MOVES)
         self.state = swarm.state
@@ -97,7 +97,7 @@ class MovingCentre(WeightedCentre):
 
         problem = Collapsed(self._chain, *both, None, np.float64(0))
         swarm = self._runs.swarm(problem, powers(0), self._runs.state.own)
-        swarm.follow(powers, effort=1)
+        swarm.temper(powers, effort=1)
         self._runs.finish(swarm)
         self.centres = swarm.state.centre
         self._moved_under = evidence

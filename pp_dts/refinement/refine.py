@@ -71,7 +71,7 @@ class Refined(Posterior):
         return self._draws.covariance(actions)
 
     def sample(self, draws: int = 1000, seed: int = 0, actions: Any = None) -> xr.Dataset:
-        return self._draws._resample(draws, seed, actions)
+        return self._draws.resampled(draws, seed, actions)
 
 
 @float64

@@ -162,7 +162,7 @@ def test_rows_left_out_of_the_annealing_are_weighed_in_at_the_end():
     truth = dts.fit(model, history, QUICK)
     grid = np.linspace(-600, 600, 12_001)
     density = np.exp(-np.logaddexp(0, -contexts * grid).sum(0)) * stats.norm.pdf(grid, scale=100)
-    assert len({id(stage) for stage, _ in truth._ways[0]}) == 3
+    assert len({id(stage) for stage, _ in truth._schedules[0]}) == 3
     assert abs(truth.log_evidence - np.log(density.sum() * 0.1)) < 4 * truth.log_evidence_se < 0.2
 
 

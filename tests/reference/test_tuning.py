@@ -8,11 +8,11 @@ import pp_dts as dts
 from pp_dts.fitting import fit_quietly
 from pp_dts.model.model import observe
 from pp_dts.reference import chains, smc
-from pp_dts.reference.anneal import Stage, Swarm
+from pp_dts.reference.anneal import Stage, TemperedSmc
 from pp_dts.reference.collapse import collapse
 from pp_dts.reference.diagnostics import Diagnostics
 from pp_dts.reference.moves import evaluate
-from pp_dts.reference.tuning import Mover, renewal
+from pp_dts.reference.tuning import Kernel, jump_distance
 from tests.examples import problem
 
 
@@ -44,9 +44,9 @@ def test_walls_in_one_direction_do_not_slow_the_others():
     with jax.enable_x64(True):
         walled = collapse(model, data, (np.zeros(2), np.zeros(2)))[0]  # stand-ins that say nothing
         noise = np.stack([rng.logistic(size=500) / 1e4, np.full(500, 3.0)], axis=1)[None]
-        state, mover = evaluate(walled, noise, np.zeros((walled.own_size, 500))), Mover(rng)
+        state, kernel = evaluate(walled, noise, np.zeros((walled.own_size, 500))), Kernel(rng)
         for _ in range(16):
-            state = mover(walled, state, np.ones(4))
+            state = kernel(walled, state, np.ones(4))
     assert (state.centre * [1e4, 1]).std(0) == pytest.approx([np.pi / 3**0.5, 1], rel=0.15)
     assert state.centre[:, 1].mean() == pytest.approx(0, abs=0.2)
 
@@ -86,12 +86,12 @@ def test_a_joined_path_keeps_the_posterior_and_travels_along_a_ridge():
     noise = np.stack([along, np.abs(along) + rng.normal(size=count) / 100], axis=1)[None]
     with jax.enable_x64(True):
         stage = Stage(collapse(model, data, (np.ones(1), np.zeros(1)))[0], np.arange(0))
-        swarm = Swarm((stage, np.ones(4)), noise, np.zeros((0, count)), rng, lambda _: None)
-        swarm.move(8)
-        swarm.move(8, "long")
-        start = swarm.state
-        swarm.move(4, "fixed")
-        apart = renewal(start, swarm.state)
-        assert swarm.mover.cut_short and swarm.travel(4) > apart
-    sds = swarm.state.centre.std(0)
+        sampler = TemperedSmc((stage, np.ones(4)), noise, np.zeros((0, count)), rng, lambda _: None)
+        sampler.move(8)
+        sampler.move(8, "long")
+        start = sampler.state
+        sampler.move(4, "fixed")
+        apart = jump_distance(start, sampler.state)
+        assert sampler.kernel.at_most_leaps and sampler.travel(4) > apart
+    sds = sampler.state.centre.std(0)
     assert sds == pytest.approx([0.5**0.5, 1], rel=4 / np.sqrt(2 * count))

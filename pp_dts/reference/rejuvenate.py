@@ -1,0 +1,130 @@
+"""Resample and move particles that a caller already has (Gilks and Berzuini's resample-move).
+
+The kernels are those of the reference's SMC, and leave the true posterior unchanged. Runs never
+exchange a particle, so their agreement still shows how precise they are. Both functions need the
+links' gradients, and raise an `InputError` if some run has no particle of finite weight.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pp_dts.model.axes import Array, Float
+from pp_dts.model.history import Observations
+from pp_dts.model.model import Model
+from pp_dts.model.prior import DiffusionPrior
+from pp_dts.model.tracing import float64
+from pp_dts.progress import ticker
+from pp_dts.reference.anneal import SETTLE, Stage, TemperedSmc
+from pp_dts.reference.choose import stand_ins
+from pp_dts.reference.collapse import Collapsed, Completion, StandIns, collapse
+from pp_dts.reference.population import Population, coordinates_of, population_of
+
+# A Gaussian likelihood of the centre: rows @ centre ~ N(targets, I).
+CentreEvidence = tuple[Float[Array, "_ d"], Float[Array, "_"]]
+
+
+class Rejuvenated(NamedTuple):
+    """Equally weighted particles, and what moving them showed."""
+
+    population: Population
+    log_mean_weights: Float[Array, "runs"]  # of each run before resampling, tempering included
+    step_size: float  # as tuned, for the next call
+
+
+@float64
+def rejuvenate(
+    model: Model,
+    data: Observations,
+    population: Population,
+    rng: np.random.Generator,
+    *,
+    sites: StandIns | None = None,
+    step_size: float | None = None,
+    moves: int = SETTLE,
+) -> Rejuvenated:
+    """Resample each run by its weights, and move the particles under the posterior given `data`.
+
+    Args:
+        model: of one group.
+        data: all of its observations.
+        population: particles whose weights already make them target that posterior. Unless
+            rewards are Gaussian, `theta` must hold every action in `data`. If it is None, it is
+            None in the result too.
+        rng: the only source of randomness.
+        sites: each row's Gaussian stand-in, (scales, targets), such as EP's. They choose the
+            coordinates, and so affect only how well the moves mix. Gaussian rewards need none.
+        step_size: that of an earlier result, which saves tuning it again.
+        moves: how many short moves to make. Up to as many long ones follow.
+    """
+    flat = np.zeros(len(data.rewards))
+    problem, to = collapse(model, data, stand_ins(model, data, lambda: sites or (flat, flat)))
+    completion = None if population.theta is None else to
+    powers = np.ones(model.prior.dim + 2)
+    sampler = _start(problem, completion, powers, population, rng, step_size)
+    return _finish(sampler, completion, moves, rng)
+
+
+@float64
+def retemper(
+    prior: DiffusionPrior,
+    earlier: CentreEvidence,
+    evidence: CentreEvidence,
+    population: Population,
+    rng: np.random.Generator,
+    *,
+    step_size: float | None = None,
+    moves: int = SETTLE,
+) -> Rejuvenated:
+    """Temper from one Gaussian evidence on the centre to another, however sharp, and `rejuvenate`.
+
+    Args:
+        prior: the chain.
+        earlier: (rows, targets) of the evidence that the weighted particles target now. Rows of
+            zeros say that they are draws of the prior.
+        evidence: (rows, targets) of the whole new evidence, which replaces the earlier.
+        population: its `theta` is not used, and is None in the result.
+        rng: the only source of randomness.
+        step_size: as for `rejuvenate`.
+        moves: as for `rejuvenate`.
+    """
+    rows, targets = map(np.concatenate, zip(earlier, evidence, strict=True))
+    problem = Collapsed(prior, rows, targets, None, np.float64(0))
+
+    def powers(time: float) -> Float[Array, "factors"]:
+        return np.repeat([1 - time, time, 0.0], [len(earlier[0]), len(evidence[0]), 2])
+
+    sampler = _start(problem, None, powers(0), population, rng, step_size)
+    sampler.temper(powers, effort=1)
+    return _finish(sampler, None, moves, rng)
+
+
+def _start(
+    problem: Collapsed,
+    to: Completion | None,
+    powers: Float[Array, "factors"],
+    population: Population,
+    rng: np.random.Generator,
+    step_size: float | None,
+) -> TemperedSmc:
+    tick = ticker()
+
+    def report(state: str) -> None:
+        tick(f"Moving the draws: {state}")
+
+    noise, own = coordinates_of(population, problem.prior, to, problem.own_size, rng)
+    stage = Stage(problem, np.arange(problem.own_size))
+    sampler = TemperedSmc((stage, powers), noise, own, rng, report, population.runs)
+    sampler.log_weights = population.log_weights.reshape(population.runs, -1)
+    sampler.kernel.step_size = step_size or sampler.kernel.step_size
+    return sampler
+
+
+def _finish(
+    sampler: TemperedSmc, to: Completion | None, moves: int, rng: np.random.Generator
+) -> Rejuvenated:
+    sampler.reweight(sampler.stage, sampler.powers, resample=True)
+    sampler.move(moves)
+    sampler.decorrelate(moves)
+    population = population_of(sampler.state, len(sampler.log_weights), to, rng)
+    return Rejuvenated(population, sampler.log_ratios, sampler.kernel.step_size)
