@@ -7,3 +7,9 @@ class InputError(ValueError):
 
 class AccuracyWarning(UserWarning):
     """A computation finished, but its result should not be trusted."""
+
+
+OVERFLOW = (
+    "a link or the reward family returned NaN or overflowed where the data lead. "
+    "Check that both are finite everywhere, or rescale the data."
+)

@@ -7,15 +7,21 @@ import warnings
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from pp_dts.errors import AccuracyWarning
-from pp_dts.inference.batch import ep_sites, fit_fast
-from pp_dts.inference.grouped import GroupedPosterior
+from pp_dts.inference.chain.moments import match
+from pp_dts.inference.evidence import Rows
 from pp_dts.inference.method import RULES, Method, resolve
 from pp_dts.inference.posterior import Posterior
+from pp_dts.inference.rewards import ep
+from pp_dts.inference.solution import Solution
+from pp_dts.inference.solver import Solver
+from pp_dts.model.axes import Array, Float
 from pp_dts.model.by_group import fit_each
 from pp_dts.model.history import Observations
-from pp_dts.model.inputs import whole_number
 from pp_dts.model.model import Data, Model, observe
-from pp_dts.model.tracing import float64
+from pp_dts.model.prior import action_root
+from pp_dts.model.tracing import as_seed, float64
+from pp_dts.montecarlo.precision import FIT
+from pp_dts.refinement.refine import refine
 
 if TYPE_CHECKING:
     from pp_dts.reference.nuts import Nuts, NutsPosterior
@@ -65,7 +71,7 @@ def fit(model: Model, history: Data = None, method: Any = "auto", seed: int = 0)
 def fit_quietly(model: Model, history: Data, method: Any, seed: int) -> Posterior | Reference:
     """`fit`, for callers that report the doubts in their own way."""
     data = observe(model, history)
-    seed = whole_number(seed, "seed", least=0)
+    seed = as_seed(seed)
     if not isinstance(method, Method) and method not in RULES:
         from pp_dts.reference import choose, grouped  # late, since it brings NumPyro
 
@@ -78,16 +84,19 @@ def fit_quietly(model: Model, history: Data, method: Any, seed: int) -> Posterio
             return grouped.GroupedReference(model, data, fit_each(model, data, truth, seed))
         if choose.is_reference(method):
             return truth(model, data, seed)
-    fast = functools.partial(_fast_or_refined, resolve(method, model))
-    if model.grouping.several:
-        return GroupedPosterior(model, fit_each(model, data, fast, seed))
-    return fast(model, data, seed)
+    solve = functools.partial(_solve, resolve(method, model))
+    return Posterior(model, fit_each(model, data, solve, seed))
 
 
-def _fast_or_refined(method: Method, model: Model, data: Observations, seed: int) -> Posterior:
-    posterior = fit_fast(model, data, method, seed)
-    if method.refine and posterior.doubts:
-        from pp_dts.refinement.refine import refine  # late too
+def _solve(method: Method, model: Model, data: Observations, seed: int) -> Solution:
+    """One group's fast posterior, refined if it has a doubt and the method asks for that."""
+    solver = Solver.of(model, method, match(model.prior), seed)
+    fast = solver.solve(solver.gather(data), FIT)
+    return refine(solver, fast, FIT)
 
-        return refine(posterior)
-    return posterior
+
+def ep_sites(model: Model, data: Observations) -> tuple[Float[Array, "n"], Float[Array, "n"]]:
+    """The scale and target of EP's site for each row, by which a reference chooses coordinates."""
+    prior = model.prior
+    problem = model.reward, data, Rows.none(prior.dim), action_root(prior), match(prior).centre
+    return ep.refit(*problem, Method.sweeps, None)[0][:2]

@@ -20,8 +20,8 @@ from pp_dts.agent.turns import select
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.inference.chain.moments import match
 from pp_dts.inference.method import Method, resolve
-from pp_dts.inference.online.record import Record, Settled
-from pp_dts.inference.online.settle import settle
+from pp_dts.agent.asking import posterior_of
+from pp_dts.agent.record import Record
 from pp_dts.inference.posterior import Posterior
 from pp_dts.learning.cold_start import starting_model
 from pp_dts.model.actions import Label
@@ -88,11 +88,10 @@ class Agent(Stateful):
             prior = with_schema(model.prior, model.prior.schema or history.schema)
             model = under(model, prior)
         model = with_actions(model, list(model.actions)) if model.prior.schema else model
-        record = Record(
-            model, method, match(model.prior), seed, None, Settled.none(model.prior.dim)
-        )
-        tally = relearning.first_tally(model.prior) if relearn and model.groups == "all" else None
-        record = record._replace(tally=tally, explore=one_of(explore, "explore", EXPLORE))
+        explore = one_of(explore, "explore", EXPLORE)
+        record = Record(model, method, match(model.prior), seed, {}, explore=explore)
+        if relearn and model.groups == "all":
+            record = relearning.tallying(record, relearning.first_tally(model.prior))
         self.__setstate__(Snapshot(record.keeping(keep), seed, 0))
         if history is not None:
             Agent.update(self, history if isinstance(history, Log) else as_history(history))
@@ -169,7 +168,8 @@ class Agent(Stateful):
         checks = self._arguments()
         context = checks.context(context)
         mask = checks.mask(eligible)
-        if whole_number(k, "k") > (most := len(checks.labels) if mask is None else mask.sum()):
+        most = len(checks.labels) if mask is None else mask.sum()
+        if whole_number(k, "k") > most:
             raise InputError(f"k is {k}, but only {most} actions are eligible.")
         best = rank(self._engine().belief, context, k, mask, self._rule(mask), self._turns.next())
         return [checks.labels[position] for position in best]
@@ -237,25 +237,26 @@ class Agent(Stateful):
         likelihood: 3 counts as three copies, and a click rate with its impressions as those clicks.
         Updates may come late and in any order.
         """
-        before = self._record
+        record = self._record
         arguments = self._arguments()
-        if arguments.grows and (model := arguments.admitting(context)) is not before.model:
-            before = relearning.widened(before, model)
-            arguments = self._arguments(before)
+        model = arguments.admitting(context) if arguments.grows else record.model
+        if model is not record.model:
+            record = relearning.widened(record, model)
+            arguments = self._arguments(record)
         rows, rounds = arguments.outcomes(context, action, reward, weight)
         if len(arguments.unscaled):
-            before = relearning.rescaled(before, rows[:, 3:], arguments.unscaled)
-        record = counting(named_by(before, context), context).plus(rows, rounds)
-        if before is not self._record:  # its prior has a new effect
-            self._commit(*engine.afresh(record))
-        elif record.recent and record.recent is not before.recent:
+            record = relearning.rescaled(record, rows[:, 3:], arguments.unscaled)
+
+        if record is self._record:
             current = self._engine()
-            self._state = before, None
-            self._commit(*engine.advance(current, record, record.recent.table))
-        else:  # no row has any weight
-            self._state = record, self._state[1]
-            return
-        if not self._imprecise and record.rounds * arguments.sharpness(rows) > SHARPEST:
+            record = self._record
+            self._state = record, None  # while the engine changes
+            record = counting(named_by(record, context), context)
+            self._commit(*engine.advance(current, record, rows, rounds))
+        else:  # its prior has a new effect
+            record = counting(named_by(record, context), context)
+            self._commit(*engine.afresh(record.plus(record.by_group(rows), rounds)))
+        if not self._imprecise and self.rounds * arguments.sharpness(rows) > SHARPEST:
             self._imprecise = True
             self._unsaid = [*self._unsaid, IMPRECISE]
 
@@ -265,7 +266,8 @@ class Agent(Stateful):
         number = real_array(factor, "factor")
         if number.ndim or not 0 <= number <= 1:
             raise InputError(f"factor must be one number from 0 to 1, not {factor!r}.")
-        self._commit(settle(self._record.scaled(float(number))))
+        record = self._record.each(lambda memory: memory.scaled(float(number)))
+        self._commit(*engine.afresh(record))
 
     @public
     def add_actions(self, labels: Any, groups: Any = None) -> None:
@@ -277,13 +279,14 @@ class Agent(Stateful):
         model = with_actions(self.model, list(self.model.actions), labels, groups)
         record, current = self._state
         if model.prior.dim > record.model.prior.dim:  # an item has a new category
-            self._commit(settle(relearning.widened(record, model)))
+            self._commit(*engine.afresh(relearning.widened(record, model)))
             return
         self._state = record, None
         current = current if model.grouping.several == record.model.grouping.several else None
+        record = record.with_more_actions(model)
         if current:
-            current.widen(model)
-        self._state = record._replace(model=model), current
+            current.widen(record)
+        self._state = record, current
 
     @public
     def remove_actions(self, labels: Any) -> None:
@@ -296,14 +299,14 @@ class Agent(Stateful):
         left = np.delete(actions.array(), actions.positions(labels, "labels")).tolist()
         if not left:
             raise InputError("An agent needs one action at least; add the new ones first.")
-        record = settle(record) if record.recent else record
-        self._commit(record.renumbered(with_actions(record.model, left)))
+        self._commit(*engine.afresh(record.with_fewer_actions(with_actions(record.model, left))))
 
     @property
     def posterior(self) -> Posterior:
         """The posterior that its choices come from, given every update so far."""
         with self._lock:
-            found = self._posterior()
+            current = self._engine()
+            found = posterior_of(self._record, current)
         for doubt in found.doubts:
             warnings.warn(doubt, AccuracyWarning, stacklevel=3)
         return found
@@ -339,8 +342,9 @@ class Agent(Stateful):
         seed = own if seed is None else as_seed(seed)
         if refine is not None:
             record = record._replace(method=dataclasses.replace(record.method, refine=bool(refine)))
+            record = record if refine else record.each(lambda memory: memory._replace(draws=None))
         if relearn is not None and bool(relearn) != bool(record.tally):
-            record = relearning.resumed(record) if relearn else record._replace(tally=None)
+            record = relearning.resumed(record) if relearn else relearning.tallying(record, None)
         if explore is not None:
             record = record._replace(explore=one_of(explore, "explore", EXPLORE))
         return cls._of(Snapshot(record.keeping(keep), seed, turns))

@@ -9,7 +9,8 @@ import numpy as np
 from pp_dts.agent.relearning import prior_over
 from pp_dts.errors import InputError
 from pp_dts.files.items import more_items
-from pp_dts.inference.online.record import Record, as_table, from_table
+from pp_dts.agent.memory import as_table, from_table
+from pp_dts.agent.record import Record
 from pp_dts.learning.standard import unscaled
 from pp_dts.model.actions import Actions, Label, label_array, new_labels
 from pp_dts.model.contexts import Features, names_of
@@ -147,7 +148,7 @@ class Arguments:
     def sharpness(self, outcomes: np.ndarray) -> float:
         """The mean of weight · xᵀΣ_1x / σ² over `outcomes`."""
         loads = outcomes[:, 3:] @ self._root
-        return np.vdot(loads, loads * outcomes[:, 2:3]) / len(outcomes)
+        return np.vdot(loads, loads * outcomes[:, 2:3]) / max(len(outcomes), 1)
 
     def _batch(self, context: Any, action: Any, reward: Any, weight: Any) -> tuple[np.ndarray, int]:
         rewards = real_array(reward, "reward")

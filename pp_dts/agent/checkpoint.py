@@ -7,22 +7,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pp_dts.agent import format_1, stored_model
+from pp_dts.agent import migrations, stored_model
+from pp_dts.agent.memory import Memory
+from pp_dts.agent.record import Record
 from pp_dts.errors import InputError
 from pp_dts.files import checkpoints
+from pp_dts.files.links import Arrays, Description
 from pp_dts.inference.chain.linear import LinearChain
+from pp_dts.inference.chain.moments import Matched
 from pp_dts.inference.evidence import Rows, Sites
-from pp_dts.inference.method import Method, resolve
+from pp_dts.inference.method import Method
 from pp_dts.inference.normal import Normal
-from pp_dts.inference.online.record import Record, Settled, Tally
-from pp_dts.model.history import Observations
+from pp_dts.learning.tally import Tally
+from pp_dts.model.groups import rows_by
+from pp_dts.model.history import Observations, join, take
 from pp_dts.model.rewards import RewardFamily
 from pp_dts.model.tracing import float64
+from pp_dts.montecarlo.draws import Draws
+from pp_dts.montecarlo.effects import Effects
 
+# The columns of three tables, each with the rows of all the groups.
 EVIDENCE = "evidence.actions", "evidence.rows", "evidence.targets", "evidence.fitted_at"
 KEPT = "kept.contexts", "kept.actions", "kept.rewards", "kept.weights"
 SITES = "kept.site_weights", "kept.site_targets", "kept.fitted_at"
 RECENT = "recent.contexts", "recent.actions", "recent.rewards", "recent.weights"
+GROUPS = "evidence.groups", "kept.groups", "recent.groups"
 # The matched chain comes from seeded draws, which another release may make differently.
 MATCHED = "matched.matrices", "matched.offsets", "matched.roots", "matched.residual"
 START = "start.mean", "start.root"
@@ -40,33 +49,48 @@ class Snapshot(NamedTuple):
 def save(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
     """Write the file."""
     record, seed, turns = snapshot
-    (actions, values), kept, sites, settled_rounds, diagnostics = record.settled
     description, arrays = stored_model.describe(record.model)
     description |= {
-        "method": {k: v for k, v in vars(record.method).items() if k != "refine"},
-        "refine": record.method.refine,
+        "method": dataclasses.asdict(record.method),
         "keep": record.keep,
         "explore": record.explore,
-        "tally": record.tally and record.tally._asdict(),
         "columns": record.columns,
-        "removed": record.removed,
         "seed": seed,
         "particle_seed": record.seed,
         "turns": turns,
         "rounds": record.rounds,
-        "settled_rounds": settled_rounds,
-        "diagnostics": diagnostics,
     }
+    memories = {-1: Memory.none(record.model.prior.dim)} | record.memories  # never none to join
+    fixed = [memory.fixed for memory in memories.values()]
+    kept = [memory.kept for memory in memories.values()]
+    recent = [memory.unsettled for memory in memories.values()]
+    actions, values = join(*fixed)
     tables: dict[tuple[str, ...], Iterable[Any]] = {
         EVIDENCE: (actions, values[:, :-2], values[:, -2], values[:, -1]),
-        KEPT: kept,
-        SITES: sites,
-        RECENT: record.unsettled,
-        MATCHED: record.matched[0],
-        START: record.matched[1],
+        KEPT: join(*kept),
+        SITES: join(*(memory.sites for memory in memories.values())),
+        RECENT: join(*recent),
+        GROUPS: [
+            np.repeat(list(memories), [len(part.actions) for part in parts])
+            for parts in (fixed, kept, recent)
+        ],
+        MATCHED: record.matched.chain,
+        START: record.matched.centre,
     }
     for names, columns in tables.items():
         arrays.update(zip(names, columns, strict=True))
+
+    listed = [
+        {
+            "group": group,
+            "settled": memory.settled,
+            "diagnostics": memory.diagnostics,
+            "tally": memory.tally and memory.tally._asdict(),
+            "draws": memory.draws and _describe_draws(memory.draws, group, arrays),
+        }
+        for group, memory in record.memories.items()
+    ]
+    arrays["memories"] = checkpoints.as_array(listed)
     checkpoints.write(path, "agent", description, arrays)
 
 
@@ -74,48 +98,95 @@ def save(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
 def load(path: str | os.PathLike[str], links: Any, reward: RewardFamily | None) -> Snapshot:
     """Read the file, with the user's own links and reward family if it names any."""
     description, arrays, version = checkpoints.read(path, "agent")
-    if version == 1:
-        format_1.upgrade(description, arrays)
-    if version < 3:
-        description.update(explore="thompson", tally=None, removed=())
+    if version < 2:
+        migrations.to_format_2(description, arrays)
     model = stored_model.restore(description, arrays, links, reward, version)
+    if version < 3:
+        migrations.to_format_3(description, model)
+    _check_shapes(path, arrays, model.prior.dim, EVIDENCE, KEPT + SITES, RECENT)
+    if version < 4:
+        migrations.to_format_4(description, arrays, model)
+    _check_shapes(path, arrays, model.prior.dim, *zip((EVIDENCE[0], KEPT[1], RECENT[1]), GROUPS, strict=True))
 
     def table(names: tuple[str, ...]) -> list[Any]:
         return [arrays[name] for name in names]
 
-    for names in (EVIDENCE, KEPT + SITES, RECENT):
-        rows = arrays[names[0]].shape[:1]
-        for name, array in zip(names, table(names), strict=True):
-            shape = (*rows, model.prior.dim) if name.endswith(("rows", "contexts")) else rows
-            if array.shape != shape:
-                raise InputError(f"{path} is damaged: {name} is {array.shape}, not {shape}.")
-
-    matched = LinearChain(*table(MATCHED)), Normal(*table(START))
-    method = Method(**description["method"])
-    if version < 3:  # which cannot tell "auto" from the parts that it chose, so those count as it
-        description.setdefault("refine", method == resolve("fast", model))
     actions, *values = table(EVIDENCE)
-    settled = Settled(
-        Rows(actions, np.column_stack(values)),
-        Observations(*table(KEPT)),
-        Sites(*table(SITES)),
-        description["settled_rounds"],
-        dict(description["diagnostics"]),
-    )
-    seed, keep, rounds = (description[name] for name in ("particle_seed", "keep", "rounds"))
+    fixed = Rows(actions, np.column_stack(values))
+    kept = Observations(*table(KEPT))
+    sites = Sites(*table(SITES))
+    recent = Observations(*table(RECENT))
+    by_group = [dict(rows_by(groups)) for groups in table(GROUPS)]
+    memories = {}
+    for entry in checkpoints.from_array(arrays["memories"]):
+        group = entry["group"]
+        in_fixed, in_kept, in_recent = (rows.get(group, slice(0)) for rows in by_group)
+        memories[group] = Memory(
+            take(fixed, in_fixed),
+            take(kept, in_kept),
+            take(sites, in_kept),
+            entry["diagnostics"],
+            entry["settled"],
+            entry["draws"] and _restore_draws(entry["draws"], group, arrays),
+            tally=entry["tally"] and Tally(**entry["tally"]),
+        ).holding(take(recent, in_recent))
+
     record = Record(
         model,
-        dataclasses.replace(method, refine=description["refine"]),
-        matched,
-        seed,
-        keep,
-        settled,
-        None,
-        rounds,
+        Method(**description["method"]),
+        Matched(LinearChain(*table(MATCHED)), Normal(*table(START))),
+        description["particle_seed"],
+        memories,
+        description["keep"],
+        description["rounds"],
         description["columns"],
-        description["tally"] and Tally(**description["tally"]),
         description["explore"],
-        tuple(description["removed"]),
     )
-    record = record.holding(settled, Observations(*table(RECENT)))
+    if version < 4:
+        record = migrations.with_groups_settled(record)
     return Snapshot(record, description["seed"], description["turns"])
+
+
+def _check_shapes(
+    path: str | os.PathLike[str], arrays: Arrays, dim: int, *tables: tuple[str, ...]
+) -> None:
+    for names in tables:
+        rows = arrays[names[0]].shape[:1]
+        for name in names:
+            shape = (*rows, dim) if name.endswith(("rows", "contexts")) else rows
+            if arrays[name].shape != shape:
+                raise InputError(f"{path} is damaged: {name} is {arrays[name].shape}, not {shape}.")
+
+
+def _describe_draws(draws: Draws, group: int, arrays: Arrays) -> Description:
+    """Add a group's refined draws to the `arrays`, and return the rest of what they are.
+
+    Choices need no ψ, so that of the prior's shared draws is left out: it would be most of the file.
+    """
+    named = {
+        "centres": draws.centres,
+        "log_factors": draws.log_factors,
+        "families": draws.families,
+        "evidence": draws.evidence,
+    }
+    if draws.psi is not None and not draws.shared:
+        named["psi"] = draws.psi
+    if draws.effects:
+        named |= draws.effects._asdict()
+    arrays.update({f"draws.{group}.{name}": array for name, array in named.items()})
+    return {"arrays": list(named), "observed": draws.observed, "moved": draws.moved}
+
+
+def _restore_draws(description: Description, group: int, arrays: Arrays) -> Draws:
+    named = {name: arrays[f"draws.{group}.{name}"] for name in description["arrays"]}
+    return Draws(
+        named.get("psi"),
+        named["centres"],
+        named["log_factors"],
+        named["families"],
+        named["evidence"],
+        Effects(named["actions"], named["directions"], named["values"]) if "values" in named else None,
+        description["observed"],
+        refined=True,
+        moved=description["moved"],
+    )

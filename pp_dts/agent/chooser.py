@@ -14,7 +14,7 @@ from scipy import special
 from pp_dts.errors import InputError
 from pp_dts.inference.online.belief import Belief
 from pp_dts.inference.online.ledger import Tried
-from pp_dts.inference.posterior import OVERFLOW
+from pp_dts.errors import OVERFLOW
 
 
 class Rule(NamedTuple):

@@ -11,11 +11,13 @@ import pandas as pd
 
 from pp_dts.errors import InputError
 from pp_dts.inference.chain.moments import match
-from pp_dts.inference.online.record import Record, Tally
+from pp_dts.agent.memory import Memory
+from pp_dts.agent.record import Record
+from pp_dts.learning.tally import Tally
 from pp_dts.learning import standard
 from pp_dts.learning.empirical_bayes import varying_features
 from pp_dts.learning.search import Effort, posterior_mode
-from pp_dts.model.history import Observations, join
+from pp_dts.model.axes import Array, Float, Int
 from pp_dts.model.learned import Learned
 from pp_dts.model.model import Model, under
 from pp_dts.model.prior import DiffusionPrior, replaced, with_schema
@@ -51,35 +53,42 @@ def _due_after(tally: Tally, weight: float, squares: float) -> Tally:
 def relearned(record: Record) -> Record:
     """The record under the prior that all its evidence now gives. Its sites need settling."""
     model = record.model
-    method = record.method
-    tally = record.tally
-    old = record.settled
+    memory = record.memory(0)
+    tally = memory.tally
     assert tally is not None and model.prior.learned is not None
-    data = join(old.kept, record.unsettled)
+    rewards = record.solver(0).rewards
+    data = memory.observations
+    sites = memory.sites if rewards.goes_stale else None
     tick = ticker()
     learned, found = posterior_mode(
         model.prior.learned,
-        *(model.reward, data, old.fixed, old.sites if method.rewards == "ep" else None),
-        *(tally, EFFORT, lambda state: tick(f"Relearning the prior: {state}")),
+        model.reward,
+        data,
+        memory.fixed,
+        sites,
+        tally,
+        EFFORT,
+        lambda state: tick(f"Relearning the prior: {state}"),
     )
     sharper = noise_sd(model.reward) / noise_sd(found.family)
-    fixed = old.fixed._replace(values=old.fixed.values * sharper)
-    if method.rewards == "ep" and not method.single_pass:  # whose refit then has little left to do
-        settled = old._replace(fixed=fixed, kept=data, sites=found.sites)
-        record = record.holding(settled, Observations.none(model.prior.dim))
-    else:
-        record = record._replace(
-            settled=old._replace(fixed=fixed, sites=old.sites.raised(sharper**2))
-        )
-    prior = standard.prior_of(learned, model.prior.schema)
-    return record._replace(
-        model=under(model, prior, found.family),
-        matched=match(prior),
+    memory = memory._replace(
+        fixed=memory.fixed._replace(values=memory.fixed.values * sharper),
+        sites=memory.sites.raised(sharper**2),
         tally=_due_after(tally, tally.weight, tally.squares),
     )
+    if rewards.goes_stale and not record.method.single_pass:  # whose refit then has little to do
+        memory = memory._replace(kept=data, sites=found.sites, settled=memory.count, recent=None)
+    prior = standard.prior_of(learned, model.prior.schema)
+    return _under(record.having({0: memory}), under(model, prior, found.family))
 
 
-def rescaled(record: Record, contexts: np.ndarray, places: np.ndarray) -> Record:
+def _under(record: Record, model: Model) -> Record:
+    """The record under a model that has another prior, to which its draws do not belong."""
+    record = record._replace(model=model, matched=match(model.prior))
+    return record.each(lambda memory: memory._replace(draws=None))
+
+
+def rescaled(record: Record, contexts: Float[Array, "n d"], places: Int[Array, "_"]) -> Record:
     """The record with an effect for each column at `places` that first varies in `contexts`."""
     model = record.model
     learned = record.model.prior.learned
@@ -88,7 +97,7 @@ def rescaled(record: Record, contexts: np.ndarray, places: np.ndarray) -> Record
     if not found.any():
         return record
     prior = standard.prior_of(standard.rescaled(learned, places, found.max(0)), model.prior.schema)
-    return record._replace(model=under(model, prior), matched=match(prior))
+    return _under(record, under(model, prior))
 
 
 def prior_over(prior: DiffusionPrior, schema: Schema | None) -> DiffusionPrior:
@@ -101,22 +110,27 @@ def prior_over(prior: DiffusionPrior, schema: Schema | None) -> DiffusionPrior:
 
 def widened(record: Record, model: Model) -> Record:
     """The record over the features of `model`. The new ones were zero in every row so far."""
-    old = record.settled
-    recent = record.unsettled
     dim = model.prior.dim
     places = pd.Index(model.features).get_indexer(pd.Index(record.model.features))
 
-    def wide(table: np.ndarray) -> np.ndarray:
+    def wide(table: Float[Array, "n _"]) -> Float[Array, "n _"]:
         features = np.zeros((len(table), dim))
         features[:, places] = table[:, : len(places)]
         return np.hstack([features, table[:, len(places) :]])
 
-    settled = old._replace(
-        fixed=old.fixed._replace(values=wide(old.fixed.values)),
-        kept=old.kept._replace(contexts=wide(old.kept.contexts)),
-    )
-    record = record._replace(model=model, matched=match(model.prior), settled=settled, recent=None)
-    return record.holding(settled, recent._replace(contexts=wide(recent.contexts)))
+    def change(memory: Memory) -> Memory:
+        fixed = memory.fixed._replace(values=wide(memory.fixed.values))
+        kept = memory.kept._replace(contexts=wide(memory.kept.contexts))
+        recent = memory.unsettled
+        recent = recent._replace(contexts=wide(recent.contexts))
+        return memory._replace(fixed=fixed, kept=kept).holding(recent)
+
+    return _under(record.each(change), model)
+
+
+def tallying(record: Record, tally: Tally | None) -> Record:
+    """The record with a `tally`, by which it relearns its prior, or with none."""
+    return record.having({0: record.memory(0)._replace(tally=tally)})
 
 
 def resumed(record: Record) -> Record:
@@ -125,21 +139,21 @@ def resumed(record: Record) -> Record:
     Rewards that are held only as evidence are taken to have had the noise that the model says.
     """
     model = record.model
-    fixed = record.settled.fixed
+    fixed = record.memory(0).fixed
     sigma = noise_sd(record.model.reward)
     if model.groups != "all":
         raise InputError("Only a model whose actions all share one centre can relearn its prior.")
     learned = model.prior.learned or _as_learned(record)
     ones = sigma * fixed.values[:, :-2] @ learned.constant
     targets = sigma * fixed.values[:, -2]
-    data = join(record.settled.kept, record.unsettled)
+    data = record.memory(0).observations
     weight = ones @ ones or float(record.rounds - len(data.rewards)) * bool(len(targets))
     mean = ones @ targets / weight if weight else 0.0
     within = float(sigma**2 * max(weight - len(targets), 0))
     squares = float(((targets - mean * ones) ** 2).sum()) + within
     tally = Tally(float(weight), float(mean), squares, within).plus(data.rewards, data.weights)
     prior = replaced(model.prior, learned=learned)
-    return record._replace(model=under(model, prior), tally=tally)
+    return tallying(record._replace(model=under(model, prior)), tally)
 
 
 def _as_learned(record: Record) -> Learned:
@@ -149,14 +163,14 @@ def _as_learned(record: Record) -> Learned:
     if not (prior.linear and prior.levels == 1):
         raise InputError("Only a prior of one linear link, as empirical_bayes gives, can relearn.")
     schema = prior.schema
-    data = join(record.settled.kept, record.unsettled)
+    data = record.memory(0).observations
     constant = np.zeros(prior.dim)
     moments = np.zeros((3, prior.dim))
     if schema and schema.intercept:
         constant[0] = 1.0
     elif len(data.contexts) > prior.dim:
         constant = standard.constant_of(data.contexts)
-    held = sigma * record.settled.fixed.values[:, :-2]
+    held = sigma * record.memory(0).fixed.values[:, :-2]
     rows = np.vstack([held, np.sqrt(data.weights)[:, None] * data.contexts])
     ones = rows @ constant
     weight = ones @ ones or max(record.rounds, 1)

@@ -14,8 +14,7 @@ from pp_dts.agent.checkpoint import Snapshot
 from pp_dts.agent.chooser import Rule
 from pp_dts.agent.turns import Turns
 from pp_dts.errors import AccuracyWarning
-from pp_dts.inference.online.record import Record
-from pp_dts.inference.posterior import Posterior
+from pp_dts.agent.record import Record
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -59,7 +58,7 @@ class Stateful:
         with self._lock:
             record = self._record
             turns = self._turns.count
-        record = record.holding(record.settled, record.unsettled)
+        record = record.each(lambda memory: memory.holding(memory.unsettled))  # in one piece
         return Snapshot(record, self._turns.seed, turns)
 
     def __setstate__(self, state: Snapshot) -> None:
@@ -67,7 +66,6 @@ class Stateful:
         self._turns = Turns(state.seed, state.turns)
         self._checks = Arguments(state.record)
         self._doubted: set[str] = set()  # the causes that its engine last had
-        self._asked: tuple[Record, Posterior] | None = None  # the last that a caller asked for
         self._unsaid = []
         self._imprecise = False
         self._lock = threading.RLock()
@@ -86,17 +84,11 @@ class Stateful:
         return self._checks
 
     def _engine(self) -> engine.Engine:
-        return self._state[1] or self._commit(self._record)
+        """Its engine. Making that may give the record refined draws."""
+        return self._state[1] or self._commit(*engine.start(self._record))
 
-    def _posterior(self) -> Posterior:
-        """It is kept until the record changes, since it may have been refined."""
-        if self._asked is None or self._asked[0] is not self._record:
-            self._asked = self._record, engine.posterior_of(self._record, self._engine())
-        return self._asked[1]
-
-    def _commit(self, record: Record, current: engine.Engine | None = None) -> engine.Engine:
-        """Take on a record with its engine, which is made if need be, and note any new doubt."""
-        current = current or engine.start(record)
+    def _commit(self, record: Record, current: engine.Engine) -> engine.Engine:
+        """Take on a record with its engine, and note any new doubt."""
         self._state = record, current
         doubts = current.doubts
         if doubts.keys() != self._doubted:

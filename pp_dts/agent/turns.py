@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from pp_dts.agent import thinning
 from pp_dts.agent.chooser import THOMPSON, Rule, choose
-from pp_dts.inference.online.belief import Belief, ExactBelief
+from pp_dts.inference.online.belief import Belief, LedgerBelief
 
 JUMP = 0x9E3779B97F4A7C15F39CC0605CEDC835  # draws between turns, as in `PCG64DXSM.jumped`
 BATCH = 256  # rounds that share a call for their draws
@@ -58,7 +58,7 @@ def select(
 def _under_shared_contexts(
     belief: Belief, contexts: np.ndarray, draws: np.ndarray, mask: Any, rule: Rule, rng: Generator
 ) -> list[int]:
-    if len(draws) > 1 and isinstance(belief, ExactBelief) and rule is THOMPSON:
+    if len(draws) > 1 and isinstance(belief, LedgerBelief) and rule is THOMPSON:
         thinned = thinning.choose(belief.ledger, contexts, draws, mask, rng)
         if thinned is not None:
             return thinned.tolist()

@@ -197,7 +197,7 @@ def _check_reference(reference: Any, model: Model, data: Observations) -> Any:
     if isinstance(reference, Reference):
         same = reference._is_of(model, data)
     elif isinstance(reference, Posterior) and str(reference.method) == "exact+exact":
-        same = reference._is_close(fit(model, data, "exact"))
+        same = closed_form.is_close(reference, fit(model, data, "exact"))
     else:
         raise InputError(
             "reference must be 'reference', 'nuts', 'smc', 'exact', a Nuts or an Smc, or a fit "

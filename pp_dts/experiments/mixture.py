@@ -3,7 +3,7 @@
 import numpy as np
 
 from pp_dts.agent.chooser import arg_max
-from pp_dts.inference.rewards.seam import gaussian_sites
+from pp_dts.inference.rewards.gaussian import gaussian_sites
 from pp_dts.inference.rewards.tilted import Tilted, log_mass, site
 from pp_dts.model.likelihood import likelihood_of
 from pp_dts.model.mixture import Mixture

@@ -13,7 +13,7 @@ import safetensors.numpy
 from pp_dts.errors import InputError
 from pp_dts.files.atomic import as_path, replacing
 
-VERSION = 3
+VERSION = 4
 
 
 class Entries(dict[str, Any]):

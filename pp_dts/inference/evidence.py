@@ -1,7 +1,7 @@
 """The actions' evidence as one table of rows, and its way into the recursion."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -123,3 +123,13 @@ class Rows(NamedTuple):
             table[places] = crossing.evidence.table
             log_normaliser += crossing.log_normaliser
         return table, log_normaliser
+
+
+class Gathered(NamedTuple):
+    """What the rewards seam leaves of one group's observations."""
+
+    rows: Rows  # all the evidence
+    data: Observations  # the observations that are at hand
+    sites: Sites | None  # theirs, unless some are waiting for a refit
+    diagnostics: dict[str, Any]
+    whole: bool = True  # whether `data` has every observation that is behind `rows`

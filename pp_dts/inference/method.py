@@ -9,7 +9,6 @@ from pp_dts.model.model import Model
 from pp_dts.model.rewards import is_gaussian
 
 RULES = ("auto", "fast", "paper", "exact")
-WEIGHTED = "particles", "draws"  # the chains that give weighted draws
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Method:
 
     def __post_init__(self) -> None:
         one_of(self.rewards, "rewards", (*RULES, "mle", "ep"))
-        one_of(self.chain, "chain", (*RULES, "identity", "moments", *WEIGHTED))
+        one_of(self.chain, "chain", (*RULES, "identity", "moments", "particles", "draws"))
         vars(self).update(
             ridge=positive_number(self.ridge, "ridge"),
             sweeps=whole_number(self.sweeps, "sweeps"),
@@ -73,29 +72,28 @@ def resolve(method: str | Method, model: Model) -> Method:
                 "fit, compare, calibrate and simulate also take 'reference', 'nuts' and 'smc'."
             )
         method = Method(method, method, refine=method == "auto")
-    rewards, chain = ("auto" if part == "fast" else part for part in (method.rewards, method.chain))
 
-    if rewards in RULES and is_gaussian(model.reward):
-        rewards = "exact"
-    elif rewards == "exact":
+    # What each rule means for this model. None is a closed form that it does not have.
+    weighted = "draws" if model.grouping.several else "particles"
+    rewards = {"auto": "ep", "fast": "ep", "paper": "mle", "exact": None}
+    chains = {"auto": weighted, "fast": weighted, "paper": "identity", "exact": None}
+    rewards = dict.fromkeys(RULES, "exact") if is_gaussian(model.reward) else rewards
+    chains = dict.fromkeys(RULES, "exact") if model.prior.linear else chains
+
+    for_rewards = rewards.get(method.rewards, method.rewards)
+    if for_rewards is None:
         raise InputError(f"{model.reward!r} rewards have no exact closed form; use method='auto'.")
-    if chain in RULES and model.prior.linear:
-        chain = "exact"
-    elif chain == "exact":
+    for_chain = chains.get(method.chain, method.chain)
+    if for_chain is None:
         raise InputError(
             "A link that is a function has no exact closed form. Give a linear link as a matrix "
             "or an Affine, or use method='auto'."
         )
-    if chain in ("auto", *WEIGHTED):
+    if for_chain in ("particles", "draws"):
         floats = method.particles * model.prior.levels * model.prior.dim
         check_memory(floats, "The particles", "Use fewer particles")
-    weighted = "particles" if model.groups == "all" else "draws"
-    return dataclasses.replace(
-        method,
-        rewards={"auto": "ep", "paper": "mle"}.get(rewards, rewards),
-        chain={"auto": weighted, "paper": "identity"}.get(chain, chain),
-        fallback=method.fallback or chain == "auto",
-    )
+    fallback = method.fallback or (method.chain in RULES and for_chain == weighted)
+    return dataclasses.replace(method, rewards=for_rewards, chain=for_chain, fallback=fallback)
 
 
 def setting(model: Model) -> str:

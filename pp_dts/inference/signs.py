@@ -3,10 +3,9 @@
 import numpy as np
 from scipy import special
 
-from pp_dts.inference.chain.draws import PriorDraws, evenly_by
-from pp_dts.inference.chain.particles import Particles
 from pp_dts.inference.evidence import Rows, Sites
 from pp_dts.inference.normal import Normal
+from pp_dts.inference.rewards.tilted import HERMITE
 from pp_dts.inference.scores import Scores, posterior_scores
 from pp_dts.model.axes import Array, Float, Int
 from pp_dts.model.history import Observations, take
@@ -15,14 +14,15 @@ from pp_dts.model.likelihood import likelihood_of
 from pp_dts.model.model import Model
 from pp_dts.model.prior import action_root
 from pp_dts.model.rewards import RewardFamily
+from pp_dts.montecarlo.draws import Draws
+from pp_dts.montecarlo.weights import resample
 
 ROWS = 8192  # examined; a longer history is sampled
 LINES = 8  # of each kind
 FARTHEST = 4.0  # shift of a score that `drift` tells from a larger one
 POINTS = np.arange(-4.0, 5.0)  # standard deviations along a line
 GRID = np.linspace(-5, 5, 41)  # the same, for a score's whole posterior
-CENTRES = 64  # of the particles, at which the sites are checked
-NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)  # for an action's own noise
+CENTRES = 64  # of the weighted draws, at which the sites are checked
 
 
 def looseness(prior: Normal, posterior: Normal) -> float:
@@ -46,14 +46,14 @@ def examined(variances: Float[Array, "n"]) -> tuple[Int[Array, "taken"], Float[A
 
 
 def of_sites(
-    model: Model, start: Normal, rows: Rows, data: Observations, stale: Rows
+    model: Model, start: Normal, rows: Rows, data: Observations, frozen: Rows
 ) -> dict[str, float]:
-    """EP's checks on the evidence `rows`, and on its `stale` part, which was not refitted.
+    """EP's checks on the evidence `rows`, and on its `frozen` part, which was not refitted.
 
     `start` is the prior of the centre.
     """
-    contexts = np.vstack([data.contexts, stale.values[:, :-2]])
-    actions = np.append(data.actions, stale.actions)
+    contexts = np.vstack([data.contexts, frozen.values[:, :-2]])
+    actions = np.append(data.actions, frozen.actions)
     count = len(data.rewards)
     root = action_root(model.prior)
     scores, evidence = posterior_scores(rows, root, contexts, actions)
@@ -62,7 +62,7 @@ def of_sites(
     others = take(scores, slice(count, None))
     return {
         "ep_unevenness": unevenness(model.reward, data, own, centre, root),
-        "drift": drift(stale, others.moments(centre)[0], data.contexts[:: 1 + count // ROWS]),
+        "drift": drift(frozen, others.moments(centre)[0], data.contexts[:: 1 + count // ROWS]),
     }
 
 
@@ -134,19 +134,20 @@ def misplaced(
     sites: Sites,
     scores: Scores,
     centre: Normal,
-    particles: Particles | PriorDraws,
+    draws: Draws,
 ) -> float:
-    """The standard deviation, over the particles, of the log of the likelihood over its sites.
+    """The standard deviation, over the draws, of the log of the likelihood over its sites.
 
     The sites were fitted under one Gaussian for the centre, and the true chain may lead elsewhere.
     """
     rows, copies = examined(scores.moments(centre)[1])
-    centres = particles.centres[evenly_by(special.softmax(particles.log_weights), CENTRES)]
+    centres = draws.centres[resample(draws.weights, CENTRES, 0.5)]
     slope, intercept, variance = take(scores, rows)
-    noise = np.sqrt(variance)[:, None, None] * NODES
+    nodes, node_weights = HERMITE  # for an action's own noise
+    noise = np.sqrt(variance)[:, None, None] * nodes
     grid = ((slope @ centres.T + intercept[:, None])[:, :, None] + noise).reshape(len(rows), -1)
     ratios = _log_ratios(family, take(data, rows), take(sites, rows), grid)
-    averaged = special.logsumexp(ratios.reshape(len(rows), CENTRES, -1), axis=2, b=NODE_WEIGHTS)
+    averaged = special.logsumexp(ratios.reshape(len(rows), CENTRES, -1), axis=2, b=node_weights)
     return float((copies @ averaged).std())
 
 

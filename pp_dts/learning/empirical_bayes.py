@@ -15,7 +15,7 @@ import pandas as pd
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.inference.chain.moments import match
 from pp_dts.inference.evidence import Rows
-from pp_dts.inference.online.record import Tally
+from pp_dts.learning.tally import Tally
 from pp_dts.inference.scores import posterior_scores
 from pp_dts.learning import notes, standard
 from pp_dts.learning.restricted import Whitening, restricted

@@ -9,7 +9,7 @@ import numpy as np
 
 from pp_dts.inference.evidence import Rows
 from pp_dts.inference.normal import Normal
-from pp_dts.inference.online.record import Tally
+from pp_dts.learning.tally import Tally
 from pp_dts.learning.hyperprior import NoPrior
 from pp_dts.learning.search import Effort, Found, Problem, by_ep, with_noise
 from pp_dts.model.history import Observations

@@ -67,6 +67,12 @@ class Groups:
         """Each action's position within its group."""
         return pd.Series(self.of_action).groupby(self.of_action).cumcount().to_numpy()
 
+    def locate(self, positions: Int[Array, "n"]) -> tuple[Int[Array, "n"], Int[Array, "n"]]:
+        """The group of each of some actions, and its place there. Under "all" that is free of K."""
+        if not self.several:
+            return np.zeros(len(positions), int), positions
+        return self.of_action[positions], self.places[positions]
+
     def of(self, positions: Int[Array, "n"]) -> str | list[Label]:
         """The `groups` of a model that has only these actions."""
         given = self.given

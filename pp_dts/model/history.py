@@ -92,6 +92,13 @@ def join(*tables: Table) -> Table:
     return type(tables[0])(*map(np.concatenate, zip(*tables, strict=True)))
 
 
+def merged(data: Observations) -> Observations:
+    """Equal rows as one, of their summed weight. A click log over categories has few others."""
+    table = np.column_stack([data.actions, data.rewards, data.contexts])
+    _, first, kinds = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    return take(data, first)._replace(weights=np.bincount(kinds.ravel(), data.weights, len(first)))
+
+
 def row_weights(value: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
     """A weight for each reward, by default 1."""
     if value is None:

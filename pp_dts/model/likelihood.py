@@ -13,7 +13,9 @@ import numpy as np
 from scipy.special import expit
 
 from pp_dts.errors import InputError
+from pp_dts.model.axes import Array, Float
 from pp_dts.model.compiling import compiled
+from pp_dts.model.history import Observations, take
 from pp_dts.model.rewards import Bernoulli, Gaussian, Poisson, RewardFamily, curvature, slope
 from pp_dts.model.tracing import by_rows, to_numpy
 
@@ -42,6 +44,20 @@ def likelihood_of(family: RewardFamily) -> Likelihood:
         functools.partial(_elementwise, _mean, family),
         smooth=False,
     )
+
+
+@np.errstate(all="ignore")
+def summed_log_likelihood(
+    likelihood: Likelihood, data: Observations, theta: Float[Array, "m d"]
+) -> Float[Array, "m"]:
+    """The log likelihood of all of one action's rows, at each of many θ."""
+    total = np.zeros(len(theta))
+    step = max(8, 2**16 // len(theta))  # rows, whose scores then stay in the processor's cache
+    for first in range(0, len(data.rewards), step):
+        contexts, _, rewards, weights = take(data, slice(first, first + step))
+        total += weights @ likelihood.log(contexts @ theta.T, rewards[:, None])
+    # A family's own arithmetic overflows only where its likelihood has vanished.
+    return np.where(np.isfinite(total), total, -np.inf)
 
 
 def check_rises(family: RewardFamily) -> None:

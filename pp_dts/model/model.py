@@ -95,7 +95,7 @@ def only(model: Model, positions: Int[Array, "K"]) -> Model:
 
 
 def one_group(model: Model, actions: int) -> Model:
-    """The model of a group of so many actions. It is not "all", since it is one among others."""
+    """The model of one group of so many actions."""
     part = object.__new__(Model)  # whose family needs no second check
     vars(part).update(vars(model), **_members(actions))
     return part
@@ -103,7 +103,8 @@ def one_group(model: Model, actions: int) -> Model:
 
 @functools.lru_cache
 def _members(count: int) -> dict[str, Any]:
-    return {"actions": (actions := Actions(count)), "grouping": Groups([0] * count, actions)}
+    actions = Actions(count)
+    return {"actions": actions, "grouping": Groups("all", actions)}
 
 
 @float64

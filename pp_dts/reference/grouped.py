@@ -1,5 +1,6 @@
 """The reference of several groups: one for each, and a proof of them all against the program."""
 
+import copy
 import math
 from typing import Any
 
@@ -8,8 +9,8 @@ import xarray as xr
 
 from pp_dts.errors import InputError
 from pp_dts.model.axes import Array, Float, Int
-from pp_dts.model.by_group import UNTRIED, ByGroup
-from pp_dts.model.draws import chosen, dataset
+from pp_dts.model.by_group import UNTRIED, ByGroup, Drawn, group_number, part_of
+from pp_dts.model.draws import DIMS, chosen, dataset
 from pp_dts.model.history import Observations
 from pp_dts.model.model import Model
 from pp_dts.model.prior import fresh_draws, shared_draws
@@ -79,6 +80,12 @@ class GroupedReference(ByGroup, Reference):
             self.log_evidence = estimates.sum()
             self.log_evidence_se = math.hypot(*errors)
 
+    def group(self, label: Any) -> Reference:
+        number = group_number(self.model, label)
+        part = copy.copy(self._part(number))
+        part.model = part_of(self.model, number)  # since the untried groups have one part
+        return part
+
     def evidence_bounds(self, *_: Any, **__: Any) -> tuple[float, float]:
         """Those of the whole are the sums of the groups' own."""
         raise InputError("Each group has its own runs. Use group(label).evidence_bounds.")
@@ -86,7 +93,9 @@ class GroupedReference(ByGroup, Reference):
     def _complete(
         self, taken: Int[Array, "chains m"], positions: Int[Array, "K"], seed: int
     ) -> xr.Dataset:
-        def draw(part: Reference, places: Int[Array, "_"], own: int) -> xr.Dataset:
-            return part._complete(taken * part.size // self.size, places, own)
+        def draw(part: Reference, places: Int[Array, "_"], own: int) -> Drawn:
+            drawn = part._complete(taken * part.size // self.size, places, own)
+            theta, centre, psi = (drawn[name].to_numpy() for name in DIMS)
+            return theta, centre, psi
 
         return self._joined(taken.shape, seed, positions, draw)

@@ -10,7 +10,7 @@ import xarray as xr
 
 from pp_dts.errors import InputError
 from pp_dts.model.axes import Array, Float, Int
-from pp_dts.model.by_group import OneGroup
+from pp_dts.model.by_group import group_number
 from pp_dts.model.draws import FEWER_ACTIONS, chosen, dataset, sites_of
 from pp_dts.model.history import Observations
 from pp_dts.model.inputs import check_memory, whole_number
@@ -27,7 +27,7 @@ NO_REMEDY = (
 )
 
 
-class Reference(OneGroup):
+class Reference:
     """The result of `fit` with "reference", NUTS or SMC. Its moments are Monte Carlo estimates.
 
     Attributes:
@@ -125,6 +125,11 @@ class Reference(OneGroup):
                 "Fit it again with method=Nuts(draws=...) or Smc(particles=...)."
             )
         return self.resampled(draws, seed, actions)
+
+    def group(self, label: Any) -> "Reference":
+        """One group's own posterior. Among several groups, its actions are numbered from 0."""
+        group_number(self.model, label)
+        return self
 
     def sites(self, draws: int = 1000, seed: int = 0) -> dict[str, Float[np.ndarray, "m ... d"]]:
         """`sample`, keyed by the sites of `program`, for `Predictive` and `log_likelihood`."""

@@ -1,134 +1,110 @@
-"""Where a fast posterior has a doubt, go on by Monte Carlo on the true model.
+"""Where a fast posterior has a doubt, go on by Monte Carlo on the true model, cheapest first.
 
-Where more weighted draws of the same kind will do, `reweigh` makes them. Otherwise, whatever the
-doubt, the remedy is the reference's own sequential Monte Carlo. The fast fit's sites are its
-stand-ins, its runs must agree, and it makes the same proof against the program. It is cheaper
-because it needs less precision, and none in the log evidence: an eighth to a quarter of the
-particles travel from the prior, and are then moved on until they have given enough draws.
+    propose    the centre by the chain seam's draws, and θ by its conditional given the centre
+    weigh      by the true likelihood over the proposal
+    pool       more independent runs, until they are precise
+    move       only if the weights show that pooling cannot get there
+
+That is all, whatever the doubt. An agent first tries the draws that it has, since a new observation
+is only one more factor in their weights. `weigh.py` has the first two steps, and `move.py` the last.
 """
 
-import copy
 import dataclasses
-from typing import Any
+import math
 
 import numpy as np
-import xarray as xr
 
 from pp_dts.errors import InputError
-from pp_dts.inference.doubts import REMEDY
-from pp_dts.inference.posterior import Posterior
-from pp_dts.model.prior import differentiable
-from pp_dts.model.rewards import is_gaussian
-from pp_dts.model.tracing import float64, refuse_after_fork
-from pp_dts.reference.anneal import Plan
-from pp_dts.reference.choose import stand_ins
-from pp_dts.reference.collapse import collapse
-from pp_dts.reference.smc import SmcPosterior, run_plan, usual_particles
-from pp_dts.refinement.reweigh import more_particles, reweighed
+from pp_dts.inference.doubts import FAILED, Doubt
+from pp_dts.inference.solution import Solution
+from pp_dts.inference.solver import Solver
+from pp_dts.montecarlo.draws import Draws, pool
+from pp_dts.montecarlo.retry import MARGIN, until_precise
+from pp_dts.progress import ticker
+from pp_dts.refinement.weigh import ImportanceSampler
 
-# eight runs in all, as the reference has
-SWARMS = 2
-RUNS = 4
-FEWEST = 64  # particles in a run, times the attempt's number; fewer keep too few ancestors
-DRAWS = 256  # from each run, and twice that under non-linear links, where draws are more alike
-SETS = 4  # of draws from one run's particles, at most
-MOVES = 13  # at most, between those sets
-ATTEMPTS = (1 / 8, 1), (1 / 4, 2), (1, 6)  # a share of the reference's particles, and an effort
-# In the worst coordinate that θ depends on. Eight runs estimate it roughly, so the least of many
-# estimates is about a third of a typical coordinate's true size.
-LEAST_ESS = 200
-TOO_FEW = {"particle_error", "particle_ess", "looseness", "local_shift"}  # doubts of particles
-FAILED = "Refinement failed, so its intervals may be too narrow or misplaced"
-EASIER = "More data, or a narrower prior, make it easier."
+MOST_RUNS = 64  # that are pooled; beyond that, moves cost less
 
 
-class Refined(Posterior):
-    """A `Posterior` whose moments and draws are Monte Carlo's.
+def refine(
+    solver: Solver,
+    fast: Solution,
+    precision: float,
+    earlier: Draws | None = None,
+    anew: bool = True,
+) -> Solution:
+    """`fast`, or draws of the true posterior that are worth `precision` if it has a doubt.
 
-    Its evidence and conditionals are still those of the fast fit that guided it.
+    Where refinement fails, the result has a doubt that says so.
+
+    Args:
+        solver: that solved `fast`. Nothing is refined unless its method asks for that.
+        fast: the fast fit, which guides the proposals and the moves.
+        precision: how many independent draws the result must be worth.
+        earlier: refined draws of the same group, from when it had fewer observations.
+        anew: whether moves may start again from the prior, if `earlier` moves cannot go on.
     """
+    if not (solver.method.refine and fast.doubts):
+        return fast
+    if not fast.gathered.whole:
+        reason = "It needs every observation, and some are held only as evidence."
+        return _unrefined(fast, f"{reason} Start another agent from the whole log, with no keep.")
 
-    def __init__(self, fast: Posterior, draws: SmcPosterior) -> None:
-        vars(self).update(vars(fast))
-        self.method = dataclasses.replace(fast.method, refine=True)
-        self.diagnostics = fast.diagnostics | draws.diagnostics
-        self.diagnostics["log_evidence_se"] = draws.log_evidence_se
-        self.log_evidence = draws.log_evidence
-        self.monte_carlo = True
-        self._draws = draws
-        faults = "; ".join(draws.faults)
-        self._doubts = {"refinement": f"{FAILED}: {faults}. {EASIER}"} if faults else {}
-
-    @property
-    def precise(self) -> bool:
-        """Whether it has the precision of `fit`, which draws for choices need not have."""
-        return min(self.diagnostics["ess_bulk"], self.diagnostics["ess_tail"]) >= LEAST_ESS
-
-    def mean(self, actions: Any = None) -> np.ndarray:
-        return self._draws.mean(actions)
-
-    def covariance(self, actions: Any = None) -> np.ndarray:
-        return self._draws.covariance(actions)
-
-    def sample(self, draws: int = 1000, seed: int = 0, actions: Any = None) -> xr.Dataset:
-        return self._draws.resampled(draws, seed, actions)
-
-
-@float64
-def refine(fast: Posterior, for_choices: bool = False) -> Posterior:
-    """The first attempt that converges, or else the last. If none can run, `fast` says why.
-
-    Draws `for_choices` soon meet new data, so less precision will do, and the long last attempt
-    is not made.
-    """
-    least_ess, attempts = (LEAST_ESS // 4, ATTEMPTS[:-1]) if for_choices else (LEAST_ESS, ATTEMPTS)
-    model = fast.model
-    data = fast._data
-    sites = fast._sites
-    assert sites is not None
-    refuse_after_fork()
-    quick = _without_moves(fast, for_choices)
-    if quick:
-        return quick
-    if not differentiable(model.prior):
-        return unrefined(fast, "It needs the links' gradients, which JAX cannot take.")
-    problem, to = collapse(model, data, stand_ins(model, data, lambda: sites[:2]))
-    each = DRAWS * (1 if model.prior.linear else 2)
-    result = fast
-    for attempt, (share, effort) in enumerate(attempts, 1):
-        particles = max(int(share * usual_particles(problem)), attempt * FEWEST)
-        plan = Plan(SWARMS, RUNS, particles, min(each, SETS * particles), effort, MOVES)
-        seeds = [fast._seed, 12, attempt]
-        name = f"Refining the posterior, attempt {attempt}: swarm"
-        try:
-            draws = run_plan(model, data, problem, to, plan, seeds, name, least_ess, latents=False)
-        except InputError as error:  # the draws would not fit in memory, or a link overflowed
-            result = result if result.method.refine else unrefined(fast, str(error))
-            continue
-        result = Refined(fast, draws)
-        if result.converged:
-            break
-    return result
-
-
-def _without_moves(fast: Posterior, for_choices: bool) -> Posterior | None:
-    """A posterior with no doubt from weights alone, if there is one.
-
-    Neither way would find a mode that the prior's draws seldom reach, of which `surprise` warns.
-    """
-    causes = set(fast._doubts)
-    model = fast.model
-    shares = model.groups != "all" and not is_gaussian(model.reward) and "surprise" not in causes
-    found = shares and reweighed(fast, for_choices)
-    if found:
+    def judged(draws: Draws) -> Solution:
+        found = solver.resume(fast.gathered, draws, precision)
+        found.diagnostics = fast.diagnostics | found.diagnostics
+        found.diagnostics["log_evidence_se"] = draws.log_mean_error
         return found
-    found = more_particles(fast) if causes <= TOO_FEW else None
-    return found if found and found.converged else None
+
+    kept = earlier and judged(earlier)
+    if kept and not kept.doubts:
+        return kept
+    rng = np.random.default_rng([solver.seed, 12, len(fast.gathered.data.rewards)])
+    moved = earlier if earlier and earlier.moved else None
+    try:
+        # Moves that can go on cost about as much as a few runs.
+        draws = _pooled(solver, fast, precision, 4 if moved else MOST_RUNS, rng)
+        if draws:
+            return judged(draws)
+
+        from pp_dts.refinement import move  # late, since it brings NumPyro
+
+        if moved and kept and kept.draws:
+            found = judged(move.onwards(fast, moved, kept.draws, precision, rng))
+            if not (found.doubts and anew):
+                return found
+        return judged(move.from_prior(solver, fast, precision, rng))
+    except InputError as error:  # the draws would not fit in memory, or cannot be moved
+        return _unrefined(fast, str(error))
 
 
-def unrefined(fast: Posterior, reason: str) -> Posterior:
-    """A copy of `fast` whose doubt gives the `reason` that it could not be refined."""
-    kept = copy.copy(fast)
-    causes = " ".join(doubt.removesuffix(f" {REMEDY}") for doubt in fast.doubts)
-    kept._doubts = {" and ".join(fast._doubts): f"{causes} {FAILED}. {reason}"}
-    return kept
+def _pooled(
+    solver: Solver, fast: Solution, precision: float, most: int, rng: np.random.Generator
+) -> Draws | None:
+    """Independent runs of weighed proposals that are worth `precision`, if `most` can be.
+
+    Unlike Markov moves, which seldom cross between modes, they make the modes' weights precise too.
+    """
+    wanted = MARGIN * precision  # since an estimate from uneven weights tends to be too high
+    if most * fast.diagnostics.get("particle_ess", math.inf) < wanted:
+        return None
+    sampler = ImportanceSampler(solver, fast, precision)
+    runs: list[Draws] = []
+    tick = ticker()
+
+    def attempt(effort: float) -> tuple[Draws, float]:
+        while len(runs) < effort:
+            runs.append(sampler.run(len(runs) + 1, rng))
+            tick(f"Refining the posterior: run {len(runs)} of about {math.ceil(effort)}")
+        draws = pool(runs)
+        return draws, draws.ess()
+
+    draws, ess = until_precise(attempt, lambda found: wanted / found[1], most, most)
+    return draws if ess >= precision else None
+
+
+def _unrefined(fast: Solution, reason: str) -> Solution:
+    """`fast`, whose doubts give the `reason` that it could not be refined."""
+    causes = " and ".join(doubt.cause for doubt in fast.doubts)
+    words = " ".join(doubt.words for doubt in fast.doubts)
+    return dataclasses.replace(fast, doubts=[Doubt(causes, f"{words} {FAILED}.", reason)])

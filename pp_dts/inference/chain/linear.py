@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from pp_dts.inference.normal import Normal, square
@@ -12,11 +11,11 @@ from pp_dts.inference.recursion import (
     ascend,
     conditional,
     cross,
-    descend,
     marginalise,
 )
-from pp_dts.model.axes import Array, Float, Index, Key, LatentDraws
+from pp_dts.model.axes import Array, Float, LatentDraws
 from pp_dts.model.covariances import lower_root
+from pp_dts.model.history import take
 
 
 class LinearChain(NamedTuple):
@@ -26,10 +25,6 @@ class LinearChain(NamedTuple):
     offsets: Float[Array, "L d"]
     roots: Float[Array, "L d d"]
     residual: Float[Array, "d d"]
-
-    def link(self, index: Index, psi: Float[Array, "m d"]) -> Float[Array, "m d"]:
-        """Apply one link to each row of `psi`."""
-        return psi @ self.matrices[index].T + self.offsets[index]
 
     def centre(self) -> Normal:
         """The prior of the centre.
@@ -51,12 +46,15 @@ class GaussianLatents(NamedTuple):
     conditionals: Conditional
     last: Conditional  # of the centre, given W_1 ψ_1 + b_1
 
-    def draw(self, key: Key, draws: int) -> LatentDraws:
-        """Independent draws of ψ and the centre."""
+    def draw(self, count: int, rng: np.random.Generator) -> LatentDraws:
+        """Independent draws of ψ and the centre, from the top level down as in Algorithm 1."""
         levels, dim = self.chain.offsets.shape
-        noise = jax.random.normal(key, (levels + 1, draws, dim))
-        psi, centre = descend(self.conditionals, self.chain.link, noise[1:])
-        return psi, self.last.draw(centre, noise[0])
+        psi = rng.standard_normal((count, levels, dim))
+        mean = np.zeros((count, dim))
+        for level in reversed(range(levels)):
+            psi[:, level] = take(self.conditionals, level).draw(mean, psi[:, level])
+            mean = psi[:, level] @ self.chain.matrices[level].T + self.chain.offsets[level]
+        return psi, self.last.draw(mean, rng.standard_normal((count, dim)))
 
     def centre(self, seed: int) -> Normal:
         """The centre's posterior moments, which are exact and so need no seed."""

@@ -1,5 +1,7 @@
 """`chain="moments"`: the linear chain that has the prior's means and covariances."""
 
+from typing import NamedTuple
+
 import jax
 import numpy as np
 
@@ -16,11 +18,18 @@ MATCHING_DRAWS = 2**12, 2**14  # the fewest and the most prior draws behind each
 MATCHED = 2**22  # numbers in those, between the two
 
 
+class Matched(NamedTuple):
+    """The linear chain that has a prior's moments, and the prior of the centre under it."""
+
+    chain: LinearChain
+    centre: Normal
+
+
 @once_for_each
-def match(prior: DiffusionPrior) -> tuple[LinearChain, Normal]:
+def match(prior: DiffusionPrior) -> Matched:
     """`linearise`, and the centre's prior under it."""
     chain = linearise(prior)
-    return chain, chain.centre()
+    return Matched(chain, chain.centre())
 
 
 def linearise(prior: DiffusionPrior) -> LinearChain:

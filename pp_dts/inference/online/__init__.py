@@ -1,7 +1,7 @@
 """The recursion round by round, in NumPy.
 
-    rows --rewards seam--> record --> belief = (ledger of the actions, centre) --> choice
+    observation --rewards seam--> belief = (ledger of the actions, centre) --> choice
 
-A `Record` is all that has been learned. A `Belief` is the same in the form that chooses fast. It is
-a function of its record, so it is never saved, and a lost one comes back the same.
+A `Belief` is a `Solution` in the form that chooses fast and learns in place. It can always be made
+anew from what an agent remembers, so it is never saved.
 """

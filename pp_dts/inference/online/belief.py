@@ -10,31 +10,18 @@ import numpy as np
 
 from pp_dts.inference.evidence import Sites
 from pp_dts.inference.online.centre import Centre
-from pp_dts.inference.online.ledger import Ledger, Tried
-from pp_dts.inference.online.staleness import Anchors
-from pp_dts.inference.recursion import Evidence, combine
-from pp_dts.inference.rewards import mle
-from pp_dts.inference.rewards.seam import gaussian_sites
-from pp_dts.inference.rewards.tilted import Tilted, site
-from pp_dts.inference.solve import Solution
-from pp_dts.model.axes import Array, Float, Int, Shaped
-from pp_dts.model.history import Observations, take
-from pp_dts.model.likelihood import likelihood_of
+from pp_dts.inference.online.ledger import Ledger, Score, Tried
+from pp_dts.inference.recursion import Evidence
+from pp_dts.inference.solution import Pooled
+from pp_dts.model.axes import Array, Float, Shaped
 from pp_dts.model.model import Model
-from pp_dts.model.rewards import noise_sd
 
 
 class Belief(Protocol):
-    """A posterior that learns in place, one observation at a time."""
+    """A posterior in the form that chooses."""
 
     tried: Tried
-    stale: bool  # whether it must be made anew, from a refit of all its rows
     alike: bool  # whether all actions have one centre, so that the untried ones are alike
-
-    def learn(
-        self, context: Float[Array, "d"], action: int, reward: float, weight: float
-    ) -> object:
-        """Take in one observation."""
 
     def draw(self, rng: np.random.Generator, count: int) -> Shaped[Array, "m ..."]:
         """Independent draws of what ties the actions together, such as centres."""
@@ -55,97 +42,52 @@ class Belief(Protocol):
         """`scores`, but given only each draw's centre. That differs where a draw holds θ too."""
 
 
-class ExactBelief:
-    """A ledger and a centre, under Gaussian rewards."""
+class LedgerBelief:
+    """Gaussian evidence on each action, in a ledger, and the posterior of the centre under it.
+
+    Attributes:
+        stale: whether it must be made anew, from a refit of all its rows.
+    """
 
     alike = True
 
-    def __init__(self, model: Model, solution: Solution, centre: Centre) -> None:
-        self.ledger = Ledger(model.prior, len(model.actions), solution.rows, solution.crossed)
+    def __init__(self, model: Model, pooled: Pooled, centre: Centre) -> None:
+        self.ledger = Ledger(model.prior, len(model.actions), pooled.rows, pooled.crossed)
         self.centre = centre
         self.tried = self.ledger.tried
         self.stale = False
         self.draw = centre.draw
         self.scores = self.ledger.scores
         self.given_centre = self.scores
-        self._sigma = noise_sd(model.reward)
-        self._likelihood = likelihood_of(model.reward)
+        # G and B of the centre for `replace`, since rows cannot be subtracted.
+        self._gram = pooled.crossed.T @ pooled.crossed
 
-    def learn(self, context: Float[Array, "d"], action: int, reward: float, weight: float) -> Sites:
-        """Take in one observation, and return its site."""
-        line, variance = self.ledger.predict(action, context)
-        own = self._site(line, variance, reward, weight)
-        on_theta = np.concatenate([own.scales * context, [own.targets]])
+    def marginal(self, score: Score) -> tuple[float, float]:
+        """A score's mean and variance, with the centre's Gaussian integrated out."""
+        mean, root = self.centre.moments
+        loads = score.line[:-1] @ root
+        return score.line[:-1] @ mean - score.line[-1], score.variance + loads @ loads
+
+    def append(self, context: Float[Array, "d"], action: int, site: Sites, score: Score) -> None:
+        """Take in one observation's site, given what the ledger predicted of its `score`."""
+        on_theta = np.concatenate([site.scales * context, [site.targets]])
         # This is `cross` for the one new row, given the action's earlier ones.
-        on_centre = own.scales * line
-        on_centre[-1] += own.targets
-        on_centre /= (1 + own.scales**2 * variance) ** 0.5
+        on_centre = site.scales * score.line
+        on_centre[-1] += site.targets
+        on_centre /= (1 + site.scales**2 * score.variance) ** 0.5
         self.ledger.append(action, on_theta, on_centre)
         self.centre.absorb(on_centre)
-        self.stale |= self.centre.worn
-        return own
+        self.stale |= self.centre.stale
 
-    def _site(
-        self, line: Float[Array, "d+1"], variance: float, reward: float, weight: float
-    ) -> Sites:
-        return gaussian_sites(reward, weight, self._sigma)
-
-
-class SinglePassBelief(ExactBelief):
-    """Under EP. Each site is fitted once, against the belief as it then stands."""
-
-    def _site(
-        self, line: Float[Array, "d+1"], variance: float, reward: float, weight: float
-    ) -> Sites:
-        mean, root = self.centre.moments
-        loads = line[:-1] @ root
-        tilted = np.array(
-            [[reward], [line[:-1] @ mean - line[-1]], [variance + loads @ loads], [weight]]
-        )
-        return take(site(self._likelihood, Tilted(*tilted)), 0)
-
-
-class EpBelief(SinglePassBelief):
-    """Under EP with refits: the belief is stale once it has moved far from the last one."""
-
-    def __init__(
-        self, model: Model, solution: Solution, centre: Centre, rows: Int[Array, "n"]
-    ) -> None:
-        """`rows` holds the action of each row that a refit would visit."""
-        super().__init__(model, solution, centre)
-        self._anchors = Anchors(self.ledger, centre.moments.mean, solution.centre_evidence, rows)
-
-    def learn(self, context: Float[Array, "d"], action: int, reward: float, weight: float) -> Sites:
-        own = super().learn(context, action, reward, weight)
-        self.stale |= self._anchors.moved(self.centre.moments.mean, context, action)
-        return own
-
-
-class MleBelief(ExactBelief):
-    """Section 3.1.2: each observation moves its action's MLE, and so replaces all its evidence."""
-
-    def __init__(
-        self, model: Model, solution: Solution, centre: Centre, data: Observations, ridge: float
-    ) -> None:
-        super().__init__(model, solution, centre)
-        self.maxima = mle.Maxima(self._likelihood, data, ridge)
-        # G and B of the centre, since rows cannot be subtracted.
-        self._gram = solution.crossed.T @ solution.crossed
-
-    def learn(self, context: Float[Array, "d"], action: int, reward: float, weight: float) -> Sites:
-        data, theta = self.maxima.add(context, action, reward, weight)
-        sites = mle.laplace(self._likelihood, data, theta)
-        table = np.column_stack([sites.scales[:, None] * data.contexts, sites.targets])
+    def replace(self, action: int, evidence: Evidence) -> None:
+        """Give an action other evidence. A belief changes by this or by `append`, never both."""
         old = self.ledger.on_centre[self.ledger.rows_of(action)]
-        new = self.ledger.replace(
-            action, combine(table) if len(table) > len(theta) else Evidence.of(table)
-        )
+        new = self.ledger.replace(action, evidence)
         self._gram += new.T @ new - old.T @ old
         finite = np.isfinite(self._gram).all()
         if finite:
             self.centre.condition(_factor(self._gram))
-        self.stale |= self.centre.worn or not finite
-        return take(sites, -1)
+        self.stale |= self.centre.stale or not finite
 
 
 def _factor(gram: Float[Array, "d+1 d+1"]) -> Evidence:

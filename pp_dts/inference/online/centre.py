@@ -1,18 +1,16 @@
-"""The posterior of the centre, kept up to date. There is a kind for each kind of chain seam."""
+"""The posterior of the centre, kept up to date: a Gaussian, the paper's draws or weighted draws."""
 
 import numpy as np
 
-from pp_dts.inference.chain.draws import PriorDraws
-from pp_dts.inference.chain.identity import IdentityLatents, condition_as_identity
-from pp_dts.inference.chain.particles import Particles
+from pp_dts.inference.chain.identity import condition_as_identity, descend_by, descender
 from pp_dts.inference.normal import Normal
-from pp_dts.inference.recursion import Conditional, Evidence, combine, descend
-from pp_dts.inference.solve import Solution
+from pp_dts.inference.recursion import Evidence, combine
 from pp_dts.model.axes import Array, Float, Int
-from pp_dts.model.compiling import Bound
-from pp_dts.model.links import Links
 from pp_dts.model.prior import DiffusionPrior
-from pp_dts.model.tracing import padded
+from pp_dts.montecarlo.draws import Draws, fewest_effective
+from pp_dts.montecarlo.weights import effective_size, resample
+
+PICKS = 1024  # by the weights, of which each choice takes one
 
 
 class Centre:
@@ -20,17 +18,18 @@ class Centre:
 
     Attributes:
         moments: that Gaussian. The other kinds keep it too, since EP's sites are fitted under it.
-        worn: whether it can no longer follow the evidence, and must be made anew.
+        stale: whether it can no longer follow the evidence, and must be made anew.
+        shared_picks: if its draws are the prior's shared draws, the places of `PICKS` of them.
     """
 
     moments: Normal
-    worn = False
+    stale = False
+    is_gaussian = True
+    shared_picks: Int[Array, "picks"] | None = None
 
-    def __init__(self, solution: Solution) -> None:
-        self._prior = solution.centre_prior
-        self._evidence = solution.centre_evidence
-        seen = len(solution.rows.actions)
-        self.moments = self._prior.given(self._evidence) if seen else self._prior
+    def __init__(self, prior: Normal, evidence: Evidence) -> None:
+        self._prior = prior
+        self.moments = prior.given(evidence) if evidence.table.any() else prior
 
     def condition(self, evidence: Evidence) -> None:
         """Take `evidence` as all that there is."""
@@ -45,100 +44,66 @@ class Centre:
         mean, root = self.moments
         return mean + rng.standard_normal((count, len(mean))) @ root.T
 
+    def of_draws(self) -> Normal:
+        """The mean and covariance of what `draw` gives."""
+        return self.moments
 
-class NonGaussianCentre(Centre):
-    """A kind that keeps its evidence, since no Gaussian sums that up."""
+
+class IdentityCentre(Centre):
+    """The paper's approximation: each draw goes up the chain and down through the links."""
+
+    is_gaussian = False
+
+    def __init__(self, prior: Normal, evidence: Evidence, chain: DiffusionPrior) -> None:
+        super().__init__(prior, evidence)
+        self._evidence = evidence
+        self._chain = chain
+        self._descender = descender(chain.links)
 
     def condition(self, evidence: Evidence) -> None:
         super().condition(evidence)
-        self._follow(evidence)
+        self._evidence = evidence
 
     def absorb(self, row: Float[Array, "d+1"]) -> None:
         super().absorb(row)
-        self._follow(combine(self._evidence.table, row[None]))
-
-    def _follow(self, evidence: Evidence) -> None:
-        self._evidence = evidence
-
-
-class IdentityCentre(NonGaussianCentre):
-    """The paper's approximation: each draw goes up the chain and down through the links."""
-
-    def __init__(self, solution: Solution, prior: DiffusionPrior) -> None:
-        super().__init__(solution)
-        self._chain = prior
-        self._descend = Bound(_centres, prior.links)
+        self._evidence = combine(self._evidence.table, row[None])
 
     def draw(self, rng: np.random.Generator, count: int) -> Float[Array, "m d"]:
         conditionals = condition_as_identity(self._chain, self._evidence).conditionals
-        size = 1 if count == 1 else padded(count, least=256)  # few shapes, to compile seldom
-        noise = rng.standard_normal((self._chain.levels, size, self._chain.dim))
-        return np.asarray(self._descend(conditionals, noise))[:count]
+        return descend_by(self._descender, conditionals, count, rng)[1]
+
+    def of_draws(self) -> Normal:
+        return Normal.of(self.draw(np.random.default_rng(0), PICKS))
 
 
-def _centres(
-    links: Links, conditionals: Conditional, noise: Float[Array, "L m d"]
-) -> Float[Array, "m d"]:
-    return descend(conditionals, links, noise)[1]
+class WeightedCentre(Centre):
+    """Draws that are worth `ess`, which each change of the evidence weighs anew."""
 
+    is_gaussian = False
 
-class WeightedCentre(NonGaussianCentre):
-    """Draws, which new evidence reweights exactly. They are worn once a quarter of them count."""
+    def __init__(self, prior: Normal, evidence: Evidence, draws: Draws, ess: float) -> None:
+        super().__init__(prior, evidence)
+        self._draws = draws
+        self._fewest = fewest_effective(draws, ess)
+        self._weigh(evidence)
 
-    def __init__(
-        self, solution: Solution, centres: Float[Array, "N d"], log_weights: Float[Array, "N"]
-    ) -> None:
-        super().__init__(solution)
-        self.centres = centres
-        self.log_weights = log_weights
-        self._weighed = self._evidence.log_likelihood(centres)
+    def condition(self, evidence: Evidence) -> None:
+        super().condition(evidence)
+        self._weigh(evidence)
 
-    def draw(self, rng: np.random.Generator, count: int) -> Float[Array, "m d"]:
-        return self.centres[pick(self.log_weights, rng, count)]
-
-    def _follow(self, evidence: Evidence) -> None:
-        before = self._weighed
-        self._weighed = evidence.log_likelihood(self.centres)
-        self._evidence = evidence
-        self.log_weights = self.log_weights + (self._weighed - before)
-        self.worn = not effective_share(self.log_weights) >= 1 / 4
-
-
-class SharedCentre(NonGaussianCentre):
-    """The draws of the prior that all groups share, weighed anew by each change of evidence."""
-
-    def __init__(self, solution: Solution, weighed: PriorDraws) -> None:
-        super().__init__(solution)
-        self.weighed = weighed
+    def absorb(self, row: Float[Array, "d+1"]) -> None:
+        super().absorb(row)
+        self._weigh(combine(self._draws.evidence, row[None]))
 
     def draw(self, rng: np.random.Generator, count: int) -> Float[Array, "m d"]:
-        return self.weighed.centres[rng.choice(self.weighed.picks, count)]
+        return self._draws.centres[self._picks[rng.integers(PICKS, size=count)]]
 
-    def _follow(self, evidence: Evidence) -> None:
-        self._evidence = evidence
-        self.weighed = self.weighed.given(evidence)
-        self.worn = not self.weighed.ess >= self.weighed.enough
+    def of_draws(self) -> Normal:
+        return Normal.of(self._draws.centres[self._picks])
 
-
-def centre_of(solution: Solution, prior: DiffusionPrior) -> Centre:
-    """The kind that goes on from a solution."""
-    match solution.latents:
-        case PriorDraws() as weighed:
-            return SharedCentre(solution, weighed)
-        case Particles(centres=centres, log_weights=log_weights):
-            return WeightedCentre(solution, centres, log_weights)
-        case IdentityLatents():
-            return IdentityCentre(solution, prior)
-    return Centre(solution)
-
-
-def pick(log_weights: Float[Array, "N"], rng: np.random.Generator, count: int) -> Int[Array, "m"]:
-    """The places of `count` independent picks from weighted draws."""
-    sums = np.exp(log_weights - log_weights.max()).cumsum()
-    return sums[:-1].searchsorted(sums[-1] * rng.random(count))
-
-
-def effective_share(log_weights: Float[Array, "N"]) -> float:
-    """Kish's effective sample size, over the number of draws."""
-    weights = np.exp(log_weights - log_weights.max())
-    return weights.sum() ** 2 / (weights @ weights) / len(weights)
+    def _weigh(self, evidence: Evidence) -> None:
+        self._draws = self._draws.given(evidence.table)
+        weights = self._draws.weights  # which are not kept, since groups may be many
+        self.stale = not effective_size(weights) >= self._fewest
+        self._picks = resample(weights, PICKS, 0.5).astype(np.int32)
+        self.shared_picks = self._picks if self._draws.independent else None

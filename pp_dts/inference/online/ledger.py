@@ -10,6 +10,8 @@ where Σ_1 = S Sᵀ, which is (5) by Woodbury's identity. An observation appends
 action has a few more than d rows, they are folded into d.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pp_dts.inference.evidence import Rows
@@ -49,6 +51,13 @@ class Tried:
             self._positions[self.count] = action
             self.count += 1
         return self.slots[action]
+
+
+class Score(NamedTuple):
+    """One action's score in one context. Given the centre c, it is N(a·c - b, variance)."""
+
+    line: Float[Array, "d+1"]  # (a, b)
+    variance: float
 
 
 class Ledger:
@@ -92,14 +101,14 @@ class Ledger:
             self.places = _doubled(self.places)
         return self.places[slot, : self.heights[slot]]
 
-    def predict(self, action: int, context: Float[Array, "d"]) -> tuple[Float[Array, "d+1"], float]:
-        """(a, b) in one array, and v, such that given the centre c the score is N(a·c - b, v)."""
+    def predict(self, action: int, context: Float[Array, "d"]) -> Score:
+        """The action's score in this context."""
         places = self.rows_of(action)
         own = context @ self.root
         gains = self.loads.take(places, 0) @ own
         line = -gains @ self.on_centre[places]
         line[:-1] += context
-        return line, max(own @ own - gains @ gains, 0.0)
+        return Score(line, max(own @ own - gains @ gains, 0.0))
 
     def append(
         self, action: int, on_theta: Float[Array, "d+1"], on_centre: Float[Array, "d+1"]
@@ -122,7 +131,8 @@ class Ledger:
         crossed = cross(evidence, self.root).evidence.table if crossed is None else crossed
         old = self.rows_of(action)
         self.on_theta[old] = self.on_centre[old] = self.loads[old] = 0.0
-        self.heights[slot := self.tried.slots[action]] = 0
+        slot = self.tried.slots[action]
+        self.heights[slot] = 0
         places = [self._grow(slot) for _ in crossed]
         self.on_theta[places] = evidence.table
         self.on_centre[places] = crossed

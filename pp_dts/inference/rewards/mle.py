@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from pp_dts.inference.evidence import Sites
-from pp_dts.model.axes import Array, Float, Int
+from pp_dts.model.axes import Array, Float
+from pp_dts.model.groups import rows_by
 from pp_dts.model.history import Observations, join, take
 from pp_dts.model.likelihood import Likelihood, likelihood_of
 from pp_dts.model.rewards import RewardFamily
@@ -61,13 +62,6 @@ def laplace(likelihood: Likelihood, data: Observations, theta: Float[Array, "d"]
     return Sites(scales, scales * scores, scores)
 
 
-def rows_by_action(actions: Int[Array, "n"]) -> dict[int, Int[Array, "_"]]:
-    """The numbers of each tried action's rows."""
-    order = np.argsort(actions, kind="stable")
-    tried, starts = np.unique(actions[order], return_index=True)
-    return dict(zip(tried.tolist(), np.split(order, starts[1:]), strict=False))
-
-
 class Maxima:
     """Each action's observations and its θ̂, kept up to date one observation at a time."""
 
@@ -77,8 +71,7 @@ class Maxima:
         self.failures = 0
         self._none = take(data, slice(0)), np.zeros(data.contexts.shape[1])
         self._actions = {
-            action: (take(data, rows), self._none[1])
-            for action, rows in rows_by_action(data.actions).items()
+            action: (take(data, rows), self._none[1]) for action, rows in rows_by(data.actions)
         }
 
     def add(
@@ -102,7 +95,7 @@ def at_maxima(
     failures = 0
     start = np.zeros(data.contexts.shape[1])
     say = ticker()
-    for number, rows in enumerate(rows_by_action(data.actions).values(), 1):
+    for number, (_, rows) in enumerate(rows_by(data.actions), 1):
         own = take(data, rows)
         theta, converged = maximise(likelihood, own, ridge, start)
         sites[:, rows] = laplace(likelihood, own, theta)

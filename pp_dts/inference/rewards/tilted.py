@@ -20,6 +20,7 @@ from pp_dts.model.history import take
 from pp_dts.model.likelihood import Likelihood
 
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(6)  # of a panel
+HERMITE = np.polynomial.hermite_e.hermegauss(7)  # the nodes and weights for a narrow belief
 LADDER = np.linspace(0.0, 1.0, 8)
 NEAR_ZERO = np.array([-24.0, -9.0, -3.0, 0.0, 3.0, 9.0, 24.0])
 REACH = 8.0  # belief standard deviations either side of the mode
@@ -164,7 +165,7 @@ ANY_RULES = np.array([NARROW]), [(_on_panels, 128)]
 SMOOTH_RULES = (
     np.array([NARROW, 0.25, 32.0]),
     [
-        _grid_rule(*np.polynomial.hermite_e.hermegauss(7)),
+        _grid_rule(*HERMITE),
         _grid_rule(EVEN, np.exp(-(EVEN**2) / 2)),
         (_on_panels, 128),
     ],

@@ -1,0 +1,67 @@
+"""An agent's posterior, to the precision of `fit`. Asking for it changes no later choice."""
+
+import numpy as np
+
+from pp_dts.agent.engine import Engine, Learner
+from pp_dts.agent.memory import Memory
+from pp_dts.agent.record import Record
+from pp_dts.inference.evidence import Gathered
+from pp_dts.inference.online.belief import LedgerBelief
+from pp_dts.inference.posterior import Posterior
+from pp_dts.inference.solution import Solution
+from pp_dts.model.history import join, take
+from pp_dts.montecarlo.precision import FIT
+from pp_dts.refinement.refine import refine
+
+
+@np.errstate(all="ignore")  # what is not finite is refused
+def posterior_of(record: Record, engine: Engine) -> Posterior:
+    """That of every group. Each is kept, and worked out anew only if it has learned more."""
+    solutions = {}
+    for group, learner in engine.learners.items():
+        memory = record.memory(group)
+        if learner.asked is None or learner.asked[1] != memory.count:
+            learner.asked = _solution(learner, memory, record.keep_of(group)), memory.count
+        solutions[group] = learner.asked[0]
+    return Posterior(record.model, solutions, whole=False)
+
+
+def _solution(learner: Learner, memory: Memory, keep: int | None) -> Solution:
+    """From the draws of the last answer or of the choices if they will do, and otherwise anew."""
+    solver = learner.solver
+    last = learner.asked[0].draws if learner.asked else None
+    chosen_by = memory.draws if memory.draws and memory.draws.psi is not None else None
+    earlier = last or chosen_by
+
+    def settled() -> Gathered:
+        return memory.settle(solver, keep).gathered(solver)
+
+    held = _held(learner, memory) or settled()
+    if earlier and held.whole:
+        resumed = solver.resume(held, earlier, FIT)
+        if not resumed.doubts:
+            return resumed
+    if learner.solution.draws is None:  # the choices have a closed form, as fresh particles would too
+        fast = solver._replace(chains=solver.chains[-1:]).solve(held, FIT)
+    else:
+        fast = solver.solve(held, FIT)
+    if not (solver.method.refine and fast.doubts):
+        return fast
+    if held.sites is None:
+        fast = solver.solve(settled(), FIT)
+    return refine(solver, fast, FIT, earlier if earlier and earlier.refined else None)
+
+
+def _held(learner: Learner, memory: Memory) -> Gathered | None:
+    """The evidence that the choices come from, unless they come from draws of θ."""
+    at_refit = learner.solution.gathered
+    if not memory.recent:
+        return at_refit
+    if not isinstance(learner.belief, LedgerBelief):
+        return None
+    removed = take(at_refit.rows, at_refit.rows.actions < 0)
+    return at_refit._replace(
+        rows=join(removed, learner.belief.ledger.held()),
+        data=join(at_refit.data, memory.unsettled),
+        sites=None,
+    )

@@ -1,0 +1,116 @@
+"""All that an agent is but for its stream of random numbers: its settings, and its memories.
+
+A record is what a file holds. A change makes a new one, so an agent takes it in whole by one
+assignment, or not at all.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from pp_dts.agent.memory import Memory
+from pp_dts.errors import InputError
+from pp_dts.inference.chain.moments import Matched
+from pp_dts.inference.method import Method, resolve
+from pp_dts.inference.solver import Solver
+from pp_dts.learning.tally import Tally
+from pp_dts.model.axes import Array, Float
+from pp_dts.model.by_group import part_of, seed_of
+from pp_dts.model.groups import rows_by
+from pp_dts.model.history import LIGHTEST
+from pp_dts.model.inputs import whole_number
+from pp_dts.model.model import Model
+
+
+class Record(NamedTuple):
+    """An agent's knowledge."""
+
+    model: Model
+    method: Method  # resolved
+    matched: Matched
+    seed: int  # of the weighted draws
+    memories: dict[int, Memory]  # by group, for those that have learned anything; never changed
+    keep: int | None = None  # the most observations to keep for refitting
+    rounds: int = 0
+    columns: list[str] | None = None  # the names that its contexts first came with
+    explore: str = "thompson"  # the rule that it chooses by
+
+    @property
+    def tally(self) -> Tally | None:
+        """That of an agent which relearns its prior, and so has one group."""
+        return self.memories[0].tally if 0 in self.memories else None
+
+    def memory(self, group: int) -> Memory:
+        """What it has learned of a group, which may be nothing."""
+        return self.memories.get(group) or Memory.none(self.model.prior.dim)
+
+    def solver(self, group: int) -> Solver:
+        """Its method, for one group."""
+        model = part_of(self.model, group)
+        return Solver.of(model, self.method, self.matched, seed_of(self.seed, group))
+
+    def keep_of(self, group: int) -> int | None:
+        """A group's share of `keep`, which is its share of the observations."""
+        if self.keep is None:
+            return None
+        total = sum(memory.count for memory in self.memories.values())
+        return math.ceil(self.keep * self.memory(group).count / max(total, 1))
+
+    def keeping(self, keep: int | None) -> "Record":
+        """The record with `keep` as its bound on the observations kept, unless that is None."""
+        if keep is None:
+            return self
+        if not self.solver(0).rewards.can_freeze:
+            raise InputError(
+                "keep cannot bound the paper's method, which refits an action to all of its "
+                "observations. Use method='auto'."
+            )
+        return self._replace(keep=whole_number(keep, "keep", least=0))
+
+    def by_group(self, rows: Float[Array, "n d+3"]) -> dict[int, Float[Array, "_ d+3"]]:
+        """Each group's rows that have any weight, with the actions by their places there."""
+        rows = rows if len(rows) == 1 and rows[0, 2] >= LIGHTEST else rows[rows[:, 2] >= LIGHTEST]
+        if not self.model.grouping.several:  # as most are, and a round would feel the sorting
+            return {0: rows} if len(rows) else {}
+        groups, places = self.model.grouping.locate(rows[:, 0].astype(int))
+        rows = np.column_stack([places, rows[:, 1:]])
+        return {group: rows[own] for group, own in rows_by(groups)}
+
+    def plus(self, by_group: dict[int, Float[Array, "_ d+3"]], rounds: int) -> "Record":
+        """The record with the rows of so many more `rounds`."""
+        changed = {group: self.memory(group).plus(rows) for group, rows in by_group.items()}
+        return self._replace(memories=self.memories | changed, rounds=self.rounds + rounds)
+
+    def having(self, changed: dict[int, Memory]) -> "Record":
+        """The record with other memories of some groups."""
+        return self._replace(memories=self.memories | changed) if changed else self
+
+    def each(self, change: Callable[[Memory], Memory]) -> "Record":
+        """The record with every memory changed alike."""
+        return self.having({group: change(memory) for group, memory in self.memories.items()})
+
+    def with_more_actions(self, model: Model) -> "Record":
+        """The record over a model that has more actions, after the present ones.
+
+        If the method chose its own chain, it chooses again, since the groups may now be several.
+        """
+        if not self.method.fallback or model.grouping.several == self.model.grouping.several:
+            return self._replace(model=model)
+        method = resolve(dataclasses.replace(self.method, chain="auto"), model)
+        return self._replace(model=model, method=method)
+
+    def with_fewer_actions(self, model: Model) -> "Record":
+        """The record over some of its actions. A group that has none left is forgotten."""
+        stays = np.zeros(len(self.model.actions), bool)
+        stays[self.model.actions.positions(list(model.actions), "labels")] = True
+        old = self.model.grouping.of_action
+        numbers = dict(zip(old[stays].tolist(), model.grouping.of_action.tolist(), strict=True))
+        memories = {
+            numbers[group]: self.memories[group].keeping_actions(stays[members])
+            for group, members in rows_by(old)
+            if group in numbers and group in self.memories
+        }
+        return self._replace(model=model, memories=memories)

@@ -1,0 +1,1 @@
+"""The parts that a `Method` names: all that differs between methods, side by side."""
