@@ -58,7 +58,7 @@ def latents(prior: DiffusionPrior, centred: bool) -> Float[Array, "*group d"]:
         psi = gaussian(f"psi_{level}", mean, prior, level + 1, centred)
         link = prior.links[level - 1]
         mean = jnp.asarray(jax.vmap(link)(psi) if jnp.ndim(psi) > 1 else link(psi), float)
-    if _offered("psi_1", "mutable") is None:
+    if _given("psi_1") is None:  # then a given centre is all that is known of the chain
         return derived("centre", mean)
     return numpyro.deterministic("centre", mean)
 
@@ -74,18 +74,22 @@ def gaussian(
     return derived(name, mean + noise @ root.T)
 
 
-def derived(name: str, value: Array) -> Array:
+def derived(name: str, value: Float[Array, "*stack d"]) -> Float[Array, "... d"]:
     """A deterministic site that takes the value which it is given, as a sampled one does.
 
     `Predictive` withholds its draws from deterministic sites. Given θ and none of its noise, it
-    would silently predict from the prior. So what it withholds is asked for under another type.
+    would silently predict from the prior. So what it withholds is put in here.
     """
-    withheld = _offered(name, "mutable") if _offered(name, "deterministic") is None else None
+    withheld = _given(name) if _given(name, "deterministic") is None else None
     return numpyro.deterministic(name, value if withheld is None else withheld)
 
 
-def _offered(name: str, kind: str) -> Array | None:
-    """What NumPyro's handlers would put in a site of this type, without recording one."""
+def _given(name: str, kind: str = "mutable") -> Array | None:
+    """The value that NumPyro's handlers hold for a site. A "mutable" site is denied nothing.
+
+    This reads NumPyro's private stack. Every public way to ask also records a site of this name,
+    and a trace then refuses the real one as a duplicate.
+    """
     site: dict[str, Any] = {"type": kind, "name": name, "value": None, "cond_indep_stack": []}
     for handler in reversed(numpyro.primitives._PYRO_STACK):
         if not site.get("stop"):
