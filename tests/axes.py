@@ -14,12 +14,18 @@ import re
 import sys
 import types
 from collections.abc import Iterator
-from typing import Any, Union, get_args, get_origin
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import numpy as np
 from jaxtyping import AbstractArray, TypeCheckError, jaxtyped
 
-PACKAGES = "pp_dts.model.", "pp_dts.inference.", "pp_dts.reference.", "pp_dts.files."
+PACKAGES = (
+    "pp_dts.model.",
+    "pp_dts.inference.",
+    "pp_dts.reference.",
+    "pp_dts.files.",
+    "pp_dts.learning.",
+)
 FIRST, THEN_EVERY = 20, 199  # of a function's calls in one test, those that are checked
 ITEMS = 4  # that are checked of a list or a dictionary
 calls = collections.Counter()
@@ -117,6 +123,8 @@ def _check(value, hint, sizes, where):
         return
     if _is_array(hint):
         _check_array(value, hint, sizes, where)
+    elif origin is Annotated:  # `Resized`
+        _check(value, parts[0], {}, where)
     elif origin in (Union, types.UnionType):
         classes = [
             part for part in parts if isinstance(part, type) and issubclass(type(value), part)

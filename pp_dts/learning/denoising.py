@@ -1,7 +1,7 @@
 """Fitting a diffusion (DDPM) to standardised points: the noise network and each step's variance."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pandas as pd
-from jax import Array
 
 from pp_dts.learning.diffusion import assemble
+from pp_dts.model.axes import Array, Float, Index, Int, Key, Scalar
 from pp_dts.model.denoiser import NoiseNetwork
 from pp_dts.model.prior import DiffusionPrior
 from pp_dts.model.tracing import key_from
@@ -26,16 +26,18 @@ class Diffusion(NamedTuple):
     """A trained one. Its step t has the points √ᾱ_t x + √(1 - ᾱ_t) ε, for standard normal ε."""
 
     network: NoiseNetwork
-    bars: np.ndarray  # ᾱ, the least noisy first
-    missed: np.ndarray  # the second moment of the network's errors at each step, (L, d, d)
-    correlation: np.ndarray  # of the points
+    bars: Float[Array, "L"]  # ᾱ, the least noisy first
+    missed: Float[Array, "L d d"]  # the second moment of the network's errors at each step
+    correlation: Float[Array, "d d"]  # of the points
     losses: pd.DataFrame
 
-    def left_open(self, step: int) -> np.ndarray:
+    def left_open(self, step: int) -> Float[Array, "d d"]:
         """The covariance of a clean point about the network's estimate of it from this step."""
         return (1 / self.bars[step] - 1) * self.missed[step]
 
-    def as_prior(self, spread: Any, mean: np.ndarray, scale: np.ndarray) -> DiffusionPrior:
+    def as_prior(
+        self, spread: Float[Array, "..."] | float, mean: Float[Array, "d"], scale: Float[Array, "d"]
+    ) -> DiffusionPrior:
         """The prior whose centre is the estimate from step 0, for points of this mean and scale.
 
         Each reverse step gets the covariance that fits it best, which is exact for Gaussian data.
@@ -52,10 +54,18 @@ class Diffusion(NamedTuple):
         return assemble(self.network, betas, [*reverse[1:], top], spread, mean, scale)
 
 
+class Training(NamedTuple):
+    """What one step of Adam hands to the next."""
+
+    network: NoiseNetwork
+    adam: optax.OptState
+    averaged: NoiseNetwork
+
+
 def fit_diffusion(
-    used: np.ndarray,
-    held: np.ndarray,
-    noises: np.ndarray,
+    used: Float[Array, "used d"],
+    held: Float[Array, "held d"],
+    noises: Float[Array, "L"],
     steps: int,
     width: int,
     seed: int,
@@ -73,12 +83,12 @@ def fit_diffusion(
         training, checking = jax.random.split(key)
         first = jax.tree.map(jnp.asarray, first)
         marks = np.unique(np.linspace(0, steps, CHECKS + 1).astype(int))
-        carry = (first, _adam.init(first), first)
+        carry = Training(first, _adam.init(first), first)
         networks = []
         rows = []
         for span in zip([0, *marks], marks, strict=False):
             carry = _descend(carry, used, bars, training, np.array(span), steps)
-            averaged = carry[-1]
+            averaged = carry.averaged
             networks.append(averaged)
             both = (float(_evaluate(averaged, p, bars, checking, EVALUATED)) for p in (used, held))
             rows.append((span[1], *both))
@@ -91,7 +101,7 @@ def fit_diffusion(
 
 
 def _initial(
-    rng: np.random.Generator, correlation: np.ndarray, bars: np.ndarray, width: int
+    rng: np.random.Generator, correlation: Float[Array, "d d"], bars: Float[Array, "L"], width: int
 ) -> NoiseNetwork:
     dim = len(correlation)
     signal = bars[:, None, None]
@@ -107,7 +117,13 @@ def _initial(
     )
 
 
-def _errors(network: NoiseNetwork, points: Array, bars: Array, steps: Array, key: Array) -> Array:
+def _errors(
+    network: NoiseNetwork,
+    points: Float[Array, "n d"],
+    bars: Float[Array, "L"],
+    steps: Int[Array, "m"],
+    key: Key,
+) -> Float[Array, "m d"]:
     """Noise less its prediction, for a random point at each of `steps`."""
     pick, blur = jax.random.split(key)
     clean = jax.random.choice(pick, points, steps.shape)
@@ -116,14 +132,18 @@ def _errors(network: NoiseNetwork, points: Array, bars: Array, steps: Array, key
     return noise - jax.vmap(network)(jnp.sqrt(signal) * clean + jnp.sqrt(1 - signal) * noise, steps)
 
 
-def _loss(network: NoiseNetwork, points: Array, bars: Array, key: Array, size: int) -> Array:
+def _loss(
+    network: NoiseNetwork, points: Float[Array, "n d"], bars: Float[Array, "L"], key: Key, size: int
+) -> Scalar:
     pick, rest = jax.random.split(key)
     steps = jax.random.randint(pick, (size,), 0, len(bars))
     return (_errors(network, points, bars, steps, rest) ** 2).mean()
 
 
 @jax.jit
-def _errors_by_step(network: NoiseNetwork, points: Array, bars: Array, key: Array) -> Array:
+def _errors_by_step(
+    network: NoiseNetwork, points: Float[Array, "n d"], bars: Float[Array, "L"], key: Key
+) -> Float[Array, "L m d"]:
     steps = jnp.arange(len(bars))[:, None].repeat(EVALUATED, axis=1)
     return jax.lax.map(lambda own: _errors(network, points, bars, own, key), steps)
 
@@ -133,10 +153,17 @@ _adam = optax.scale_by_adam()
 
 
 @jax.jit
-def _descend(carry: Any, points: Array, bars: Array, key: Array, span: Array, total: int) -> Any:
+def _descend(
+    carry: Training,
+    points: Float[Array, "n d"],
+    bars: Float[Array, "L"],
+    key: Key,
+    span: Int[Array, "2"],
+    total: Index,
+) -> Training:
     """The training steps numbered in `span`, under a cosine schedule."""
 
-    def step(number: Array, carry: Any) -> Any:
+    def step(number: Index, carry: Training) -> Training:
         network, state, averaged = carry
         slope = jax.grad(_loss)(network, points, bars, jax.random.fold_in(key, number), BATCH)
         change, state = _adam.update(
@@ -145,6 +172,6 @@ def _descend(carry: Any, points: Array, bars: Array, key: Array, span: Array, to
         rate = 3e-3 * (1 + jnp.cos(jnp.pi * number / total))
         network = jax.tree.map(lambda weights, step: weights - rate * step, network, change)
         share = jnp.maximum(1 / AVERAGED, 9 / (number + 10))
-        return network, state, optax.incremental_update(network, averaged, share)
+        return Training(network, state, optax.incremental_update(network, averaged, share))
 
     return jax.lax.fori_loop(span[0], span[1], step, carry)

@@ -1,21 +1,22 @@
 """A denoising diffusion model as a `DiffusionPrior`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from jax import Array
 
 from pp_dts.errors import InputError
+from pp_dts.model.axes import Array, Float, Int
 from pp_dts.model.denoiser import Denoiser
 from pp_dts.model.inputs import one_of, real_array, whole_number
 from pp_dts.model.prior import DiffusionPrior
 
 MOST_SIGNAL = 0.25  # of a clean point's size, √ᾱ, that may be left at the last step
+Predictor: TypeAlias = Callable[[Float[Array, "d"], Int[Array, ""]], Float[Array, "d"]]
 
 
 def prior_from_noise_predictor(
-    predictor: Callable[[Array, Array], Array],
+    predictor: Predictor,
     betas: Any,
     dim: int,
     spread: Any,
@@ -73,12 +74,12 @@ def prior_from_noise_predictor(
 
 
 def assemble(
-    predictor: Any,
-    betas: np.ndarray,
-    covariances: Sequence[np.ndarray],
+    predictor: Predictor,
+    betas: Float[Array, "L"],
+    covariances: Sequence[Float[Array, "d d"]],
     spread: Any,
-    mean: np.ndarray,
-    scale: np.ndarray,
+    mean: Float[Array, "d"],
+    scale: Float[Array, "d"],
 ) -> DiffusionPrior:
     """The prior, given Σ_2 .. Σ_{L+1} in standardised units. The last step adds no noise."""
     bars = np.cumprod(1 - betas)

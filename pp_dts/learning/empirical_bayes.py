@@ -20,6 +20,7 @@ from pp_dts.inference.scores import posterior_scores
 from pp_dts.learning import notes, standard
 from pp_dts.learning.restricted import Whitening, restricted
 from pp_dts.learning.search import Effort, Found, posterior_mode
+from pp_dts.model.axes import Array, Bool
 from pp_dts.model.history import History, Observations
 from pp_dts.model.inputs import instance, one_of
 from pp_dts.model.model import Model, as_history, observe
@@ -177,7 +178,7 @@ def _summary(
     return pd.DataFrame(table | {"action_sd": np.linalg.norm(root, axis=1)}), shape, grave
 
 
-def varying_features(varying: Any, names: Sequence[Any], schema: Schema | None) -> np.ndarray:
+def varying_features(varying: Any, names: Sequence[Any], schema: Schema | None) -> Bool[Array, "d"]:
     """A mask over the features."""
     places = np.arange(len(names))
     own = schema.own if schema else len(names)

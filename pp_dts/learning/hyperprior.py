@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
+from pp_dts.model.axes import Array, Bool, Float
 from pp_dts.model.covariances import lower_root
 
 # In units of the scores: the standard deviation of Gaussian rewards, or else log odds or log rates.
@@ -24,19 +25,21 @@ class NoPrior(NamedTuple):
     size: int
     largest: float = 20.0  # root, on its way to fitting some rewards perfectly
 
-    def pack(self, root: np.ndarray) -> np.ndarray:
+    def pack(self, root: Float[Array, "q q"]) -> Float[Array, "P"]:
         """The numbers of a root."""
         return root.ravel()
 
-    def unpack(self, numbers: np.ndarray) -> np.ndarray:
+    def unpack(self, numbers: Float[Array, "P"]) -> Float[Array, "q q"]:
         """The root that `pack` made them from."""
         return numbers.reshape(self.size, self.size)
 
-    def near(self, root: np.ndarray) -> np.ndarray:
+    def near(self, root: Float[Array, "q q"]) -> Float[Array, "q q"]:
         """Where to start. Zero is a stationary point, so that is a little way from it."""
         return np.linalg.cholesky(root @ root.T + 1e-3 / max(self.size, 1) * np.eye(self.size))
 
-    def penalty(self, numbers: np.ndarray, slope: np.ndarray) -> tuple[float, np.ndarray]:
+    def penalty(
+        self, numbers: Float[Array, "P"], slope: Float[Array, "q q"]
+    ) -> tuple[float, Float[Array, "P"]]:
         """-2 log prior, and the gradient of that plus a function with this `slope` in the root."""
         return 0.0, slope.ravel()
 
@@ -64,24 +67,26 @@ class WeakPrior(NamedTuple):
     largest: float = np.inf
 
     @property
-    def typical(self) -> np.ndarray:
+    def typical(self) -> Float[Array, "q q"]:
         """The root at the prior's mode."""
         slopes = np.arange(self.size) >= self.intercept
         return np.diag(np.where(slopes, SLOPES / self.context_size**0.5, INTERCEPT))
 
-    def pack(self, root: np.ndarray) -> np.ndarray:
+    def pack(self, root: Float[Array, "q q"]) -> Float[Array, "P"]:
         triangle = lower_root(root)
         triangle = triangle / np.diag(triangle)[:, None]
         return np.append(np.log(np.linalg.norm(root, axis=1)), triangle[self._below])
 
-    def unpack(self, numbers: np.ndarray) -> np.ndarray:
+    def unpack(self, numbers: Float[Array, "P"]) -> Float[Array, "q q"]:
         directions, _ = self._directions(numbers)
         return np.exp(numbers[: self.size, None]) * directions
 
-    def near(self, root: np.ndarray) -> np.ndarray:
+    def near(self, root: Float[Array, "q q"]) -> Float[Array, "q q"]:
         return root
 
-    def penalty(self, numbers: np.ndarray, slope: np.ndarray) -> tuple[float, np.ndarray]:
+    def penalty(
+        self, numbers: Float[Array, "P"], slope: Float[Array, "q q"]
+    ) -> tuple[float, Float[Array, "P"]]:
         log_sds = numbers[: self.size]
         directions, lengths = self._directions(numbers)
         gaps = log_sds - np.log(np.diag(self.typical))
@@ -102,10 +107,12 @@ class WeakPrior(NamedTuple):
         return float(value), float(derivative)
 
     @property
-    def _below(self) -> np.ndarray:
+    def _below(self) -> Bool[Array, "q q"]:
         return np.tri(self.size, k=-1, dtype=bool)
 
-    def _directions(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _directions(
+        self, numbers: Float[Array, "P"]
+    ) -> tuple[Float[Array, "q q"], Float[Array, "q 1"]]:
         """The root of R, and the lengths of the unit triangle's rows."""
         triangle = np.eye(self.size)
         triangle[self._below] = numbers[self.size :]
@@ -116,6 +123,8 @@ class WeakPrior(NamedTuple):
 Hyperprior = NoPrior | WeakPrior
 
 
-def _half_cauchy(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _half_cauchy(
+    logs: Float[Array, "*shape"],
+) -> tuple[Float[Array, "*shape"], Float[Array, "*shape"]]:
     """-2 log density of the log of a standard half-Cauchy variable, and its derivative."""
     return 2 * np.logaddexp(logs, -logs), 2 * np.tanh(logs)

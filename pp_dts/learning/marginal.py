@@ -16,6 +16,7 @@ from pp_dts.inference.evidence import Rows
 from pp_dts.inference.normal import Normal
 from pp_dts.inference.recursion import Evidence, cross, triangle
 from pp_dts.learning.hyperprior import Hyperprior
+from pp_dts.model.axes import Array, Float
 
 FARTHEST = 30.0  # of any number that the search moves
 LEAST_NOISE = 1e-8  # σ, in the rewards' units
@@ -24,11 +25,11 @@ LEAST_NOISE = 1e-8  # σ, in the rewards' units
 class Split(NamedTuple):
     """Rows of evidence on (v, u), with their targets last."""
 
-    own: list[np.ndarray]  # stacks (actions, k, q + D + 1), for k up to q
-    common: np.ndarray  # (D + 1, D + 1), with nothing on v
+    own: list[Float[Array, "_ _ columns"]]  # stacks of actions that have k ≤ q rows each
+    common: Float[Array, "shared shared"]  # on u alone
 
     @classmethod
-    def of(cls, rows: Rows, varying: np.ndarray, centre: Normal) -> "Split":
+    def of(cls, rows: Rows, varying: Float[Array, "d q"], centre: Normal) -> "Split":
         """From folded `rows`. `varying` is V, and the `centre`'s prior is N(m, C Cᵀ)."""
         count = varying.shape[1]
         basis = np.column_stack([varying, centre.root, -centre.mean])
@@ -56,20 +57,20 @@ class Deviance(NamedTuple):
     """-2 log p(evidence), up to a constant, with its derivatives in the root and in log σ."""
 
     value: float
-    root_slope: np.ndarray
+    root_slope: Float[Array, "q q"]
     noise_slope: float
 
 
 class Maximum(NamedTuple):
     """Where the search ended."""
 
-    root: np.ndarray  # (q, q)
+    root: Float[Array, "q q"]
     sigma: float
     gain: float  # in -2 log posterior, from the start
     converged: bool
 
 
-def deviance(evidence: Split, root: np.ndarray, sigma: float, noise: Noise) -> Deviance:
+def deviance(evidence: Split, root: Float[Array, "q q"], sigma: float, noise: Noise) -> Deviance:
     """The recursion's way up. The derivatives come from the posterior, by Fisher's identity."""
     count = len(root)
     size = len(evidence.common) - 1
@@ -101,7 +102,7 @@ def deviance(evidence: Split, root: np.ndarray, sigma: float, noise: Noise) -> D
 def maximise(
     evidence: Split,
     prior: Hyperprior,
-    root: np.ndarray,
+    root: Float[Array, "q q"],
     tick: Callable[[], None],
     precision: float,
     noise: Noise | None = None,
@@ -114,7 +115,7 @@ def maximise(
     actions = max(sum(map(len, evidence.own)), 1)
     pace = (actions / noise.weight) ** 0.5 if noise else 0.0  # makes log σ as stiff as the rest
 
-    def objective(numbers: np.ndarray, origin: float) -> tuple[float, np.ndarray]:
+    def objective(numbers: Float[Array, "P"], origin: float) -> tuple[float, Float[Array, "P"]]:
         tick()
         own = numbers[:-1]
         log_sigma = np.log(sigma) + pace * numbers[-1]

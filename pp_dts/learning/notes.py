@@ -6,6 +6,7 @@ from pp_dts.inference import signs
 from pp_dts.inference.doubts import MOST_UNEVEN
 from pp_dts.inference.normal import Normal
 from pp_dts.inference.scores import Scores
+from pp_dts.model.axes import Array, Float
 from pp_dts.model.history import LIGHTEST, History, Observations
 from pp_dts.model.likelihood import likelihood_of
 from pp_dts.model.model import Model
@@ -29,7 +30,7 @@ def of_design(model: Model, data: Observations, varying: int, rank: int) -> list
     """What the rows cannot show, if the contexts have this `rank` and so many features vary."""
     counts = np.bincount(np.unique_inverse(data.actions).inverse_indices, data.weights)
     outcomes = np.bincount(np.unique_inverse(data.rewards).inverse_indices, data.weights)
-    telling = outcomes.sum() - outcomes.max()  # rewards other than the commonest, such as clicks
+    informative = outcomes.sum() - outcomes.max()  # not the commonest reward, such as clicks
     notes = {
         f"The contexts span only {rank} of {model.prior.dim} dimensions, so the prior in the "
         "others is not learned.": rank < model.prior.dim,
@@ -42,7 +43,7 @@ def of_design(model: Model, data: Observations, varying: int, rank: int) -> list
         ),
         f"The log is thin for {varying} varying features, so it says little about Σ_1. Fewer may "
         "do as well, such as varying=['intercept'].": (
-            varying > 1 and telling < ROWS_A_NUMBER * varying * (varying + 1) / 2
+            varying > 1 and informative < ROWS_A_NUMBER * varying * (varying + 1) / 2
         ),
     }
     return [note for note, holds in notes.items() if holds]
@@ -59,7 +60,7 @@ def of_shape(model: Model, data: Observations, scores: Scores, centre: Normal) -
     ]
 
 
-def of_dispersion(model: Model, log: History, scores: np.ndarray) -> list[str]:
+def of_dispersion(model: Model, log: History, scores: Float[Array, "rows"]) -> list[str]:
     """Whether counts or rates vary more about their fitted `scores` than the family allows.
 
     This is Pearson's statistic over the number of observations, of which a rate is one.

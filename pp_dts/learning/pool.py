@@ -7,7 +7,7 @@ more data to learn and more draws to represent.
 """
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
@@ -16,20 +16,24 @@ from scipy import special, stats
 
 from pp_dts.errors import InputError
 from pp_dts.learning.denoising import Diffusion
+from pp_dts.model.axes import Array, Float
 from pp_dts.model.compiling import compiled
 from pp_dts.model.mixture import Mixture
 from pp_dts.model.prior import DiffusionPrior, replaced, shared_draws
 
+if TYPE_CHECKING:
+    from sklearn.mixture import GaussianMixture
+
 FEWEST = 10  # training points
 MOST_NOISE = 3.0  # at which to stop; Σ_1 is then nine tenths of a Gaussian pool's covariance
 MOST_HELD = 1000  # points whose likelihood is worked out
-HOPELESS = 1.0  # fall in the log likelihood, after which later stops are not tried
+LARGEST_FALL = 1.0  # in the log likelihood, after which later stops are not tried
 FLOOR = 1e-6  # of a variance, in the pool's, so that collinear columns have a likelihood
 COMPONENTS = 1, 2, 3, 5, 8, 12, 20, 30, 50
 RIDGES = 0.001, 0.01, 0.04  # added to each component's variances, in the pool's
 
 
-def units_of(points: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+def units_of(points: Float[Array, "n d"], name: str) -> tuple[Float[Array, "d"], Float[Array, "d"]]:
     """Each column's mean and standard deviation."""
     mean = points.mean(0)
     scale = points.std(0)
@@ -41,12 +45,12 @@ def units_of(points: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     return mean, scale
 
 
-def split(points: np.ndarray, seed: int) -> list[np.ndarray]:
+def split(points: Float[Array, "n d"], seed: int) -> list[Float[Array, "_ d"]]:
     """A tenth to hold out, and the rest."""
     return np.split(np.random.default_rng(seed).permutation(points), [max(2, len(points) // 10)])
 
 
-def best_noise(diffusion: Diffusion, held: np.ndarray) -> float:
+def best_noise(diffusion: Diffusion, held: Float[Array, "n d"]) -> float:
     """The ratio of noise to signal at which stopping gives the `held` points most likelihood."""
     prior = diffusion.as_prior(0.0, np.zeros(held.shape[1]), np.ones(held.shape[1]))
     psi = shared_draws(prior)[0]
@@ -56,7 +60,7 @@ def best_noise(diffusion: Diffusion, held: np.ndarray) -> float:
         noise = np.asarray(_predict(diffusion.network, psi[:, step], step))
         centres = psi[:, step] / diffusion.bars[step] ** 0.5 - noises[step] * noise
         found[step] = log_density(held[:MOST_HELD], centres, diffusion.left_open(step)).mean()
-        if found[step] < max(found.values()) - HOPELESS:
+        if found[step] < max(found.values()) - LARGEST_FALL:
             break
     return noises[max(found, key=found.__getitem__)]
 
@@ -64,7 +68,9 @@ def best_noise(diffusion: Diffusion, held: np.ndarray) -> float:
 _predict = compiled(lambda network, points, step: jax.vmap(network, (0, None))(points, step))
 
 
-def prior_of_actions(diffusion: Diffusion, mean: np.ndarray, scale: np.ndarray) -> DiffusionPrior:
+def prior_of_actions(
+    diffusion: Diffusion, mean: Float[Array, "d"], scale: Float[Array, "d"]
+) -> DiffusionPrior:
     """The prior whose θ has this mean and scale, which its finite steps would miss by a little."""
     spread = diffusion.left_open(0)
     centres = shared_draws(diffusion.as_prior(spread, 0 * mean, 1 + 0 * scale))[1]
@@ -76,12 +82,12 @@ def prior_of_actions(diffusion: Diffusion, mean: np.ndarray, scale: np.ndarray) 
 
 
 def likelihoods(
-    prior: DiffusionPrior, used: np.ndarray, held: np.ndarray, seed: int
+    prior: DiffusionPrior, used: Float[Array, "used d"], held: Float[Array, "held d"], seed: int
 ) -> pd.DataFrame:
     """The held-out log likelihood of the prior, and of its rivals fitted to the `used` points."""
-    held, (mean, scale) = held[:MOST_HELD], units_of(np.vstack([used, held]), "estimates")
+    mean, scale = units_of(np.vstack([used, held]), "estimates")
     used = (used - mean) / scale
-    held = (held - mean) / scale
+    held = (held[:MOST_HELD] - mean) / scale
     units = np.outer(scale, scale)
     centres = (shared_draws(prior)[1] - mean) / scale
     each = pd.DataFrame(
@@ -98,7 +104,9 @@ def likelihoods(
     ]
 
 
-def log_density(points: np.ndarray, centres: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+def log_density(
+    points: Float[Array, "n d"], centres: Float[Array, "m d"], covariance: Float[Array, "d d"]
+) -> Float[Array, "n"]:
     """That of N(centre, covariance), averaged over the `centres`. Too few make it too low."""
     root = np.linalg.cholesky(covariance + FLOOR * np.eye(len(covariance)))
     points, centres = (np.linalg.solve(root, each.T) for each in (points, centres))
@@ -109,7 +117,7 @@ def log_density(points: np.ndarray, centres: np.ndarray, covariance: np.ndarray)
     return near + stats.norm.logpdf(points).sum(0) - constant
 
 
-def fit_mixture(points: np.ndarray, seed: int = 0) -> Mixture:
+def fit_mixture(points: Float[Array, "n d"], seed: int = 0) -> Mixture:
     """A mixture of all the points, whose size and ridge are chosen by held-out likelihood."""
     mean, scale = units_of(points, "pool")
     points = (points - mean) / scale
@@ -120,7 +128,9 @@ def fit_mixture(points: np.ndarray, seed: int = 0) -> Mixture:
     return Mixture(found.weights_, mean + scale * found.means_, covariances)
 
 
-def _best_mixture(used: np.ndarray, held: np.ndarray, seed: int) -> Any:
+def _best_mixture(
+    used: Float[Array, "used d"], held: Float[Array, "held d"], seed: int
+) -> "GaussianMixture":
     """More components are tried until two sizes in a row have not helped."""
     from sklearn.mixture import GaussianMixture  # slow to import, and only this needs it
 

@@ -12,6 +12,7 @@ from pp_dts.inference.normal import Normal
 from pp_dts.inference.online.record import Tally
 from pp_dts.learning.hyperprior import NoPrior
 from pp_dts.learning.search import Effort, Found, Problem, by_ep, with_noise
+from pp_dts.model.axes import Array, Bool, Float
 from pp_dts.model.history import Observations
 from pp_dts.model.rewards import RewardFamily, is_gaussian, noise_sd
 from pp_dts.progress import Report
@@ -24,12 +25,12 @@ FLAT = 1e6  # and during the search under Gaussian rewards, in their residuals' 
 class Whitening(NamedTuple):
     """A basis in which the contexts have unit second moments."""
 
-    basis: np.ndarray
-    seen: np.ndarray  # which of its columns are not null
+    basis: Float[Array, "d d"]
+    seen: Bool[Array, "d"]  # which of its columns are not null
     free: int  # how many of its first span what the contexts show of the varying features
 
     @classmethod
-    def of(cls, data: Observations, varies: np.ndarray) -> "Whitening":
+    def of(cls, data: Observations, varies: Bool[Array, "d"]) -> "Whitening":
         """It makes the search, and "wide", free of the columns' units."""
         contexts = data.contexts * np.sqrt(data.weights / data.weights.sum())[:, None]
         scale = np.linalg.norm(contexts, axis=0)
@@ -46,7 +47,7 @@ class Whitening(NamedTuple):
             seen = np.append(seen, sizes > 1e-10)
         return cls(basis / scale[:, None], seen, int(seen[: varies.sum()].sum()))
 
-    def pooled(self, data: Observations) -> np.ndarray:
+    def pooled(self, data: Observations) -> Float[Array, "d"]:
         """The one θ that fits all the rewards by least squares."""
         basis = self.basis[:, self.seen]
         return basis @ np.average(data.contexts @ basis * data.rewards[:, None], 0, data.weights)
@@ -54,7 +55,7 @@ class Whitening(NamedTuple):
 
 def restricted(
     family: RewardFamily, data: Observations, white: Whitening, say: Report
-) -> tuple[np.ndarray, Normal, Found]:
+) -> tuple[Float[Array, "d q"], Normal, Found]:
     """A root of Σ_1, whose columns are zero where it is on the boundary, and the centre's prior.
 
     A Gaussian `family` has the sd of the rewards about their pooled fit.

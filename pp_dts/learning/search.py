@@ -16,6 +16,7 @@ from pp_dts.inference.rewards.seam import gaussian_sites
 from pp_dts.learning.hyperprior import SHARED, Hyperprior
 from pp_dts.learning.marginal import LEAST_NOISE, Noise, Split, maximise
 from pp_dts.learning.standard import coordinates, shared_prior
+from pp_dts.model.axes import Array, Float
 from pp_dts.model.history import Observations, join
 from pp_dts.model.learned import Learned
 from pp_dts.model.likelihood import likelihood_of
@@ -34,7 +35,7 @@ class Effort(NamedTuple):
 class Found(NamedTuple):
     """The end of a search."""
 
-    root: np.ndarray  # of Σ_1, in the varying coordinates
+    root: Float[Array, "q q"]  # of Σ_1, in the varying coordinates
     family: RewardFamily  # with the learned σ
     sites: Sites  # of the observations
     converged: bool
@@ -46,7 +47,7 @@ class Problem(NamedTuple):
     family: RewardFamily
     data: Observations
     fixed: Rows  # more evidence, which has no observations behind it
-    varying: np.ndarray  # (d, q): the directions in which actions differ
+    varying: Float[Array, "d q"]  # the directions in which actions differ
     centre: Normal  # its prior
     prior: Hyperprior
 
@@ -85,7 +86,12 @@ def posterior_mode(
 
 
 def with_noise(
-    problem: Problem, root: np.ndarray, unit: float, tally: Tally, effort: Effort, say: Report
+    problem: Problem,
+    root: Float[Array, "q q"],
+    unit: float,
+    tally: Tally,
+    effort: Effort,
+    say: Report,
 ) -> Found:
     """For Gaussian rewards, whose σ is about a `unit` at most."""
     family, data, fixed, varying, centre, prior = problem
@@ -107,13 +113,13 @@ def with_noise(
 
 
 def by_ep(
-    problem: Problem, root: np.ndarray, sites: Sites | None, effort: Effort, say: Report
+    problem: Problem, root: Float[Array, "q q"], sites: Sites | None, effort: Effort, say: Report
 ) -> Found:
     """For other rewards. EP's evidence at a fixed point has the slope that fixed sites give."""
     family, data, fixed, varying, centre, prior = problem
     start = Normal(centre.mean, square(centre.root))
     converged = False
-    past: list[np.ndarray] = []
+    past: list[Float[Array, "q q"]] = []
     for number in range(1, effort.rounds + 2):
         tick = _saying(say, f"round {number}")
         own = varying @ root if root.size else np.zeros((len(varying), 1))
@@ -148,7 +154,9 @@ def _typical_score(family: RewardFamily, data: Observations, otherwise: float) -
     return float(mle.maximise(likelihood_of(family), pooled, SHARED**-2, np.zeros(1))[0][0])
 
 
-def _ahead(first: np.ndarray, second: np.ndarray, third: np.ndarray) -> np.ndarray:
+def _ahead(
+    first: Float[Array, "q q"], second: Float[Array, "q q"], third: Float[Array, "q q"]
+) -> Float[Array, "q q"]:
     """A root of where these Σ_1 are heading, if their steps shrink steadily: Aitken's method."""
     before = second - first
     step = third - second

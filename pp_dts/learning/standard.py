@@ -7,13 +7,14 @@ features: these coordinates only give its covariances their roots.
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pp_dts.inference.normal import Normal
 from pp_dts.learning.hyperprior import SHARED, SHARED_INTERCEPT, WeakPrior
+from pp_dts.model.axes import Array, Bool, Float, Int, Resized, Shaped
 from pp_dts.model.covariances import lower_root
 from pp_dts.model.learned import Learned
 from pp_dts.model.links import Affine
@@ -26,7 +27,7 @@ class Coordinates(NamedTuple):
     """θ = basis @ φ. If they are `centred`, the first of φ is the score at the mean context."""
 
     names: list[str]
-    basis: np.ndarray  # (d, coordinates)
+    basis: Float[Array, "d q"]
     centred: bool
     size: float  # the mean square of a context in the others, and at least 1
 
@@ -39,7 +40,7 @@ class Term(NamedTuple):
     """One column's coordinates, as affine functions of its features."""
 
     names: list[str]
-    matrix: np.ndarray  # (1 + features, coordinates), with the constants first
+    matrix: Float[Array, "_ q"]  # the constants, and then a row for each feature
     size: float
 
 
@@ -48,8 +49,10 @@ def plain_layout(dim: int) -> Schema:
     return Schema(False, tuple(Variable(str(place)) for place in range(dim)))
 
 
-def moments(contexts: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """The features' means, standard deviations and scales, (3, d)."""
+def moments(
+    contexts: Float[Array, "n d"], weights: Float[Array, "n"] | None = None
+) -> Float[Array, "3 d"]:
+    """The features' means, standard deviations and scales."""
     low = contexts.min(0)
     high = contexts.max(0)
     means = low + np.average(contexts - low, 0, weights)
@@ -58,18 +61,22 @@ def moments(contexts: np.ndarray, weights: np.ndarray | None = None) -> np.ndarr
     return np.array([means, sds, np.where(two_values, high - low, sds)])
 
 
-def constant_of(contexts: np.ndarray) -> np.ndarray:
+def constant_of(contexts: Float[Array, "n d"]) -> Float[Array, "d"]:
     """The θ that gives every one of `contexts` a score of 1, or zeros if there is none."""
     steady = (contexts == contexts[0]).all(0) & (contexts[0] != 0)
     if steady.any():
-        return np.eye(len(steady))[first := steady.argmax()] / contexts[0, first]
+        first = steady.argmax()
+        return np.eye(len(steady))[first] / contexts[0, first]
     scale = np.abs(contexts).max(0).clip(1e-100)  # the levels of a category may sum to 1
     found = np.linalg.lstsq(contexts / scale, np.ones(len(contexts)))[0].round(9) / scale
     return found * np.allclose(contexts @ found, 1, rtol=0, atol=1e-8)
 
 
 def unlearned(
-    layout: Schema, constant: np.ndarray, found: np.ndarray, varies: np.ndarray
+    layout: Schema,
+    constant: Float[Array, "d"],
+    found: Float[Array, "3 d"],
+    varies: Bool[Array, "d"],
 ) -> Learned:
     """From the features' `moments`, with the Σ_1 that its prior expects."""
     means, sds, scales = found
@@ -77,7 +84,7 @@ def unlearned(
     return dataclasses.replace(learned, root=coordinates(learned, varies).weak_prior().typical)
 
 
-def coordinates(learned: Learned, chosen: np.ndarray) -> Coordinates:
+def coordinates(learned: Learned, chosen: Bool[Array, "d"]) -> Coordinates:
     """Those of the `chosen` features. They are centred only if the intercept is among them."""
     layout = learned.layout
     constant = learned.constant
@@ -104,7 +111,9 @@ def coordinates(learned: Learned, chosen: np.ndarray) -> Coordinates:
     return Coordinates(names, np.hstack(blocks), centred, max(size, 1.0))
 
 
-def _products(constant: np.ndarray, left: range, right: range, first: int) -> np.ndarray:
+def _products(
+    constant: Float[Array, "d"], left: range, right: range, first: int
+) -> Float[Array, "d left right"]:
     """Which θ scores each product of (1, the `left` features) and (1, the `right` features).
 
     The products of two features are features themselves, from the place `first` on.
@@ -118,7 +127,7 @@ def _products(constant: np.ndarray, left: range, right: range, first: int) -> np
     return thetas
 
 
-def _term(learned: Learned, column: int, chosen: np.ndarray, centred: bool) -> Term:
+def _term(learned: Learned, column: int, chosen: Bool[Array, "d"], centred: bool) -> Term:
     layout = learned.layout
     variable = (layout.columns + layout.item_columns)[column]
     places = layout.places[column]
@@ -157,7 +166,7 @@ def prior_of(learned: Learned, schema: Schema | None) -> DiffusionPrior:
 
 
 def two_levels(
-    own: np.ndarray, centre: Normal, schema: Schema | None, learned: Learned
+    own: Float[Array, "d _"], centre: Normal, schema: Schema | None, learned: Learned
 ) -> DiffusionPrior:
     """The prior with this root of Σ_1, and this prior of the centre."""
     roots = np.array([lower_root(own), lower_root(centre.root)])
@@ -165,7 +174,7 @@ def two_levels(
     return replaced(with_roots(prior, roots), schema=schema, learned=learned)
 
 
-def unscaled(learned: Learned) -> np.ndarray:
+def unscaled(learned: Learned) -> Int[Array, "places"]:
     """The places of the numeric columns that have not varied yet, and so have no coordinate."""
     layout = learned.layout
     columns = zip(layout.columns + layout.item_columns, layout.places, strict=True)
@@ -173,7 +182,9 @@ def unscaled(learned: Learned) -> np.ndarray:
     return places[(learned.scales[places] == 0) & (learned.constant[places] == 0)]
 
 
-def deviations(learned: Learned, rows: np.ndarray, places: np.ndarray) -> np.ndarray:
+def deviations(
+    learned: Learned, rows: Float[Array, "n d"], places: Int[Array, "places"]
+) -> Float[Array, "n places"]:
     """Some columns of `rows` less their means, or zero where that is rounding."""
     expected = np.outer(rows @ learned.constant, learned.means[places])
     if not learned.constant.any():
@@ -182,7 +193,9 @@ def deviations(learned: Learned, rows: np.ndarray, places: np.ndarray) -> np.nda
     return found * (np.abs(found) > 1e-12 * np.abs(expected))
 
 
-def rescaled(learned: Learned, places: np.ndarray, scales: np.ndarray) -> Learned:
+def rescaled(
+    learned: Learned, places: Int[Array, "places"], scales: Float[Array, "places"]
+) -> Learned:
     """With these `scales` for the features at some `places`."""
     sds = learned.sds.copy()
     all_scales = learned.scales.copy()
@@ -190,10 +203,10 @@ def rescaled(learned: Learned, places: np.ndarray, scales: np.ndarray) -> Learne
     return _carried(learned, dataclasses.replace(learned, sds=sds, scales=all_scales))
 
 
-def widened(learned: Learned, layout: Schema) -> Learned:
+def widened(learned: Learned, layout: Schema) -> Resized[Learned]:
     """For a `layout` with more levels. Each varies between actions if its column's others do."""
     old = pd.Index(layout.features).get_indexer(pd.Index(learned.layout.features))
-    arrays: dict[str, Any] = {}
+    arrays: dict[str, Shaped[Array, d]] = {}
     for name in ("constant", "means", "sds", "scales", "varies"):
         arrays[name] = np.zeros(len(layout.features), getattr(learned, name).dtype)
         arrays[name][old] = getattr(learned, name)
@@ -204,7 +217,7 @@ def widened(learned: Learned, layout: Schema) -> Learned:
     return _carried(learned, dataclasses.replace(learned, layout=layout, **arrays))
 
 
-def _carried(old: Learned, new: Learned) -> Learned:
+def _carried(old: Resized[Learned], new: Learned) -> Learned:
     """`new` with the Σ_1 of `old`, and its prior's in any coordinate that is new."""
     before = coordinates(old, old.varies)
     now = coordinates(new, new.varies)

@@ -12,7 +12,8 @@ from rich.progress import Progress
 
 from pp_dts.errors import InputError
 from pp_dts.learning import pool
-from pp_dts.learning.denoising import fit_diffusion
+from pp_dts.learning.denoising import Diffusion, fit_diffusion
+from pp_dts.model.axes import Array, Float
 from pp_dts.model.contexts import in_order, names_of
 from pp_dts.model.covariances import full_matrix, square_root
 from pp_dts.model.inputs import check_memory, real_array, whole_number
@@ -98,7 +99,7 @@ def train_diffusion(
 
     with _showing(progress) as show:
 
-        def train(stage: str, least_noise: float, levels: int, steps: int) -> Any:
+        def train(stage: str, least_noise: float, levels: int, steps: int) -> Diffusion:
             noises = np.geomspace(least_noise, NOISE[1], levels)
             return fit_diffusion(
                 used, held, noises, steps, width, seed, lambda done: show(stage, done, steps)
@@ -145,7 +146,9 @@ def _matched(estimates: Any, spread: Any, names: list[str]) -> tuple[Any, Any]:
     return estimates, None if spread is None else in_order(spread, names, "spread")
 
 
-def _centres(estimates: Any, needs_spread: bool) -> tuple[np.ndarray, np.ndarray | None]:
+def _centres(
+    estimates: Any, needs_spread: bool
+) -> tuple[Float[Array, "n d"], Float[Array, "d d"] | None]:
     """The points that the chain learns, and the covariance within catalogues if they are those."""
     listed = isinstance(estimates, list | tuple) and len(estimates)
     listed = listed and real_array(estimates[0], "estimates[0]").ndim == 2

@@ -75,7 +75,7 @@ class Schema:
         """A mapping, Series or frame of raw columns as the rounds' own features, (n, own)."""
         rows = len(raw) if isinstance(raw, pd.DataFrame) else 1
         first = [np.ones((rows, 1))] * self.intercept
-        return self._side_by_side(self.columns, raw, first, rows, name)
+        return self.side_by_side(self.columns, raw, first, rows, name)
 
     def joined(self, own: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Whole contexts, (n, d), from the features of n items and of their rounds, or of one."""
@@ -140,8 +140,8 @@ class Schema:
     def with_items(self, labels: Sequence[Any], raw: Mapping[str, Any]) -> "Schema":
         """Knowing these items too, from their raw columns."""
         schema = self.admitting(raw, "item_columns", "items")
-        rows = schema._side_by_side(schema.item_columns, raw, [], len(labels), "items")
-        return schema._knowing(labels, rows)
+        rows = schema.side_by_side(schema.item_columns, raw, [], len(labels), "items")
+        return schema.knowing(labels, rows)
 
     def covering(self, labels: Iterable[Any]) -> "Schema":
         """Knowing each of these, as the average item if need be."""
@@ -153,7 +153,7 @@ class Schema:
             AccuracyWarning,
             stacklevel=2,
         )
-        return self._knowing(new, np.tile(self.items.mean(0), (len(new), 1)))
+        return self.knowing(new, np.tile(self.items.mean(0), (len(new), 1)))
 
     def knows(self, label: Any) -> bool:
         """Whether it holds this item's features."""
@@ -166,7 +166,8 @@ class Schema:
     def _place(self, label: Any) -> int:
         return self._known.find(label, "the item", written=True)
 
-    def _knowing(self, labels: Sequence[Any], rows: np.ndarray) -> "Schema":
+    def knowing(self, labels: Sequence[Any], rows: np.ndarray) -> "Schema":
+        """With these rows of features for these items, in place of any that they had."""
         replaced = set(map(self._place, labels))
         kept = [place for place in range(len(self.labels)) if place not in replaced]
         items = np.vstack([self.items[kept], rows]) if kept else rows
@@ -193,9 +194,10 @@ class Schema:
             growing=data.get("growing", False),
         )
 
-    def _side_by_side(
+    def side_by_side(
         self, columns: Sequence[Variable], raw: Any, first: list[np.ndarray], rows: int, name: str
     ) -> np.ndarray:
+        """The blocks in `first`, and then the features of each of these `raw` columns."""
         keys = column_keys(raw, [column.name for column in columns], name)
         blocks = [np.zeros((rows, 0)), *first]
         blocks += (c.encode(raw[k], not self.growing) for c, k in zip(columns, keys, strict=True))
