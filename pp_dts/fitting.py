@@ -6,6 +6,8 @@ import functools
 import warnings
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+import numpy as np
+
 from pp_dts.errors import AccuracyWarning
 from pp_dts.inference.chain.moments import match
 from pp_dts.inference.evidence import Rows
@@ -14,7 +16,6 @@ from pp_dts.inference.posterior import Posterior
 from pp_dts.inference.rewards import ep
 from pp_dts.inference.solution import Solution
 from pp_dts.inference.solver import Solver
-from pp_dts.model.axes import Array, Float
 from pp_dts.model.by_group import fit_each
 from pp_dts.model.history import Observations
 from pp_dts.model.model import Data, Model, observe
@@ -95,7 +96,7 @@ def _solve(method: Method, model: Model, data: Observations, seed: int) -> Solut
     return refine(solver, fast, FIT)
 
 
-def ep_sites(model: Model, data: Observations) -> tuple[Float[Array, "n"], Float[Array, "n"]]:
+def ep_sites(model: Model, data: Observations) -> tuple[np.ndarray, np.ndarray]:
     """The scale and target of EP's site for each row, by which a reference chooses coordinates."""
     prior = model.prior
     problem = model.reward, data, Rows.none(prior.dim), action_root(prior), match(prior).centre

@@ -11,17 +11,17 @@ import pandas as pd
 
 from pp_dts.agent import checkpoint, engine, relearning
 from pp_dts.agent.arguments import counting, named_by, with_actions
+from pp_dts.agent.asking import posterior_of
 from pp_dts.agent.checkpoint import Snapshot
 from pp_dts.agent.chooser import EXPLORE, Rule, rank, rule_of
 from pp_dts.agent.predictions import predicted, tails_of
 from pp_dts.agent.propensities import Chances
+from pp_dts.agent.record import Record
 from pp_dts.agent.state import Stateful, public
 from pp_dts.agent.turns import select
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.inference.chain.moments import match
 from pp_dts.inference.method import Method, resolve
-from pp_dts.agent.asking import posterior_of
-from pp_dts.agent.record import Record
 from pp_dts.inference.posterior import Posterior
 from pp_dts.learning.cold_start import starting_model
 from pp_dts.model.actions import Label

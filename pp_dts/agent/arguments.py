@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from pp_dts.agent.memory import as_table, from_table
+from pp_dts.agent.record import Record
 from pp_dts.agent.relearning import prior_over
 from pp_dts.errors import InputError
 from pp_dts.files.items import more_items
-from pp_dts.agent.memory import as_table, from_table
-from pp_dts.agent.record import Record
 from pp_dts.learning.standard import unscaled
 from pp_dts.model.actions import Actions, Label, label_array, new_labels
 from pp_dts.model.contexts import Features, names_of

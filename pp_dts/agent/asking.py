@@ -41,7 +41,9 @@ def _solution(learner: Learner, memory: Memory, keep: int | None) -> Solution:
         resumed = solver.resume(held, earlier, FIT)
         if not resumed.doubts:
             return resumed
-    if learner.solution.draws is None:  # the choices have a closed form, as fresh particles would too
+    if (
+        learner.solution.draws is None
+    ):  # any particles have degenerated, as fresh ones would
         fast = solver._replace(chains=solver.chains[-1:]).solve(held, FIT)
     else:
         fast = solver.solve(held, FIT)

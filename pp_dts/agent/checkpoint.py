@@ -106,7 +106,9 @@ def load(path: str | os.PathLike[str], links: Any, reward: RewardFamily | None) 
     _check_shapes(path, arrays, model.prior.dim, EVIDENCE, KEPT + SITES, RECENT)
     if version < 4:
         migrations.to_format_4(description, arrays, model)
-    _check_shapes(path, arrays, model.prior.dim, *zip((EVIDENCE[0], KEPT[1], RECENT[1]), GROUPS, strict=True))
+    _check_shapes(
+        path, arrays, model.prior.dim, *zip((EVIDENCE[0], KEPT[1], RECENT[1]), GROUPS, strict=True)
+    )
 
     def table(names: tuple[str, ...]) -> list[Any]:
         return [arrays[name] for name in names]
@@ -161,7 +163,7 @@ def _check_shapes(
 def _describe_draws(draws: Draws, group: int, arrays: Arrays) -> Description:
     """Add a group's refined draws to the `arrays`, and return the rest of what they are.
 
-    Choices need no ψ, so that of the prior's shared draws is left out: it would be most of the file.
+    Choices need no ψ, so that of the shared draws is left out: it would be most of the file.
     """
     named = {
         "centres": draws.centres,
@@ -185,7 +187,9 @@ def _restore_draws(description: Description, group: int, arrays: Arrays) -> Draw
         named["log_factors"],
         named["families"],
         named["evidence"],
-        Effects(named["actions"], named["directions"], named["values"]) if "values" in named else None,
+        Effects(named["actions"], named["directions"], named["values"])
+        if "values" in named
+        else None,
         description["observed"],
         refined=True,
         moved=description["moved"],

@@ -11,10 +11,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from pp_dts.errors import InputError
+from pp_dts.errors import OVERFLOW, InputError
 from pp_dts.inference.online.belief import Belief
 from pp_dts.inference.online.ledger import Tried
-from pp_dts.errors import OVERFLOW
 
 
 class Rule(NamedTuple):

@@ -85,7 +85,7 @@ class Engine:
             self.take(group, learner)
 
     def take(self, group: int, learner: Learner, changed: list[int] | None = None) -> None:
-        """Take on a group's new learner, or note that some actions of its old one have `changed`."""
+        """Take on a group's new learner, or note that some of its actions have `changed`."""
         if changed is None:
             self.learners[group] = learner
             self._note(group, learner.solution.doubts)
@@ -139,7 +139,9 @@ def start(record: Record) -> tuple[Record, Engine]:
 
 def afresh(record: Record) -> tuple[Record, Engine]:
     """The record with every group refitted, under a new prior if that is due, and its engine."""
-    return _each_group(relearning.relearned(record) if relearning.is_due(record) else record, _refit)
+    if relearning.is_due(record):
+        record = relearning.relearned(record)
+    return _each_group(record, _refit)
 
 
 @np.errstate(all="ignore")
@@ -153,7 +155,8 @@ def _each_group(
     for group in groups:
         memories[group], learners[group] = begin(record, group)
         tick(f"Fitting group {len(learners)} of {len(groups)}")
-    return record.having({group: memories[group] for group in record.memories}), Engine(record, learners)
+    record = record.having({group: memories[group] for group in record.memories})
+    return record, Engine(record, learners)
 
 
 def _refit(record: Record, group: int, anew: bool = True) -> tuple[Memory, Learner]:

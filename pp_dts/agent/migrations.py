@@ -1,4 +1,4 @@
-"""Agents that earlier releases saved. Each function changes a file's contents to the next format."""
+"""Agents that earlier releases saved. Each step brings a file to the next format."""
 
 import numpy as np
 
@@ -56,7 +56,11 @@ def to_format_4(description: Description, arrays: Arrays, model: Model) -> None:
         settled += np.bincount(groups, minlength=len(numbers)) * (table != "recent")
         seen |= set(groups.tolist())
 
-    shared = {"diagnostics": description["diagnostics"], "tally": description["tally"], "draws": None}
+    shared = {
+        "diagnostics": description["diagnostics"],
+        "tally": description["tally"],
+        "draws": None,
+    }
     counts = settled.tolist() if grouping.several else [description["settled_rounds"]]
     listed = [{"group": group, "settled": counts[group]} | shared for group in sorted(seen)]
     arrays["memories"] = as_array(listed)

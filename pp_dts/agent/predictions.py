@@ -27,7 +27,9 @@ def tails_of(level: float) -> Float[Array, "2"]:
 
 
 @np.errstate(over="ignore")
-def predicted(posterior: Posterior, context: Float[Array, "*K d"], tails: Float[Array, "2"]) -> pd.DataFrame:
+def predicted(
+    posterior: Posterior, context: Float[Array, "*K d"], tails: Float[Array, "2"]
+) -> pd.DataFrame:
     """The posterior mean of g(x·θ) and its quantiles, given a context (d,) or (K, d)."""
     model = posterior.model
     labels = posterior.model.actions.array()

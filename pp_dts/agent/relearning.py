@@ -9,14 +9,14 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from pp_dts.errors import InputError
-from pp_dts.inference.chain.moments import match
 from pp_dts.agent.memory import Memory
 from pp_dts.agent.record import Record
-from pp_dts.learning.tally import Tally
+from pp_dts.errors import InputError
+from pp_dts.inference.chain.moments import match
 from pp_dts.learning import standard
 from pp_dts.learning.empirical_bayes import varying_features
 from pp_dts.learning.search import Effort, posterior_mode
+from pp_dts.learning.tally import Tally
 from pp_dts.model.axes import Array, Float, Int
 from pp_dts.model.learned import Learned
 from pp_dts.model.model import Model, under

@@ -12,9 +12,9 @@ from pp_dts.agent import engine
 from pp_dts.agent.arguments import Arguments
 from pp_dts.agent.checkpoint import Snapshot
 from pp_dts.agent.chooser import Rule
+from pp_dts.agent.record import Record
 from pp_dts.agent.turns import Turns
 from pp_dts.errors import AccuracyWarning
-from pp_dts.agent.record import Record
 
 P = ParamSpec("P")
 T = TypeVar("T")

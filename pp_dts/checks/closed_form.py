@@ -41,7 +41,8 @@ def is_close(ours: Posterior, theirs: Posterior) -> bool:
         and ours.model.groups == theirs.model.groups
         and ours.parts.keys() == theirs.parts.keys()
         and all(
-            one.shape == other.shape and np.allclose(one, other, atol=1e-7 * np.abs(other).max(initial=0))
+            one.shape == other.shape
+            and np.allclose(one, other, atol=1e-7 * np.abs(other).max(initial=0))
             for group, part in ours.parts.items()
             for one, other in zip(moments(part), moments(theirs.parts[group]), strict=True)
         )

@@ -94,7 +94,9 @@ class Posterior(ByGroup):
         """One group's own posterior. Among several groups, its actions are numbered from 0."""
         number = group_number(self.model, label)
         model = part_of(self.model, number)
-        return self if model is self.model else Posterior(model, {0: self._part(number)}, self._whole)
+        return (
+            self if model is self.model else Posterior(model, {0: self._part(number)}, self._whole)
+        )
 
     def evidence(self, level: int) -> Evidence:
         """The evidence on ψ_level, with Ḡ and B̄ of (8) and (9). Level 0 is the centre."""
@@ -135,7 +137,9 @@ class Posterior(ByGroup):
 
     def _only(self, question: str) -> Solution:
         if self.model.grouping.several:
-            raise InputError(f"Each group has its own chain. Use posterior.group(label).{question}.")
+            raise InputError(
+                f"Each group has its own chain. Use posterior.group(label).{question}."
+            )
         return self.parts[0]
 
     def _locate(self, action: Any) -> tuple[Solution, int]:

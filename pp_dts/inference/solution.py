@@ -98,7 +98,9 @@ class Solution:
     def centre(self) -> Normal:
         """The centre's posterior moments."""
         draws = self.draws
-        centre = Normal.of(draws.centres, draws.weights) if draws else self.latents.centre(self.seed)
+        centre = (
+            Normal.of(draws.centres, draws.weights) if draws else self.latents.centre(self.seed)
+        )
         refuse_overflow(*centre)
         return centre
 

@@ -1,6 +1,6 @@
 """A fast method on one group: through the rewards seam, up to the centre, and through the chain.
 
-    observations --gather--> evidence on each θ --(8)--> evidence on the centre --chain--> Solution
+observations --gather--> evidence on each θ --(8)--> evidence on the centre --chain--> Solution
 """
 
 import dataclasses
@@ -48,7 +48,9 @@ class Solver(NamedTuple):
     def of(cls, model: Model, method: Method, matched: Matched, seed: int) -> "Solver":
         """Look the parts up by their names. Nothing after this needs the names."""
         chains = CHAINS[method.chain][: None if method.fallback else 1]
-        return cls(model, method, matched, seed, rewards_part(model, method, matched.centre), chains)
+        return cls(
+            model, method, matched, seed, rewards_part(model, method, matched.centre), chains
+        )
 
     @property
     def samplers(self) -> list[ChainPart]:
@@ -74,7 +76,9 @@ class Solver(NamedTuple):
         if not self.samplers:
             return self._solution(gathered, pooled, self.chains[0], None, {}, precision)
         count = self.method.particles
-        request = Request(self.model.prior, self.matched, pooled.evidence, count, precision, self.seed)
+        request = Request(
+            self.model.prior, self.matched, pooled.evidence, count, precision, self.seed
+        )
         part, draws, ess = cheapest_draws(self.samplers, request)
         found = {"particle_ess": ess}
         # Too few even for a choice, or beside what so few particles could be worth.

@@ -15,11 +15,11 @@ import pandas as pd
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.inference.chain.moments import match
 from pp_dts.inference.evidence import Rows
-from pp_dts.learning.tally import Tally
 from pp_dts.inference.scores import posterior_scores
 from pp_dts.learning import notes, standard
 from pp_dts.learning.restricted import Whitening, restricted
 from pp_dts.learning.search import Effort, Found, posterior_mode
+from pp_dts.learning.tally import Tally
 from pp_dts.model.axes import Array, Bool
 from pp_dts.model.history import History, Observations
 from pp_dts.model.inputs import instance, one_of

@@ -9,9 +9,9 @@ import numpy as np
 
 from pp_dts.inference.evidence import Rows
 from pp_dts.inference.normal import Normal
-from pp_dts.learning.tally import Tally
 from pp_dts.learning.hyperprior import NoPrior
 from pp_dts.learning.search import Effort, Found, Problem, by_ep, with_noise
+from pp_dts.learning.tally import Tally
 from pp_dts.model.axes import Array, Bool, Float
 from pp_dts.model.history import Observations
 from pp_dts.model.rewards import RewardFamily, is_gaussian, noise_sd

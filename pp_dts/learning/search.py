@@ -6,16 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pp_dts.errors import InputError
+from pp_dts.errors import OVERFLOW, InputError
 from pp_dts.inference.evidence import Rows, Sites
 from pp_dts.inference.normal import Normal, square
-from pp_dts.learning.tally import Tally
-from pp_dts.errors import OVERFLOW
 from pp_dts.inference.rewards import ep, mle
 from pp_dts.inference.rewards.gaussian import gaussian_sites
 from pp_dts.learning.hyperprior import SHARED, Hyperprior
 from pp_dts.learning.marginal import LEAST_NOISE, Noise, Split, maximise
 from pp_dts.learning.standard import coordinates, shared_prior
+from pp_dts.learning.tally import Tally
 from pp_dts.model.axes import Array, Float
 from pp_dts.model.history import Observations, join
 from pp_dts.model.learned import Learned

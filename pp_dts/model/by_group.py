@@ -162,4 +162,6 @@ class ByGroup:
         if not groups:
             return []
         first = groups[0]
-        return [in_group(self.model, first, each, len(groups) - 1) for each in said(self._part(first))]
+        return [
+            in_group(self.model, first, each, len(groups) - 1) for each in said(self._part(first))
+        ]

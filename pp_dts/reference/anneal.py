@@ -162,7 +162,7 @@ class TemperedSmc:
         return moves, jumped
 
     def travel(self, paths: int) -> float:
-        """Move every particle by so many long `paths` joined in one. Returns the `jump_distance`."""
+        """Move every particle by so many long `paths` as one. Returns the `jump_distance`."""
         start = self.state
         self.state = self.kernel.joined(self.state, self.powers, paths)
         self._report(f"move {self.kernel.moves}, temperature {len(self.schedule)}")

@@ -67,7 +67,9 @@ def from_prior(solver: Solver, fast: Solution, precision: float, rng: np.random.
         else:
             constant = log_normaliser(model.reward, data.rewards, data.weights)
         log_weights = np.full(len(centres), found.log_evidence - constant)
-        population = Population(psi, centres, None if solver.rewards.exact else theta, log_weights, RUNS)
+        population = Population(
+            psi, centres, None if solver.rewards.exact else theta, log_weights, RUNS
+        )
         draws = _as_draws(fast, population)._replace(log_mean_error=found.log_evidence_se)
         return draws, draws.ess()
 
@@ -90,7 +92,9 @@ def onwards(
     if earlier.effects is None:
         draws = earlier.at(places)
         population = Population(draws.paths(), draws.centres, None, draws.log_weights, RUNS)
-        old = Evidence.of(np.pad(draws.evidence, [(0, draws.centres.shape[1] - len(draws.evidence)), (0, 0)]))
+        old = Evidence.of(
+            np.pad(draws.evidence, [(0, draws.centres.shape[1] - len(draws.evidence)), (0, 0)])
+        )
         moved = retemper(fast.model.prior, old, fast.pooled.evidence, population, rng)
     else:
         draws = weighed.at(places)
@@ -118,7 +122,9 @@ def _sites(fast: Solution) -> tuple[Float[Array, "n"], Float[Array, "n"]]:
     return sites.scales, sites.targets
 
 
-def _theta(fast: Solution, draws: Draws, action: int, rng: np.random.Generator) -> Float[Array, "N d"]:
+def _theta(
+    fast: Solution, draws: Draws, action: int, rng: np.random.Generator
+) -> Float[Array, "N d"]:
     seen, unseen = draws.theta(action, action_root(fast.model.prior))
     return seen + rng.standard_normal((len(seen), unseen.shape[1])) @ unseen.T
 
@@ -128,7 +134,9 @@ def _as_draws(fast: Solution, population: Population) -> Draws:
     psi, centres, theta, log_weights, _ = population
     data = fast.gathered.data
     evidence = fast.pooled.evidence
-    draws = Draws(psi, centres, log_weights, population.run, evidence.table, refined=True, moved=True)
+    draws = Draws(
+        psi, centres, log_weights, population.run, evidence.table, refined=True, moved=True
+    )
     if theta is None:
         return draws._replace(log_factors=log_weights - evidence.log_likelihood(centres))
 
@@ -139,4 +147,6 @@ def _as_draws(fast: Solution, population: Population) -> Draws:
         directions = directions_of(data.contexts[rows] @ root)
         values = directions @ whitening @ (theta[:, slot] - centres).T
         effects.append(Effects(np.full(len(directions), action), directions, values))
-    return draws._replace(evidence=evidence.table[:0], effects=join(*effects), observed=len(data.rewards))
+    return draws._replace(
+        evidence=evidence.table[:0], effects=join(*effects), observed=len(data.rewards)
+    )

@@ -6,7 +6,7 @@
     move       only if the weights show that pooling cannot get there
 
 That is all, whatever the doubt. An agent first tries the draws that it has, since a new observation
-is only one more factor in their weights. `weigh.py` has the first two steps, and `move.py` the last.
+is only one more factor in their weights. `weigh.py` proposes and weighs, and `move.py` moves.
 """
 
 import dataclasses

@@ -109,7 +109,9 @@ class ImportanceSampler:
             values, log_likelihood = self._effect(action, draws.centres, rng)
             effects.append(Effects(np.full(len(values), action.place), action.directions, values))
             log_factors += log_likelihood
-        return draws._replace(log_factors=log_factors, effects=join(*effects), observed=self._observed)
+        return draws._replace(
+            log_factors=log_factors, effects=join(*effects), observed=self._observed
+        )
 
     def _effect(
         self, action: Action, centres: Float[Array, "N d"], rng: np.random.Generator

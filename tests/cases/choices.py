@@ -3,10 +3,11 @@
 import numpy as np
 
 import pp_dts as dts
+from pp_dts.inference.online.drawn import DrawnBelief
 
 
 def chosen_by(agent: dts.Agent) -> np.ndarray:
     """Centres as the agent draws them for its choices."""
-    belief, _, runs = agent._engine()
+    belief = agent._engine().belief
     draws = belief.draw(np.random.default_rng(0), 20_000)
-    return runs.state.centre[draws] if runs and draws.ndim == 1 else draws
+    return belief.draws.centres[draws] if isinstance(belief, DrawnBelief) else draws

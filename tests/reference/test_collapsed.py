@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpyro.infer.util import log_density
 from scipy import stats
+from validation.two_modes import log_evidence as by_quadrature
 
 import pp_dts as dts
 from pp_dts import progress
@@ -19,7 +20,6 @@ from pp_dts.reference.moves import evaluate, move
 from tests.examples import assert_close, problem, two_modes
 from tests.oracles import log_evidence
 from validation import reference_calibration
-from validation.two_modes import log_evidence as by_quadrature
 
 QUICK = dts.Smc(particles=512)
 

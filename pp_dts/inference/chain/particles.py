@@ -97,7 +97,9 @@ def _sweep(
         first, key = jax.random.split(key)
         mean = proposal.mean(prior_mean)
         noise = jax.random.normal(first, prior_mean.shape)
-        particles = Particles(jnp.arange(count), family, mean, noise, *weigh(mean, noise), log_weights)
+        particles = Particles(
+            jnp.arange(count), family, mean, noise, *weigh(mean, noise), log_weights
+        )
         particles = _temper(key, particles, weigh, moves)
         psi = particles.mean + particles.noise @ proposal.root.T
         return (particles.linked, particles.family, particles.log_weights), (psi, particles.parent)
@@ -114,7 +116,9 @@ def _temper(key: Key, particles: Particles, weigh: Weigh, moves: int) -> Particl
     count = len(particles.gain)
 
     def keeps_half(particles: Particles, rise: Scalar) -> Bool[Array, ""]:
-        return effective_size(normalised(particles.log_weights + rise * particles.gain)) >= count / 2
+        return (
+            effective_size(normalised(particles.log_weights + rise * particles.gain)) >= count / 2
+        )
 
     def unfinished(carry: tuple[Any, ...]) -> Bool[Array, ""]:
         _, particles, power, _, steps = carry

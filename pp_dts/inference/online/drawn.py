@@ -103,7 +103,7 @@ class DrawnBelief:
     def moments(
         self, context: Float[Array, "#K d"]
     ) -> tuple[Float[Array, "columns"], Float[Array, "columns"]]:
-        """The mean and standard deviation of each action's score, with the centre integrated out."""
+        """The mean and standard deviation of each action's score, whatever the centre is."""
         shifts, variance = self._in_every_draw(context)
         columns = self.tried.slots if len(context) == 1 else slice(None)
         scores = shifts[columns] + context @ self.draws.centres.T

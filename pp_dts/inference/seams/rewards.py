@@ -102,7 +102,9 @@ class Mle(RewardsPart):
             data, theta = maxima.add(context, action, reward, weight)
             sites = mle.laplace(likelihood, data, theta)
             table = np.column_stack([sites.scales[:, None] * data.contexts, sites.targets])
-            belief.replace(action, combine(table) if len(table) > len(theta) else Evidence.of(table))
+            belief.replace(
+                action, combine(table) if len(table) > len(theta) else Evidence.of(table)
+            )
             belief.stale |= maxima.failures > 0  # so that a refit reports it
 
         return learn
