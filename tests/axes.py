@@ -21,10 +21,13 @@ from jaxtyping import AbstractArray, TypeCheckError, jaxtyped
 
 PACKAGES = (
     "pp_dts.model.",
+    "pp_dts.montecarlo.",
     "pp_dts.inference.",
     "pp_dts.reference.",
+    "pp_dts.refinement.",
     "pp_dts.files.",
     "pp_dts.learning.",
+    "pp_dts.agent.",
 )
 FIRST, THEN_EVERY = 20, 199  # of a function's calls in one test, those that are checked
 ITEMS = 4  # that are checked of a list or a dictionary

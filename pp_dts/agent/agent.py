@@ -299,7 +299,7 @@ class Agent(Stateful):
         left = np.delete(actions.array(), actions.positions(labels, "labels")).tolist()
         if not left:
             raise InputError("An agent needs one action at least; add the new ones first.")
-        self._commit(*engine.afresh(record.with_fewer_actions(with_actions(record.model, left))))
+        self._commit(*engine.afresh(record.renumbered(with_actions(record.model, left))))
 
     @property
     def posterior(self) -> Posterior:

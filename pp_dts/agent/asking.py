@@ -20,8 +20,8 @@ def posterior_of(record: Record, engine: Engine) -> Posterior:
     solutions = {}
     for group, learner in engine.learners.items():
         memory = record.memory(group)
-        if learner.asked is None or learner.asked[1] != memory.count:
-            learner.asked = _solution(learner, memory, record.keep_of(group)), memory.count
+        if learner.asked is None or learner.asked[1] != memory.rounds:
+            learner.asked = _solution(learner, memory, record.keep_of(group)), memory.rounds
         solutions[group] = learner.asked[0]
     return Posterior(record.model, solutions, whole=False)
 
@@ -41,9 +41,7 @@ def _solution(learner: Learner, memory: Memory, keep: int | None) -> Solution:
         resumed = solver.resume(held, earlier, FIT)
         if not resumed.doubts:
             return resumed
-    if (
-        learner.solution.draws is None
-    ):  # any particles have degenerated, as fresh ones would
+    if learner.solution.draws is None:  # any particles have degenerated, as fresh ones would
         fast = solver._replace(chains=solver.chains[-1:]).solve(held, FIT)
     else:
         fast = solver.solve(held, FIT)

@@ -11,7 +11,7 @@ import numpy as np
 from pp_dts.inference.evidence import Gathered, Rows, Sites
 from pp_dts.inference.solver import Solver
 from pp_dts.learning.tally import Tally
-from pp_dts.model.axes import Array, Bool, Float
+from pp_dts.model.axes import Array, Float, Int
 from pp_dts.model.history import LIGHTEST, Observations, Table, join, take
 from pp_dts.model.rewards import noise_sd
 from pp_dts.montecarlo.draws import Draws
@@ -47,7 +47,7 @@ class Memory(NamedTuple):
         return cls(Rows.none(dim), Observations.none(dim), Sites.none(), {})
 
     @property
-    def count(self) -> int:
+    def rounds(self) -> int:
         """How many observations it has been given."""
         return self.settled + (self.recent.total if self.recent else 0)
 
@@ -127,7 +127,7 @@ class Memory(NamedTuple):
             within = tally.within + float(noise_sd(solver.model.reward) ** 2 * squares)
             tally = tally._replace(within=within)
         kept = take(data, late)
-        return Memory(fixed, kept, take(sites, late), diagnostics, self.count, tally=tally)
+        return Memory(fixed, kept, take(sites, late), diagnostics, self.rounds, tally=tally)
 
     def scaled(self, factor: float) -> "Memory":
         """With every weight multiplied. Draws could not follow, since the posterior widens."""
@@ -140,11 +140,11 @@ class Memory(NamedTuple):
             tally=self.tally and self.tally.scaled(factor),
         ).holding(recent._replace(weights=recent.weights * factor))
 
-    def keeping_actions(self, stays: Bool[Array, "K"]) -> "Memory":
-        """With the actions that stay numbered anew. The others' evidence goes on teaching them."""
+    def renumbered(self, places: Int[Array, "K"]) -> "Memory":
+        """With each action at a new place, or removed if that is -1. Its evidence then stays."""
         recent = self.unsettled
         lowest = min(table.actions.min(initial=0) for table in (self.fixed, self.kept, recent))
-        places = np.where(stays, stays.cumsum() - 1, lowest - (~stays).cumsum())
+        places = np.where(places < 0, lowest - (places < 0).cumsum(), places)
 
         def moved(table: Table) -> Table:
             old = table.actions  # type: ignore[attr-defined]

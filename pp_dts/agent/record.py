@@ -56,8 +56,8 @@ class Record(NamedTuple):
         """A group's share of `keep`, which is its share of the observations."""
         if self.keep is None:
             return None
-        total = sum(memory.count for memory in self.memories.values())
-        return math.ceil(self.keep * self.memory(group).count / max(total, 1))
+        total = sum(memory.rounds for memory in self.memories.values())
+        return math.ceil(self.keep * self.memory(group).rounds / max(total, 1))
 
     def keeping(self, keep: int | None) -> "Record":
         """The record with `keep` as its bound on the observations kept, unless that is None."""
@@ -102,15 +102,16 @@ class Record(NamedTuple):
         method = resolve(dataclasses.replace(self.method, chain="auto"), model)
         return self._replace(model=model, method=method)
 
-    def with_fewer_actions(self, model: Model) -> "Record":
-        """The record over some of its actions. A group that has none left is forgotten."""
-        stays = np.zeros(len(self.model.actions), bool)
-        stays[self.model.actions.positions(list(model.actions), "labels")] = True
-        old = self.model.grouping.of_action
-        numbers = dict(zip(old[stays].tolist(), model.grouping.of_action.tolist(), strict=True))
+    def renumbered(self, model: Model) -> "Record":
+        """The record over some of its actions, in any order. A group that has none is forgotten."""
+        old = self.model.actions.positions(list(model.actions), "labels")
+        places = np.full(len(self.model.actions), -1)
+        places[old] = model.grouping.places
+        groups = self.model.grouping.of_action
+        numbers = dict(zip(groups[old].tolist(), model.grouping.of_action.tolist(), strict=True))
         memories = {
-            numbers[group]: self.memories[group].keeping_actions(stays[members])
-            for group, members in rows_by(old)
+            numbers[group]: self.memories[group].renumbered(places[members])
+            for group, members in rows_by(groups)
             if group in numbers and group in self.memories
         }
         return self._replace(model=model, memories=memories)

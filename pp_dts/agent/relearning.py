@@ -77,7 +77,7 @@ def relearned(record: Record) -> Record:
         tally=_due_after(tally, tally.weight, tally.squares),
     )
     if rewards.goes_stale and not record.method.single_pass:  # whose refit then has little to do
-        memory = memory._replace(kept=data, sites=found.sites, settled=memory.count, recent=None)
+        memory = memory._replace(kept=data, sites=found.sites, settled=memory.rounds, recent=None)
     prior = standard.prior_of(learned, model.prior.schema)
     return _under(record.having({0: memory}), under(model, prior, found.family))
 

@@ -110,10 +110,12 @@ def of_reuse(agent: Agent, log: Log, rounds: np.ndarray) -> Iterator[str]:
     record = agent.__getstate__().record
     if record.rounds != len(log):
         return
-    fixed = record.settled.fixed.values
     own = rounds * log.rewards @ Arguments(record).rounds(log)
-    held = fixed[:, -2] @ fixed[:, :-2] * noise_sd(record.model.reward) ** 2
-    for rows in (record.settled.kept, record.unsettled):
+    held = np.zeros(record.model.prior.dim)
+    for memory in record.memories.values():
+        fixed = memory.fixed.values
+        rows = memory.observations
+        held += fixed[:, -2] @ fixed[:, :-2] * noise_sd(record.model.reward) ** 2
         held += rows.weights * rows.rewards @ rows.contexts
     if own.any() and np.abs(held[: len(own)] - own).max() <= 1e-8 * np.abs(own).max():
         yield (

@@ -79,7 +79,8 @@ class Solver(NamedTuple):
         request = Request(
             self.model.prior, self.matched, pooled.evidence, count, precision, self.seed
         )
-        part, draws, ess = cheapest_draws(self.samplers, request)
+        tried = draw_until_enough(self.samplers, request)
+        part, draws, ess = max(tried, key=lambda sampled: np.nan_to_num(sampled.ess))
         found = {"particle_ess": ess}
         # Too few even for a choice, or beside what so few particles could be worth.
         degenerate = not ess >= min(CHOICE, count / 8)
@@ -143,8 +144,8 @@ class Solver(NamedTuple):
         return solution
 
 
-def cheapest_draws(samplers: list[ChainPart], request: Request) -> Sampled:
-    """The draws of the first sampler that are worth enough, or else the best of any."""
+def draw_until_enough(samplers: list[ChainPart], request: Request) -> list[Sampled]:
+    """The draws of one sampler after another, until some are worth enough."""
     tried = []
     for part in samplers:
         assert part.draws is not None
@@ -152,4 +153,4 @@ def cheapest_draws(samplers: list[ChainPart], request: Request) -> Sampled:
         tried.append(Sampled(part, draws, draws.ess()))
         if tried[-1].ess >= request.enough:
             break
-    return max(tried, key=lambda sampled: np.nan_to_num(sampled.ess))
+    return tried

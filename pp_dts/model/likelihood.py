@@ -5,6 +5,7 @@ its `distribution`. Any other family is differentiated and compiled by JAX.
 """
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -52,10 +53,14 @@ def summed_log_likelihood(
 ) -> Float[Array, "m"]:
     """The log likelihood of all of one action's rows, at each of many θ."""
     total = np.zeros(len(theta))
-    step = max(8, 2**16 // len(theta))  # rows, whose scores then stay in the processor's cache
-    for first in range(0, len(data.rewards), step):
-        contexts, _, rewards, weights = take(data, slice(first, first + step))
-        total += weights @ likelihood.log(contexts @ theta.T, rewards[:, None])
+    # In blocks whose scores stay in the processor's cache.
+    height = min(max(len(data.rewards), 1), 64)
+    width = 2**14 // height
+    blocks = itertools.product(range(0, len(data.rewards), height), range(0, len(theta), width))
+    for row, column in blocks:
+        contexts, _, rewards, weights = take(data, slice(row, row + height))
+        some = slice(column, column + width)
+        total[some] += weights @ likelihood.log(contexts @ theta[some].T, rewards[:, None])
     # A family's own arithmetic overflows only where its likelihood has vanished.
     return np.where(np.isfinite(total), total, -np.inf)
 

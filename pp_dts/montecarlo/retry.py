@@ -15,6 +15,7 @@ def until_precise(
     shortfall: Callable[[T], float],
     attempts: int,
     most_effort: float = math.inf,
+    growth: tuple[float, float] = GROWTH,
 ) -> T:
     """The first result of `attempt(effort)` that is precise, or else the last. Effort starts at 1.
 
@@ -27,6 +28,6 @@ def until_precise(
         short = shortfall(result)
         if not 1 < short <= most_effort / effort:
             break
-        growth = min(max(MARGIN * short, GROWTH[0]), GROWTH[1])
-        effort = min(effort * growth, most_effort)
+        factor = min(max(MARGIN * short, growth[0]), growth[1])
+        effort = min(effort * factor, most_effort)
     return result

@@ -95,11 +95,16 @@ def _pooled(
     def attempt(effort: float) -> tuple[Draws, float]:
         while len(runs) < effort:
             runs.append(sampler.run(len(runs) + 1, rng))
-            tick(f"Refining the posterior: run {len(runs)} of about {math.ceil(effort)}")
+            tick(f"Refining the posterior: run {len(runs)} of {most} at most")
         draws = pool(runs)
         return draws, draws.ess()
 
-    draws, ess = until_precise(attempt, lambda found: wanted / found[1], most, most)
+    def shortfall(found: tuple[Draws, float]) -> float:
+        # At best, where one large weight is the cause, the worth grows as the square of the runs.
+        return (wanted / found[1]) ** 0.5
+
+    # No run is lost by looking again, so the effort grows in small steps.
+    draws, ess = until_precise(attempt, shortfall, most, most, growth=(1.0, MARGIN))
     return draws if ess >= precision else None
 
 

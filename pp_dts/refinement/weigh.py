@@ -20,7 +20,7 @@ from pp_dts.inference.recursion import Evidence, triangle
 from pp_dts.inference.scores import posterior_scores
 from pp_dts.inference.seams.chain import EXACT_DRAWS, PARTICLES, SHARED, Request
 from pp_dts.inference.solution import Pooled, Solution
-from pp_dts.inference.solver import Solver, cheapest_draws
+from pp_dts.inference.solver import Solver, draw_until_enough
 from pp_dts.model.axes import Array, Float
 from pp_dts.model.groups import rows_by
 from pp_dts.model.history import Observations, join, merged, take
@@ -75,14 +75,17 @@ class ImportanceSampler:
         """One more run. Shared draws serve while they are worth what `number` runs could be."""
         enough = number * self._precision
         proposed = [self._propose(each.evidence, enough, rng) for each in self._proposals]
-        draws = proposed[0] if self._actions is None else self._weigh(proposed, self._actions, rng)
-        return _thinned(draws._replace(refined=True), len(draws.centres), rng)
+        if self._actions is None:
+            return proposed[0]._replace(refined=True)
+        draws = self._weigh(proposed, self._actions, rng)._replace(refined=True)
+        return _thinned(draws, draws.ess(), len(draws.centres), rng)
 
     def _propose(self, evidence: Evidence, enough: float, rng: np.random.Generator) -> Draws:
         """Weighted draws of the centre, under the true prior and this `evidence`."""
         seed = int(rng.integers(2**63))
         request = Request(self._prior, self._matched, evidence, self._particles, enough, seed)
-        return _thinned(cheapest_draws(self._samplers, request).draws, self._count, rng)
+        _, draws, ess = draw_until_enough(self._samplers, request)[-1]
+        return _thinned(draws, ess, self._count, rng)
 
     def _weigh(
         self, proposed: list[Draws], actions: list[Action], rng: np.random.Generator
@@ -185,9 +188,9 @@ def _conditional(
     return solved[:, -1] - centres @ solved[:, :-1].T, upper[:, :size]
 
 
-def _thinned(draws: Draws, most: int, rng: np.random.Generator) -> Draws:
+def _thinned(draws: Draws, ess: float, most: int, rng: np.random.Generator) -> Draws:
     """At most so many draws, and a few for each that they are worth. More only fill the memory."""
-    count = int(np.fmin(most, 2 * DRAWS * draws.ess()))
+    count = int(np.fmin(most, 2 * DRAWS * ess))
     return draws if count >= len(draws.centres) else draws.resampled(count, rng)
 
 

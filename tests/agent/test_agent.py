@@ -111,8 +111,8 @@ def test_a_growing_history_does_not_grow_the_state():
     for _ in range(9000):
         agent.update(X, agent.select(X), 1.0)
     assert agent._engine().belief.ledger.used <= 1 + 6 * (3 + 4)
-    assert agent._record.settled.size <= 6 * 3
-    assert len(agent._record.unsettled.rewards) < 4096
+    assert len(agent._record.memory(0).fixed.actions) <= 6 * 3
+    assert len(agent._record.memory(0).unsettled.rewards) < 4096
 
 
 def test_a_family_whose_mean_falls_with_the_score_is_refused():

@@ -41,7 +41,8 @@ def test_keep_bounds_the_memory():
     agent, held = dts.Agent(model, keep=200), []
     for row in zip(history.contexts, history.actions, history.rewards, strict=True):
         agent.update(*row)
-        held.append(agent._record.settled.size + len(agent._record.unsettled.rewards))
+        memory = agent._record.memory(0)
+        held.append(len(memory.fixed.actions) + len(memory.observations.rewards))
     assert 200 < max(held) <= 2 * (200 + LOGS["30% clicks"].actions * 3)
     assert error(agent.posterior, dts.fit(model, history, "fast")) < 0.2
 

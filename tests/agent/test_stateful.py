@@ -18,7 +18,7 @@ from hypothesis.stateful import (
 )
 
 import pp_dts as dts
-from pp_dts.inference.online import settle
+from pp_dts.agent import memory
 from tests.examples import problem
 from tests.oracles import sd
 
@@ -97,7 +97,7 @@ class Life(RuleBasedStateMachine):
 
         # The choices rest on the same centre, which the posterior works out separately.
         centre = self.agent._engine().belief.centre.moments
-        assert np.allclose(np.array(centre.mean), ours._centre.mean, atol=1e-7)
+        assert np.allclose(np.array(centre.mean), ours.parts[0].centre.mean, atol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ class Life(RuleBasedStateMachine):
 )
 @pytest.mark.filterwarnings("ignore:The label .* is now two actions")
 def test_an_agent_equals_fit_after_every_step(setting, method, tolerance, lives, monkeypatch):
-    monkeypatch.setattr(settle, "LONG_WAIT", 64)  # so that short lives outgrow it
+    monkeypatch.setattr(memory, "LONG_WAIT", 64)  # so that short lives outgrow it
     run_state_machine_as_test(
         lambda: Life(setting, method, tolerance),
         settings=settings(

@@ -71,10 +71,11 @@ class Echo:
 @pytest.mark.parametrize("setting", ["LL", "LN", "LP"])
 def test_a_jax_policy_meets_the_problems_and_the_noise_that_an_agent_does(setting, monkeypatch):
     def select(agent, context):
-        return int(1000 * abs(agent._record.unsettled.rewards.sum() + context.sum())) % 6
+        rewards = agent._record.memory(0).unsettled.rewards
+        return int(1000 * abs(rewards.sum() + context.sum())) % 6
 
     monkeypatch.setattr(dts.Agent, "select", select)
-    monkeypatch.setattr("pp_dts.agent.engine.is_due", lambda record, batch: False)
+    monkeypatch.setattr("pp_dts.agent.memory.Memory.is_due", lambda *_, **__: False)
     result = dts.simulate(dts.Environment(problem(setting)[0]), ["paper", Echo()], 30, 3)
     assert_allclose(*result.regret.values())
     assert len(np.unique(result.regret["Echo"][:, -1])) == 3

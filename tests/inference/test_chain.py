@@ -62,7 +62,7 @@ def test_the_reported_ess_is_the_real_precision():
 def test_degenerate_particles_warn_and_auto_falls_back():
     model = dts.Model(paper_prior(0, 20, [20] * 4, linear=False), dts.Gaussian(), 8)
     history = uniform_history(model, 200, 0)
-    with pytest.warns(dts.AccuracyWarning, match="particles are degenerate"):
+    with pytest.warns(dts.AccuracyWarning, match=r"particles are worth only \d\d? draws"):
         assert not dts.fit(model, history, dts.Method(chain="particles")).converged
     posterior = dts.fit(model, history)
     assert posterior.converged

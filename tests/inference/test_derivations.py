@@ -1,5 +1,7 @@
 """The formulas that docs/derivation.md and docs/approximations.md print, against the package."""
 
+import copy
+
 import numpy as np
 import pytest
 from numpy.linalg import inv
@@ -7,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import pp_dts as dts
-from pp_dts.inference.chain import draws, particles
+from pp_dts.inference.chain import particles, shared
 from pp_dts.inference.chain.linear import LinearChain, condition
 from pp_dts.inference.evidence import Sites
 from pp_dts.inference.recursion import Evidence, cross
@@ -87,8 +89,9 @@ def test_the_incremental_weights_multiply_to_the_posterior_over_the_proposal():
     found = float64(particles.twist)(0, PRIOR, CHAIN, ON_CENTRE, 32, moves=0)
     assert np.ptp(found.log_weights) > 0.1 and len(np.unique(found.psi)) == found.psi.size
 
-    G = [ON_CENTRE.precision, *found.evidence.precision]
-    B = [ON_CENTRE.information, *found.evidence.information]
+    guides = particles.guide(PRIOR, CHAIN, ON_CENTRE).evidence
+    G = [ON_CENTRE.precision, *guides.precision]
+    B = [ON_CENTRE.information, *guides.information]
     m, log_w, log_ratio = np.zeros((32, 2)), 0, ON_CENTRE.log_likelihood(found.centres)
     for level in (2, 1):
         psi, P = found.psi[:, level - 1], inv(SIGMA[level])
@@ -101,16 +104,16 @@ def test_the_incremental_weights_multiply_to_the_posterior_over_the_proposal():
 
     assert np.ptp(found.log_weights - log_w) < 1e-10
     assert np.ptp(found.log_weights - log_ratio) < 1e-10
-    assert_allclose(found.log_evidence(PRIOR), np.log(np.exp(log_ratio).mean()), atol=1e-10)
+    assert_allclose(found.log_mean, np.log(np.exp(log_ratio).mean()), atol=1e-10)
 
 
 def test_a_shared_draw_is_weighed_by_the_likelihood_of_its_centre(monkeypatch):
     centres = np.random.default_rng(0).normal(size=(500, 2))
-    monkeypatch.setattr(draws, "shared_draws", lambda _: (np.zeros((500, 2, 2)), centres))
-    found = draws.PriorDraws(PRIOR, CHAIN, ON_CENTRE, enough=25.0)
+    monkeypatch.setattr(shared, "shared_draws", lambda _: (np.zeros((500, 2, 2)), centres))
+    found = shared.weigh_shared(copy.copy(PRIOR), ON_CENTRE, enough=25.0)
 
     constant = -ON_CENTRE.targets @ ON_CENTRE.targets / 2  # which the square-root form keeps
     w = np.exp(quadratic(ON_CENTRE.precision, ON_CENTRE.information, centres) + constant)
-    assert_allclose(found.centre(0).mean, w @ centres / w.sum(), atol=1e-10)
-    assert_allclose(found.ess, w.sum() ** 2 / (w**2).sum(), rtol=1e-10)
-    assert_allclose(found.log_evidence(PRIOR), np.log(w.mean()), atol=1e-10)
+    assert_allclose(found.weights @ found.centres, w @ centres / w.sum(), atol=1e-10)
+    assert_allclose(found.ess(), w.sum() ** 2 / (w**2).sum(), rtol=1e-10)
+    assert_allclose(found.log_mean, np.log(w.mean()), atol=1e-10)

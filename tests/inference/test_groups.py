@@ -85,7 +85,7 @@ def test_evidence_too_sharp_for_the_shared_draws_gets_particles():
     exact = dts.fit(dts.Model(twin, dts.Gaussian(), 3, "each"), data)
     assert [posterior.group(i).method.chain for i in range(3)] == ["particles", "draws", "draws"]
     assert_right(posterior, exact.mean(), np.sqrt(np.diagonal(exact.covariance(), 0, 1, 2)))
-    with pytest.warns(dts.AccuracyWarning, match="In the group 0: The draws are degenerate"):
+    with pytest.warns(dts.AccuracyWarning, match="In the group 0: The particles are worth only"):
         dts.fit(posterior.model, data, dts.Method(chain="draws"))
 
 
@@ -238,3 +238,30 @@ def test_an_action_with_no_clicks_keeps_the_long_tail_of_a_wide_prior():
     weights = np.exp(-(grid**2) / 48 - 100 * np.logaddexp(0, grid))
     variances = [dts.fit(model, data, seed=seed).covariance([0]).item() for seed in range(5)]
     assert_allclose(np.sqrt(variances / np.cov(grid, aweights=weights, ddof=0)), 1, atol=0.08)
+
+
+@pytest.mark.parametrize("groups", [["a"] * 3, "each"], ids=["one label", "one action"])
+def test_one_group_is_all(groups):
+    count = 1 if groups == "each" else 3
+    data = dts.History([[1, 0], [0, 1]], [0, 0], [1.0, -1.0])
+    named, plain = (
+        dts.fit(dts.Model(modes(), dts.Gaussian(), count, g), data) for g in (groups, "all")
+    )
+    assert named.method == plain.method
+    assert np.array_equal(named.mean(), plain.mean())
+
+
+def test_a_new_number_of_draws_compiles_nothing(caplog):
+    posteriors = [
+        dts.fit(model := dts.Model(prior, dts.Gaussian(), LABELS, groups), history(model), method)
+        for prior, method in [(LINEAR, "auto"), (modes(), "auto"), (modes(), "paper")]
+        for groups in ("all", GROUPS)
+    ]
+    for posterior in posteriors:
+        posterior.sample(5)
+    with jax.log_compiles():
+        for posterior in posteriors:
+            posterior.sample(6)
+        assert not caplog.text
+        jax.jit(lambda x: x)(1)
+        assert caplog.text

@@ -1,5 +1,3 @@
-import itertools
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -41,13 +39,13 @@ def test_the_agent_holds_the_posterior_of_fit(setting, method):
 def test_rank_one_updates_keep_the_centre_of_the_recursion_over_a_long_run(variances):
     model = dts.Model(dts.DiffusionPrior([np.eye(3)] * 2, variances), dts.Gaussian(), 6)
     history = uniform_history(model, 20_000, 0, tried=4)
-    belief = dts.Agent(model)._engine().belief
+    learner = dts.Agent(model)._engine().learners[0]
     for row in zip(
         history.contexts, history.actions, history.rewards, history.weights, strict=True
     ):
-        belief.learn(*row)
-    mean, root = belief.centre.moments
-    exact = dts.fit(model, history)._centre
+        learner.learn(*row)
+    mean, root = learner.belief.centre.moments
+    exact = dts.fit(model, history).parts[0].centre
     scale = np.linalg.norm(exact.root, axis=1)
     assert np.abs((mean - exact.mean) / scale).max() < 1e-5
     assert np.abs(np.linalg.norm(root, axis=1) / scale - 1).max() < 1e-5
@@ -71,22 +69,15 @@ def test_an_agents_particles_keep_both_modes():
 def test_an_agent_warns_of_degenerate_particles():
     model = dts.Model(paper_prior(0, 8, [8] * 3, linear=False), dts.Gaussian(), 6)
     method = dts.Method(chain="particles", particles=64)
-    with pytest.warns(dts.AccuracyWarning, match="degenerate"):
+    with pytest.warns(dts.AccuracyWarning, match="particles are worth only"):
         dts.Agent(model, method, history=uniform_history(model, 30, 0))
 
 
 @pytest.mark.filterwarnings("ignore::pp_dts.AccuracyWarning")
-@pytest.mark.slow
-def test_the_posterior_is_the_one_that_the_choices_come_from():
-    """Near the edge of degeneracy, a fresh set of particles often decides otherwise."""
-    method, met = dts.Method(particles=64), set()
-    for dim, seed in itertools.product((3, 5), range(12)):
-        model = dts.Model(paper_prior(seed, dim, [dim] * 2, linear=False), dts.Gaussian(), 6)
-        agent, history = dts.Agent(model, method, seed), uniform_history(model, 30, seed)
-        for row in zip(history.contexts, history.actions, history.rewards, strict=True):
-            agent.update(*row)
-        # 64 particles give 64 centres at most, and a Gaussian gives a new one every time.
-        chain = "particles" if len(np.unique(centres(agent, 200), axis=0)) <= 64 else "moments"
-        assert agent.posterior.method.chain == chain
-        met.add((chain, dts.fit(model, history, method, seed).method.chain))
-    assert {("moments", "particles"), ("particles", "moments")} <= met
+def test_once_the_choices_have_fallen_back_the_posterior_draws_no_particles(monkeypatch):
+    model = dts.Model(paper_prior(0, 8, [8] * 3, linear=False), dts.Gaussian(), 6)
+    agent = dts.Agent(model, dts.Method(particles=64), history=uniform_history(model, 30, 0))
+    # 64 particles give 64 centres at most, and a Gaussian gives a new one every time.
+    assert len(np.unique(centres(agent, 200), axis=0)) == 200
+    monkeypatch.setattr("pp_dts.inference.chain.particles._sweep", None)
+    assert agent.posterior.method.chain == "moments"

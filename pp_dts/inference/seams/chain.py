@@ -31,7 +31,7 @@ class Request(NamedTuple):
     prior: DiffusionPrior
     matched: Matched
     evidence: Evidence  # on the centre
-    count: int  # of draws to make
+    size: int  # how many draws to make
     enough: float  # independent draws that they should be worth
     seed: int
 
