@@ -13,7 +13,7 @@ from pp_dts.agent import checkpoint, engine, relearning
 from pp_dts.agent.arguments import counting, named_by, with_actions
 from pp_dts.agent.asking import posterior_of
 from pp_dts.agent.checkpoint import Snapshot
-from pp_dts.agent.chooser import EXPLORE, Rule, rank, rule_of
+from pp_dts.agent.chooser import EXPLORE, Mask, Rule, rank, rule_of
 from pp_dts.agent.predictions import predicted, tails_of
 from pp_dts.agent.propensities import Chances
 from pp_dts.agent.record import Record
@@ -25,6 +25,7 @@ from pp_dts.inference.method import Method, resolve
 from pp_dts.inference.posterior import Posterior
 from pp_dts.learning.cold_start import starting_model
 from pp_dts.model.actions import Label
+from pp_dts.model.axes import Array, Float
 from pp_dts.model.history import History
 from pp_dts.model.inputs import check_memory, instance, one_of, real_array, whole_number
 from pp_dts.model.likelihood import check_rises
@@ -299,7 +300,7 @@ class Agent(Stateful):
         left = np.delete(actions.array(), actions.positions(labels, "labels")).tolist()
         if not left:
             raise InputError("An agent needs one action at least; add the new ones first.")
-        self._commit(*engine.afresh(record.renumbered(with_actions(record.model, left))))
+        self._commit(*engine.start(record.renumbered(with_actions(record.model, left))))
 
     @property
     def posterior(self) -> Posterior:
@@ -349,16 +350,16 @@ class Agent(Stateful):
             record = record._replace(explore=one_of(explore, "explore", EXPLORE))
         return cls._of(Snapshot(record.keeping(keep), seed, turns))
 
-    def _rule(self, mask: np.ndarray | None) -> Rule:
+    def _rule(self, mask: Mask) -> Rule:
         count = len(self._checks.labels) if mask is None else int(mask.sum())
         return self._bound or rule_of(self._record.explore, count)
 
-    def _choose(self, rounds: np.ndarray, eligible: Any) -> list[Label]:
+    def _choose(self, rounds: Float[Array, "n *K _"], eligible: Any) -> list[Label]:
         checks = self._arguments()
         mask = checks.mask(eligible)
         belief = self._engine().belief
         best = select(belief, rounds, checks.with_items, mask, self._rule(mask), self._turns.next())
         return [checks.labels[position] for position in best]
 
-    def _chances(self, seed: int, mask: np.ndarray | None) -> Chances:
+    def _chances(self, seed: int, mask: Mask) -> Chances:
         return Chances(self._engine().belief, self._rule(mask), np.random.default_rng([seed, 7]))

@@ -13,6 +13,7 @@ from pp_dts.errors import InputError
 from pp_dts.files.items import more_items
 from pp_dts.learning.standard import unscaled
 from pp_dts.model.actions import Actions, Label, label_array, new_labels
+from pp_dts.model.axes import Array, Bool, Float, Resized, Shaped
 from pp_dts.model.contexts import Features, names_of
 from pp_dts.model.groups import labels_of
 from pp_dts.model.history import History, aligned, row_weights
@@ -47,7 +48,7 @@ class Arguments:
             self._items = prior.schema.item_rows(self.actions)
             self._joined = prior.schema.joined
 
-    def admitting(self, context: Any) -> Model:
+    def admitting(self, context: Any) -> Resized[Model]:
         """The model, with features for any new categories in a context or a log, if it `grows`."""
         prior = self.model.prior
         assert prior.schema is not None
@@ -58,7 +59,7 @@ class Arguments:
             return self.model
         return Model(prior_over(prior, schema), self.model.reward, self.actions, self.model.groups)
 
-    def context(self, context: Any) -> np.ndarray:
+    def context(self, context: Any) -> Float[Array, "*K d"]:
         """One round's context, (d,) or (K, d) in the model's order."""
         count, dim = self._shape
         if type(context) is not np.ndarray and is_frame(context):
@@ -82,7 +83,7 @@ class Arguments:
             given = given[: self._own]
         return self.with_items(given)
 
-    def mask(self, eligible: Any) -> np.ndarray | None:
+    def mask(self, eligible: Any) -> Bool[Array, "K"] | None:
         """K booleans that say which actions are eligible, or None for all."""
         if eligible is None:
             return None
@@ -92,7 +93,7 @@ class Arguments:
             raise InputError("eligible is empty, so there is no action to choose.")
         return mask
 
-    def rounds(self, contexts: Any) -> np.ndarray:
+    def rounds(self, contexts: Any) -> Float[Array, "n *K _"]:
         """Many rounds' contexts, each for `with_items`: (n, own features) or (n, K, d)."""
         count, dim = self._shape
         if isinstance(contexts, list) and contexts and is_frame(contexts[0]):
@@ -110,13 +111,13 @@ class Arguments:
             )
         return given if given.ndim == 3 else given[:, : self._own]
 
-    def with_items(self, own: np.ndarray) -> np.ndarray:
+    def with_items(self, own: Float[Array, "... _"]) -> Float[Array, "*K d"]:
         """A round's own features beside each item's, unless those are there or there are none."""
         return own if own.shape[-1] == self._shape[1] else self._joined(own, self._items)
 
     def outcomes(
         self, context: Any, action: Any, reward: Any, weight: Any
-    ) -> tuple[np.ndarray, int]:
+    ) -> tuple[Float[Array, "n d+3"], int]:
         """The arguments of `update` in the layout of `as_table`, and how many rounds they were."""
         if action is None or reward is None:
             if not isinstance(context, History | Log) or action is not None or reward is not None:
@@ -145,12 +146,14 @@ class Arguments:
         check_rewards(self._family, rewards[None], table[:, 2], lambda _: "reward")
         return as_table(split_rates(self._family, from_table(table))), 1
 
-    def sharpness(self, outcomes: np.ndarray) -> float:
+    def sharpness(self, outcomes: Float[Array, "n d+3"]) -> float:
         """The mean of weight · xᵀΣ_1x / σ² over `outcomes`."""
         loads = outcomes[:, 3:] @ self._root
         return np.vdot(loads, loads * outcomes[:, 2:3]) / max(len(outcomes), 1)
 
-    def _batch(self, context: Any, action: Any, reward: Any, weight: Any) -> tuple[np.ndarray, int]:
+    def _batch(
+        self, context: Any, action: Any, reward: Any, weight: Any
+    ) -> tuple[Float[Array, "n d+3"], int]:
         rewards = real_array(reward, "reward")
         labels = label_array(action, "actions")
         rows, is_table = self._features.read(context, "contexts")
@@ -158,13 +161,13 @@ class Arguments:
             rows = self._with_chosen(rows, self.actions.positions(labels, "actions"))
         return self._table(rows, labels, rewards, row_weights(weight, rewards.shape, "weight"))
 
-    def _table(self, *columns: np.ndarray) -> tuple[np.ndarray, int]:
+    def _table(self, *columns: Shaped[Array, "_ ..."]) -> tuple[Float[Array, "n d+3"], int]:
         """From the arguments of a `History` whose contexts are the model's features already."""
         history = History(*columns)
         history.columns = self._features.names or None
         return as_table(every_row(self.model, history)), len(history)
 
-    def _with_chosen(self, rows: np.ndarray, chosen: Any) -> np.ndarray:
+    def _with_chosen(self, rows: Float[Array, "n _"], chosen: Any) -> Float[Array, "n d"]:
         """Rounds' own features beside their chosen items', unless those are there."""
         return rows if rows.shape[1] == self._shape[1] else self._joined(rows, self._items[chosen])
 
@@ -187,7 +190,9 @@ def counting(record: Record, log: Any) -> Record:
     return record._replace(model=under(model, prior))
 
 
-def with_actions(model: Model, kept: list[Label], new: Any = (), groups: Any = None) -> Model:
+def with_actions(
+    model: Model, kept: list[Label], new: Any = (), groups: Any = None
+) -> Resized[Model]:
     """The model over `kept`, and then the `new` labels or the rows of an item table.
 
     `groups` are those of the new actions.

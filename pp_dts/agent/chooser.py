@@ -1,11 +1,10 @@
 """Algorithm 1's arg max from one scalar x·θ_i for each action, never θ_i itself.
 
-None of this approximates. Choices go by the score and not the mean reward, which saturates. A
-`mask` is None, or K booleans that say which actions are eligible.
+None of this approximates. Choices go by the score and not the mean reward, which saturates.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -14,6 +13,9 @@ from scipy import special
 from pp_dts.errors import OVERFLOW, InputError
 from pp_dts.inference.online.belief import Belief
 from pp_dts.inference.online.ledger import Tried
+from pp_dts.model.axes import Array, Bool, Float, Int, Shaped
+
+Mask: TypeAlias = Bool[Array, "actions"] | None  # which actions are eligible; None is all
 
 
 class Rule(NamedTuple):
@@ -26,8 +28,8 @@ class Rule(NamedTuple):
     noise: float = 1.0
 
     def values(
-        self, belief: Belief, contexts: np.ndarray, draws: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+        self, belief: Belief, contexts: Float[Array, "#m #K d"], draws: Shaped[Array, "m ..."]
+    ) -> tuple[Float[Array, "m columns"], Float[Array, "#m columns"]]:
         """The means and standard deviations of the values, in the shapes of `Belief.scores`."""
         if self is THOMPSON:
             return belief.scores(contexts, draws)
@@ -53,8 +55,13 @@ def rule_of(explore: str, actions: int) -> Rule:
 
 
 def choose(
-    belief: Belief, contexts: np.ndarray, draws: np.ndarray, mask: Any, rule: Rule, rng: Generator
-) -> np.ndarray:
+    belief: Belief,
+    contexts: Float[Array, "#m #K d"],
+    draws: Shaped[Array, "m ..."],
+    mask: Mask,
+    rule: Rule,
+    rng: Generator,
+) -> Int[Array, "m"]:
     """The position of the best action under each of m draws. `Belief.scores` has the shapes.
 
     Where the untried actions are alike and share the context, the best of them is one draw.
@@ -74,8 +81,8 @@ def choose(
 
 
 def rank(
-    belief: Belief, context: np.ndarray, k: int, mask: Any, rule: Rule, rng: Generator
-) -> np.ndarray:
+    belief: Belief, context: Float[Array, "*K d"], k: int, mask: Mask, rule: Rule, rng: Generator
+) -> Int[Array, "k"]:
     """The positions of the k best actions under one draw, best first, with ties in any order."""
     mean, sd = rule.values(belief, np.atleast_2d(context)[None], belief.draw(rng, 1))
     if belief.alike and (context.ndim == 1 or len(context) == 1):
@@ -86,7 +93,7 @@ def rank(
     return best[np.lexsort((rng.random(len(best)), -values[best]))[:k]]
 
 
-def arg_max(values: np.ndarray, rng: Generator, last: int = 1) -> np.ndarray:
+def arg_max(values: Float[Array, "m columns"], rng: Generator, last: int = 1) -> Int[Array, "m"]:
     """Each row's best column, ties broken uniformly. The last column stands for `last` actions."""
     tied = values == finite(values.max(axis=1, keepdims=True))
     if np.count_nonzero(tied) == len(values):
@@ -96,39 +103,47 @@ def arg_max(values: np.ndarray, rng: Generator, last: int = 1) -> np.ndarray:
     return np.where(tied, waits, np.inf).argmin(1)
 
 
-def count_untried(tried: Tried, mask: Any) -> int:
+def count_untried(tried: Tried, mask: Mask) -> int:
     """How many eligible actions are untried."""
     return len(tried.slots) - tried.count if mask is None else (tried.slots[mask] < 0).sum()
 
 
-def largest_normal(count: int, rng: Generator, size: int) -> np.ndarray:
+def largest_normal(count: int, rng: Generator, size: int) -> Float[Array, "m"]:
     """Draws of the largest of `count` standard normals: Φ⁻¹(u^(1/count)), for a uniform u."""
     return special.ndtri_exp(rng.standard_exponential(size) / -count)
 
 
-def positions_of(tried: Tried, slots: np.ndarray, mask: Any, rng: Generator) -> np.ndarray:
+def positions_of(
+    tried: Tried, slots: Int[Array, "m"], mask: Mask, rng: Generator
+) -> Int[Array, "m"]:
     """The action in each slot. The slot after the last stands for any eligible untried action."""
     positions = slots.copy()
     for row, slot in enumerate(slots.tolist()):
         if slot < tried.count:
             positions[row] = tried.positions[slot]
         elif mask is None and 2 * tried.count <= len(tried.slots):  # at a cost that is free of K
-            while tried.slots[any_one := int(len(tried.slots) * rng.random())] >= 0:
-                pass
-            positions[row] = any_one
+            while True:
+                positions[row] = int(len(tried.slots) * rng.random())
+                if tried.slots[positions[row]] < 0:
+                    break
         else:
             untried = np.flatnonzero(tried.slots < 0 if mask is None else mask & (tried.slots < 0))
             positions[row] = untried[int(len(untried) * rng.random())]
     return positions
 
 
-def finite(values: np.ndarray) -> np.ndarray:
+def finite(values: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """Refuse scores that have overflowed."""
     if not np.isfinite(values).all():
         raise InputError(f"The scores are not finite: {OVERFLOW}")
     return values
 
 
-def _drawn(mean: Any, sd: Any, normals: np.ndarray, mask: Any) -> np.ndarray:
+def _drawn(
+    mean: Float[Array, "m columns"],
+    sd: Float[Array, "#m columns"],
+    normals: Float[Array, "m columns"],
+    mask: Mask,
+) -> Float[Array, "m columns"]:
     values = mean + sd * normals
     return values if mask is None else np.where(mask, values, -np.inf)

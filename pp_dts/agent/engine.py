@@ -181,13 +181,14 @@ def _resume(record: Record, group: int) -> tuple[Memory, Learner]:
     """A group's learner as it was: from its last refit, with the recent rows taken in again."""
     solver = record.solver(group)
     memory = record.memory(group)
-    if memory.is_due(solver):
+    recent = memory.unsettled
+    if memory.is_due(solver) or (recent.actions < 0).any():  # a belief has no removed actions
         return _refit(record, group)
     if memory.draws:
         solution = solver.resume(memory.gathered(solver), memory.draws, CHOICE)
         learner = Learner(solver, solution)
     else:
         memory, learner = _solved(solver, memory)
-    if learner.takes(as_table(memory.unsettled)):
+    if learner.takes(as_table(recent)):
         return memory, learner
     return _refit(record.having({group: memory}), group)

@@ -6,6 +6,7 @@ table. Only a group that has other draws is asked for them by itself.
 """
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pp_dts.inference.chain.shared import FIRST
 from pp_dts.inference.evidence import Rows
@@ -165,7 +166,7 @@ def _of(contexts: Float[Array, "m #K d"], actions: Int[Array, "k"]) -> Float[Arr
 
 
 def _extended(
-    table: Shaped[Array, "_ *rest"], count: int, filling: Shaped[Array, "..."] | float
+    table: Shaped[Array, "_ *rest"], count: int, filling: ArrayLike
 ) -> Shaped[Array, "G *rest"]:
     """The table, filled up to so many rows."""
     longer = np.full((count, *table.shape[1:]), filling, table.dtype)

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from pp_dts.agent.chooser import Rule, finite, largest_normal
+from pp_dts.agent.chooser import Mask, Rule, finite, largest_normal
 from pp_dts.inference.online.belief import Belief
-from pp_dts.model.inputs import check_memory
+from pp_dts.model.axes import Array, Float, Shaped
+from pp_dts.model.inputs import IN_CACHE, check_memory
 from pp_dts.progress import ticker
 
 DRAWS = (64, 4000)  # by default, the fewest and the most
@@ -21,7 +22,6 @@ DRAWS_A_ROW = (32, 256)  # of a log
 WORK = 2**18  # scores drawn, between those
 ERROR = 0.02  # of a chosen action's propensity, as a share of it; past this, draw again
 AGAIN = 16  # times as many at most
-AT_ONCE = 2**19  # scores and rows of evidence
 CENTRES = 4096  # draws of what ties the actions together, which all rounds share
 MOST_DRAWS = 2**14  # for a context that a log repeats
 LEAST = 1e-300  # an eligible action's
@@ -39,8 +39,8 @@ class Chances:
 
     @np.errstate(all="ignore")  # what is not finite is refused
     def of(
-        self, context: np.ndarray, mask: Any = None, draws: int | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
+        self, context: Float[Array, "*K d"], mask: Mask = None, draws: int | None = None
+    ) -> tuple[Float[Array, "actions"], Float[Array, "actions"]]:
         """Each action's propensity and its standard error."""
         count = len(self._untried)
         allowed = np.ones(count, bool) if mask is None else mask
@@ -51,12 +51,14 @@ class Chances:
         columns = np.append(np.flatnonzero(allowed & ~alike), np.flatnonzero(alike)[:1])
         places = self._belief.tried.slots[columns] if shared else columns
 
-        def scores(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def scores(
+            draws: Shaped[Array, "m ..."],
+        ) -> tuple[Float[Array, "m columns"], Float[Array, "columns"]]:
             values = self._rule.values(self._belief, contexts, draws)
             mean, sd = (finite(part[:, places]) for part in values)
             return mean - mean[:, :1], sd[0]  # what all scores share cancels
 
-        step = max(1, AT_ONCE // (count + self._belief.tried.count * context.shape[-1]))
+        step = max(1, 4 * IN_CACHE // (count + self._belief.tried.count * context.shape[-1]))
         found = np.zeros((2, count))
         copies = max(alike.sum(), 1)
         first = draws or int(np.clip(WORK // len(columns), *DRAWS))
@@ -68,8 +70,12 @@ class Chances:
         return np.maximum(found[0], LEAST * allowed), found[1]
 
     def of_many(
-        self, rounds: np.ndarray, expand: Callable[..., Any], mask: Any, draws: Any
-    ) -> np.ndarray:
+        self,
+        rounds: Float[Array, "n *K _"],
+        expand: Callable[..., Any],
+        mask: Mask,
+        draws: int | None,
+    ) -> Float[Array, "n actions"]:
         """(n, K), where `expand` makes a context of each round. Equal ones pool their draws."""
         check_memory(len(rounds) * len(self._untried), "The propensities", "Use fewer rows")
         draws = draws or int(np.clip(WORK // len(self._untried), *DRAWS_A_ROW))
@@ -104,7 +110,12 @@ class Chances:
         return share / share.sum(), error / sums[0].sum()
 
 
-def _wins(mean: np.ndarray, sd: np.ndarray, copies: int, rng: np.random.Generator) -> np.ndarray:
+def _wins(
+    mean: Float[Array, "m columns"],
+    sd: Float[Array, "columns"],
+    copies: int,
+    rng: np.random.Generator,
+) -> Float[Array, "m columns"]:
     """For each draw (row), each column's chance of beating the others' drawn scores."""
     drawn = rng.standard_normal(mean.shape)
     rows = np.arange(len(mean))

@@ -17,7 +17,7 @@ from pp_dts.learning import standard
 from pp_dts.learning.empirical_bayes import varying_features
 from pp_dts.learning.search import Effort, posterior_mode
 from pp_dts.learning.tally import Tally
-from pp_dts.model.axes import Array, Float, Int
+from pp_dts.model.axes import Array, Float, Int, Resized
 from pp_dts.model.learned import Learned
 from pp_dts.model.model import Model, under
 from pp_dts.model.prior import DiffusionPrior, replaced, with_schema
@@ -82,7 +82,7 @@ def relearned(record: Record) -> Record:
     return _under(record.having({0: memory}), under(model, prior, found.family))
 
 
-def _under(record: Record, model: Model) -> Record:
+def _under(record: Resized[Record], model: Model) -> Record:
     """The record under a model that has another prior, to which its draws do not belong."""
     record = record._replace(model=model, matched=match(model.prior))
     return record.each(lambda memory: memory._replace(draws=None))
@@ -100,7 +100,7 @@ def rescaled(record: Record, contexts: Float[Array, "n d"], places: Int[Array, "
     return _under(record, under(model, prior))
 
 
-def prior_over(prior: DiffusionPrior, schema: Schema | None) -> DiffusionPrior:
+def prior_over(prior: DiffusionPrior, schema: Schema | None) -> Resized[DiffusionPrior]:
     """The prior with this schema, in which a category may have gained levels."""
     if schema is None or len(schema.features) == prior.dim:
         return with_schema(prior, schema)
@@ -108,7 +108,7 @@ def prior_over(prior: DiffusionPrior, schema: Schema | None) -> DiffusionPrior:
     return standard.prior_of(standard.widened(prior.learned, schema), schema)
 
 
-def widened(record: Record, model: Model) -> Record:
+def widened(record: Resized[Record], model: Model) -> Record:
     """The record over the features of `model`. The new ones were zero in every row so far."""
     dim = model.prior.dim
     places = pd.Index(model.features).get_indexer(pd.Index(record.model.features))
@@ -118,7 +118,7 @@ def widened(record: Record, model: Model) -> Record:
         features[:, places] = table[:, : len(places)]
         return np.hstack([features, table[:, len(places) :]])
 
-    def change(memory: Memory) -> Memory:
+    def change(memory: Resized[Memory]) -> Memory:
         fixed = memory.fixed._replace(values=wide(memory.fixed.values))
         kept = memory.kept._replace(contexts=wide(memory.kept.contexts))
         recent = memory.unsettled

@@ -9,24 +9,27 @@ Make z from an exponential draw E, by Φ(-z) = exp(-E). Then z² ≤ 2 E whereve
 with reach² + 2 E ≤ level² has lost before its z or its score is known.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from pp_dts.agent.chooser import count_untried, finite, largest_normal, positions_of
+from pp_dts.agent.chooser import Mask, count_untried, finite, largest_normal, positions_of
 from pp_dts.inference.online.ledger import Ledger, sum_by
 from pp_dts.inference.recursion import Evidence
+from pp_dts.model.axes import Array, Float, Int
+from pp_dts.model.inputs import IN_CACHE
 
 FEWEST = 256  # tried actions, and untried ones, up to which it is quicker to work out every score
 GATHER = 3  # the cost of a row that is picked out, in rows of the whole table
-AT_ONCE = 2**17  # numbers, which then stay in the processor's cache
 
 
 def choose(
-    ledger: Ledger, contexts: np.ndarray, centres: np.ndarray, mask: Any, rng: Generator
-) -> np.ndarray | None:
+    ledger: Ledger,
+    contexts: Float[Array, "m d"],
+    centres: Float[Array, "m d"],
+    mask: Mask,
+    rng: Generator,
+) -> Int[Array, "m"] | None:
     """The best position under each of m contexts and centres, among those that `mask` allows.
 
     It is None where thinning would not pay, or where the actions cannot differ and so all tie.
@@ -38,8 +41,8 @@ def choose(
     if min(tried.count, untried) <= FEWEST or not (unseen > 0).all():
         return None
     reach = squared_reach(ledger, centres)
-    always_hopeful = reach > special.ndtri(1 / untried) ** 2  # at a typical level
-    if GATHER * ledger.heights[: tried.count] @ always_hopeful > ledger.used:
+    never_thinned = reach > special.ndtri(1 / untried) ** 2  # at a typical level
+    if GATHER * ledger.heights[: tried.count] @ never_thinned > ledger.used:
         return None
 
     level = largest_normal(untried, rng, len(centres))
@@ -47,9 +50,9 @@ def choose(
     best = np.full(len(centres), tried.count)
     reach = reach if mask is None else np.where(mask[tried.positions], reach, -np.inf)
 
-    step = max(1, AT_ONCE // tried.count)
+    step = max(1, IN_CACHE // tried.count)
     for first in range(0, len(centres), step):
-        rounds, slots, normals = _hopeful(reach, level[first : first + step], rng)
+        rounds, slots, normals = _candidates(reach, level[first : first + step], rng)
         rounds += first
         # The ledger's two sums, for those pairs of a round and a slot alone.
         pairs, heights = np.nonzero(ledger.places[slots])
@@ -65,7 +68,7 @@ def choose(
     return positions_of(tried, best, mask, rng)
 
 
-def squared_reach(ledger: Ledger, centres: np.ndarray) -> np.ndarray:
+def squared_reach(ledger: Ledger, centres: Float[Array, "m d"]) -> Float[Array, "tried"]:
     """A bound on the square of each tried action's reach, which holds at all these centres."""
     middle = centres.mean(0)
     steps, basis = np.linalg.qr(centres - middle)
@@ -76,7 +79,9 @@ def squared_reach(ledger: Ledger, centres: np.ndarray) -> np.ndarray:
     return finite((length + sway * np.linalg.norm(steps, axis=1).max()) ** 2)
 
 
-def _hopeful(reach: np.ndarray, level: np.ndarray, rng: Generator) -> tuple[np.ndarray, ...]:
+def _candidates(
+    reach: Float[Array, "tried"], level: Float[Array, "m"], rng: Generator
+) -> tuple[Int[Array, "pairs"], Int[Array, "pairs"], Float[Array, "pairs"]]:
     """The round, slot and z of each score that may pass its round's level."""
     bar = np.where(level > 0, level**2, -1.0)  # any eligible action may pass a level below zero
     luck = rng.standard_exponential((len(level), len(reach)))

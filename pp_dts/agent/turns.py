@@ -7,12 +7,13 @@ import numpy as np
 from numpy.random import Generator
 
 from pp_dts.agent import thinning
-from pp_dts.agent.chooser import THOMPSON, Rule, choose
+from pp_dts.agent.chooser import THOMPSON, Mask, Rule, choose
 from pp_dts.inference.online.belief import Belief, LedgerBelief
+from pp_dts.model.axes import Array, Float, Shaped
+from pp_dts.model.inputs import IN_CACHE
 
 JUMP = 0x9E3779B97F4A7C15F39CC0605CEDC835  # draws between turns, as in `PCG64DXSM.jumped`
 BATCH = 256  # rounds that share a call for their draws
-AT_ONCE = 2**17  # scores, which then stay in the processor's cache
 
 
 class Turns:
@@ -36,9 +37,9 @@ class Turns:
 @np.errstate(all="ignore")  # what is not finite is refused
 def select(
     belief: Belief,
-    rounds: np.ndarray,
+    rounds: Float[Array, "n *K _"],
     expand: Callable[..., Any],
-    mask: Any,
+    mask: Mask,
     rule: Rule,
     rng: Generator,
 ) -> list[int]:
@@ -56,7 +57,12 @@ def select(
 
 
 def _under_shared_contexts(
-    belief: Belief, contexts: np.ndarray, draws: np.ndarray, mask: Any, rule: Rule, rng: Generator
+    belief: Belief,
+    contexts: Float[Array, "m d"],
+    draws: Shaped[Array, "m ..."],
+    mask: Mask,
+    rule: Rule,
+    rng: Generator,
 ) -> list[int]:
     if len(draws) > 1 and isinstance(belief, LedgerBelief) and rule is THOMPSON:
         thinned = thinning.choose(belief.ledger, contexts, draws, mask, rng)
@@ -64,7 +70,7 @@ def _under_shared_contexts(
             return thinned.tolist()
     scored = belief.tried.count if belief.alike else len(belief.tried.slots)
     chosen = []
-    step = max(1, AT_ONCE // (1 + scored * contexts.shape[1]))
+    step = max(1, IN_CACHE // (1 + scored * contexts.shape[1]))
     for first in range(0, len(draws), step):
         at = slice(first, first + step)
         chosen += choose(belief, contexts[at, None], draws[at], mask, rule, rng).tolist()

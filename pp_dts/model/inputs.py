@@ -11,6 +11,7 @@ from pp_dts.errors import InputError
 from pp_dts.tables.frames import as_pandas
 
 LARGEST = 1e100  # squares of larger numbers, summed, overflow float64
+IN_CACHE = 2**17  # numbers that are worked on at a time, and then stay in the processor's cache
 FLOATS_PER_GIB = 2**27
 
 

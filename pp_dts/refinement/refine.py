@@ -15,7 +15,7 @@ import math
 import numpy as np
 
 from pp_dts.errors import InputError
-from pp_dts.inference.doubts import FAILED, Doubt
+from pp_dts.inference.doubts import FAILED, SIGNS, Doubt
 from pp_dts.inference.solution import Solution
 from pp_dts.inference.solver import Solver
 from pp_dts.montecarlo.draws import Draws, pool
@@ -105,7 +105,24 @@ def _pooled(
 
     # No run is lost by looking again, so the effort grows in small steps.
     draws, ess = until_precise(attempt, shortfall, most, most, growth=(1.0, MARGIN))
-    return draws if ess >= precision else None
+    return draws if ess >= precision and not _stop_short(fast, draws) else None
+
+
+def _stop_short(fast: Solution, draws: Draws) -> bool:
+    """Whether draws may have missed a mode that is too far out in the prior for any proposal.
+
+    Such a mode matters only if it explains the data far better than the draws do. So they must have
+    had a surprise, and their best must fit worse than a typical draw under a Gaussian prior. Where
+    data merely lie between two modes, some draws come close to them.
+    """
+    surprise = fast.diagnostics.get("surprise", math.inf)  # unknown if particles degenerated
+    if fast.model.prior.linear or surprise <= SIGNS["surprise"].most:
+        return False
+    evidence = fast.pooled.evidence
+    mean, root = fast.gaussian_centre
+    typical = evidence.log_likelihood(mean) - ((evidence.rows @ root) ** 2).sum() / 2
+    best = max(evidence.log_likelihood(own.centres).max() for own in (draws, fast.draws or draws))
+    return best < typical
 
 
 def _unrefined(fast: Solution, reason: str) -> Solution:

@@ -70,6 +70,10 @@ class ImportanceSampler:
             data = merged(fast.gathered.data)
             self._actions = [self._action(at, take(data, own)) for at, own in rows_by(data.actions)]
 
+        each = prior.levels * prior.dim + sum(len(own.directions) for own in self._actions or [])
+        floats = len(self._proposals) * self._count * each
+        check_memory(floats, "The draws", "Use fewer actions or features")
+
     @np.errstate(all="ignore")  # weights that are not finite are never precise
     def run(self, number: int, rng: np.random.Generator) -> Draws:
         """One more run. Shared draws serve while they are worth what `number` runs could be."""
@@ -105,8 +109,6 @@ class ImportanceSampler:
         ]
         log_factors = draws.log_factors - _log_mean(np.array(ratios))
 
-        size = sum(len(action.directions) for action in actions) * len(draws.centres)
-        check_memory(size, "The draws of θ", "Use fewer actions or features")
         effects = [Effects.none(self._root.shape[1], len(draws.centres))]
         for action in actions:
             values, log_likelihood = self._effect(action, draws.centres, rng)

@@ -102,8 +102,9 @@ def test_an_agent_under_linear_links_never_calls_jax(setting, method, tmp_path):
         agent.save(tmp_path / "agent")
         assert len(dts.Agent.load(tmp_path / "agent").propensities(X)) == 7
         assert agent.posterior.mean().shape == (7, 3)
+        assert agent.posterior.sample(3).theta.shape == (1, 3, 7, 3)
         with pytest.raises(RuntimeError):
-            agent.posterior.sample(3)
+            jax.jit(lambda x: x + 1)(1.0)
 
 
 def test_a_growing_history_does_not_grow_the_state():

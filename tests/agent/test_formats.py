@@ -44,6 +44,8 @@ def test_an_agent_of_each_method_opens_whole_and_learns_on(version, name, tmp_pa
         agent.update(*row)
     # Format 1 never refitted a site, and now the later rows' are.
     refitted = version == 1 and name in ("ep", "ep-particles")
+    # An agent goes on from the particles that it has, where earlier releases drew them anew.
+    slack = 0.15 if "particles" in name else slack
     assert gap(agent.posterior, expected["later"]) < (0.2 if refitted else slack)
     assert gap(agent.posterior, expected["saved"]) > 0.4  # so those rows mattered
 
@@ -60,6 +62,7 @@ def test_an_agent_that_started_from_nothing_opens_and_relearns(version):
     assert agent.model.reward.sigma != sigma
 
 
+@pytest.mark.filterwarnings("ignore:The particles are worth only")  # it asked for few
 def test_a_full_ledger_of_format_1_under_the_mle_and_particles():
     agent = dts.Agent.load(KEPT / "agent-1.safetensors")
     expected = json.loads((KEPT / "agent-1.json").read_text())  # from `fit` on its history

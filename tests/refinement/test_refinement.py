@@ -11,6 +11,7 @@ from pp_dts import progress
 from pp_dts.fitting import fit_quietly
 from pp_dts.model.prior import fresh_draws
 from pp_dts.refinement import move, refine
+from tests.cases import awkward
 from tests.examples import problem
 from tests.oracles import sd
 
@@ -75,6 +76,8 @@ def test_without_a_doubt_auto_is_fast(setting):
 
 def test_it_warns_only_if_refinement_fails(monkeypatch):
     monkeypatch.setattr(refine, "_pooled", lambda *_: None)
+    monkeypatch.setattr(move, "FEWEST", 32)
+    monkeypatch.setattr(move, "usual_particles", lambda _: 0)
     monkeypatch.setattr(move, "_each", lambda _: 32)
     monkeypatch.setattr(move, "until_precise", lambda attempt, *_, **__: attempt(1.0))
     with pytest.warns(dts.AccuracyWarning, match="Refinement failed.*effective sample size"):
@@ -112,14 +115,14 @@ def test_few_particles_are_no_excuse_for_few_draws():
 def test_many_thin_actions_are_weighed_without_moves_and_match_quadrature():
     """Each action has one row, which sees its θ in one direction and not in the other."""
     count = 60
-    model = dts.Model(dts.DiffusionPrior([np.eye(2)], [25.0, 4.0]), dts.Bernoulli(), count)
+    model = dts.Model(dts.DiffusionPrior([np.eye(2)], [64.0, 4.0]), dts.Bernoulli(), count)
     clicks = np.arange(count) < 6
     posterior = dts.fit(model, dts.History(np.tile([1.0, 0.0], (count, 1)), range(count), clicks))
     draws = posterior.parts[0].draws
     assert draws.refined and not draws.moved and len(draws.effects.actions) == count
 
-    grid = np.linspace(-45, 45, 1801)
-    around = stats.norm.pdf(grid[:, None], grid, 5)  # θ by row, and the centre by column
+    grid = np.linspace(-60, 60, 1801)
+    around = stats.norm.pdf(grid[:, None], grid, 8)  # θ by row, and the centre by column
     clicked, missed = (special.expit(sign * grid)[:, None] * around for sign in (1, -1))
     centre = stats.norm.pdf(grid, 0, 2) * clicked.sum(0) ** 6 * missed.sum(0) ** (count - 6)
     for action, own in (0, clicked), (count - 1, missed):
@@ -127,7 +130,7 @@ def test_many_thin_actions_are_weighed_without_moves_and_match_quadrature():
         mean = np.average(grid, weights=density)
         true_sd = np.average((grid - mean) ** 2, weights=density) ** 0.5
         assert abs(posterior.mean()[action, 0] - mean) < 4 * 0.04 * true_sd
-        assert sd(posterior)[action] == pytest.approx([true_sd, 29**0.5], rel=4 * 0.04)
+        assert sd(posterior)[action] == pytest.approx([true_sd, 68**0.5], rel=4 * 0.04)
 
 
 @pytest.mark.slow
@@ -157,6 +160,14 @@ def test_clicks_between_the_modes_of_a_trained_diffusion_need_no_moves(monkeypat
     assert error < 0.3
     assert np.abs((posterior.mean()[4] - mean) / true_sd).max() < error
     assert sd(posterior)[4] == pytest.approx(true_sd, rel=error)
+
+
+@pytest.mark.slow
+def test_a_mode_that_no_proposal_reaches_is_found_by_moves():
+    model, history = awkward.problem(awkward.KINDS.index(awkward.modes), 1006)
+    table = dts.compare(model, history, ["fast", "auto"], 1006).table
+    assert "explain the data poorly" in table.warning[0]
+    assert table.verdict.tolist() == ["differs", "agrees"]
 
 
 def test_long_refinement_shows_its_progress(caplog, monkeypatch):

@@ -18,10 +18,7 @@ from pp_dts.model.axes import Array, Float, Scalar
 from pp_dts.model.compiling import Bound
 from pp_dts.model.prior import DiffusionPrior
 
-STEPS = 80
-LONGEST = np.geomspace(2, 0.1, STEPS)  # of each step, in the noise's standard deviations
-DAMPING = np.linspace(1, -0.2, STEPS).clip(0)  # at each step, as a power of the first misfit
-PATHS = 4, 256  # the least and the most that are tried; under the paper's networks most stick
+STEPS = 80  # of the search along each path
 
 
 def local_shift(prior: DiffusionPrior, evidence: Evidence, given: Normal, enough: float) -> float:
@@ -35,7 +32,8 @@ def local_shift(prior: DiffusionPrior, evidence: Evidence, given: Normal, enough
     least = np.inf
     sd = np.linalg.norm(given.root, axis=1)
     sd[sd <= 1e-12 * np.abs(given.mean)] = np.inf  # the model fixes those
-    for _ in range(np.clip(2**19 // (prior.levels * prior.dim**2), *PATHS)):
+    # As many paths as are affordable, since under the paper's networks most of them stick.
+    for _ in range(np.clip(2**19 // (prior.levels * prior.dim**2), 4, 256)):
         centres = np.asarray(fit_path(evidence, rng.standard_normal(prior.levels * prior.dim)))
         least = np.fmin(least, np.abs((centres - given.mean) / sd).max())
         if least <= enough:
@@ -83,5 +81,7 @@ def _fit_path(
         return noise + change, (jnp.stack([here, local]), misfit @ misfit)
 
     first = 1 + ((targets - rows @ centre(noise)) ** 2).sum()
-    centres, misfits = jax.lax.scan(step, noise, (LONGEST, first**DAMPING))[1]
+    longest = np.geomspace(2, 0.1, STEPS)  # in the noise's standard deviations
+    damping = first ** np.linspace(1, -0.2, STEPS).clip(0)
+    centres, misfits = jax.lax.scan(step, noise, (longest, damping))[1]
     return centres[jnp.nanargmin(misfits)]
