@@ -195,7 +195,7 @@ def _check_reference(reference: Any, model: Model, data: Observations) -> Any:
     if isinstance(reference, str) and reference == "exact":
         return fit(model, data, "exact")
     if isinstance(reference, Reference):
-        same = reference._is_of(model, data)
+        same = reference.is_of(model, data)
     elif isinstance(reference, Posterior) and str(reference.method) == "exact+exact":
         same = reference._is_close(fit(model, data, "exact"))
     else:

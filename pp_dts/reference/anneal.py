@@ -1,10 +1,10 @@
 """One run of tempered sequential Monte Carlo: from the prior to the posterior, or back.
 
-The way has up to three legs. The first raises the stand-ins' evidence on the centre, and moves
+The schedule has up to three legs. The first raises the stand-ins' evidence on the centre, and moves
 only the levels, at a cost that is free of the data. Under Gaussian rewards that is all. Otherwise
 the second swaps the stand-ins for the likelihood, over the rows that tell the particles apart, and
 the third is one step that brings in the other rows. The weights correct for every step, so the
-way affects only the precision.
+schedule affects only the precision.
 """
 
 import copy
@@ -15,31 +15,32 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize
 
 from pp_dts.errors import InputError
 from pp_dts.model.axes import Array, Float, Int, Shaped
 from pp_dts.model.compiling import compiled
-from pp_dts.progress import Report
+from pp_dts.montecarlo.weights import effective_size, normalised, resample
 from pp_dts.reference.collapse import Collapsed, Remainder
 from pp_dts.reference.moves import State, evaluate
+from pp_dts.reference.parallel import Progress, part_of
 from pp_dts.reference.tuning import Kernel, Path, jump_distance
 
 STRIDE = 0.3  # the standard deviation of a step's log weights, at an effort of one
 MAX_STEPS = 2000  # of a leg at that effort; the last takes all that is left
-RESAMPLE = 0.7  # when the effective share of the particles falls below this
+ESS_THRESHOLD = 0.7  # a run is resampled when its effective share of the particles is below this
 HANDOVER = 0.4  # the power of sharp stand-ins after the first leg, wide enough to hold the truth
 SHARP = 1000  # times the prior's precision
 SOFTENING = 0.3  # a steep likelihood's first power, relative to the stand-ins'
-SETTLE = 4  # moves at the last temperature, before any draws are kept
+MOVES = 4  # short ones at the last temperature, and the most long ones between sets of draws
 FLAT = 1e-3  # a row whose log terms differ by less between particles tells none apart
 
 
 class Plan(NamedTuple):
     """The size of one attempt."""
 
-    batches: int  # which have nothing in common, and use a core each
-    runs: int  # in each sampler
+    batches: int  # of runs; they have nothing in common, and use a core each
+    runs: int  # in each batch
     particles: int  # in each run
     draws: int  # from each run, at least
     effort: float  # multiplies the number of temperatures
@@ -57,7 +58,7 @@ Step = tuple[Stage, Float[Array, "factors"]]  # with the powers of its factors
 
 
 class TemperedSmc:
-    """Weighted particles, with their moves and the way that they have come.
+    """Weighted particles, with their moves and the schedule that they have followed.
 
     They may be split evenly into `runs`, which share temperatures and tuning but never exchange a
     particle. Many small runs then cost no more than one large one.
@@ -73,13 +74,14 @@ class TemperedSmc:
         noise: Float[Array, "L N d"],
         own: Float[Array, "u N"],
         rng: np.random.Generator,
-        report: Report,
+        progress: Progress,
         runs: int = 1,
     ) -> None:
         self.stage, self.powers = start
         self.schedule = [start]
+        self.progress = progress  # of the present leg, told at every move
+        self._done = 0.0
         self._rng = rng
-        self._report = report
         self.state = jax.tree.map(np.asarray, evaluate(self.stage.problem, noise, own))
         self.log_weights = np.zeros(noise.shape[1]).reshape(runs, -1)
         self.kernel = Kernel(rng)
@@ -90,9 +92,9 @@ class TemperedSmc:
         return np.logaddexp.reduce(self.log_weights, axis=1) - np.log(self.log_weights.shape[1])
 
     def reweight(
-        self, stage: Stage, powers: Float[Array, "factors"], resample: bool = False
+        self, stage: Stage, powers: Float[Array, "factors"], equalise: bool = False
     ) -> None:
-        """Go to the next density, and resample each run whose weights are then uneven."""
+        """Go to the next density, and resample the runs whose weights are uneven, or all."""
         if stage is self.stage:
             gain = self._gain(powers - self.powers)
         else:
@@ -108,12 +110,11 @@ class TemperedSmc:
                 "The likelihood overflowed or vanished at every particle. Check that the links "
                 "and the reward family are finite everywhere, or rescale the data."
             )
-        weights = special.softmax(self.log_weights, axis=1)
+        weights = normalised(self.log_weights)
         count = gain.shape[1]
         chosen = np.arange(gain.size).reshape(gain.shape)
-        for run in np.flatnonzero(resample | ((weights**2).sum(1) * RESAMPLE * count > 1)):
-            points = (self._rng.random() + np.arange(count)) / count
-            chosen[run] = chosen[run, np.searchsorted(np.cumsum(weights[run])[:-1], points)]
+        for run in np.flatnonzero(equalise | (effective_size(weights) < ESS_THRESHOLD * count)):
+            chosen[run] = chosen[run, resample(weights[run], count, self._rng.random())]
             self.log_weights[run] = log_ratios[run]
         self.state = self.state.take(chosen.ravel())
 
@@ -125,22 +126,26 @@ class TemperedSmc:
             return _weighted_sd(gain, weights * np.isfinite(gain)) - STRIDE / effort
 
         time = 0.0
+        first = 0.0
         last = len(self.schedule) + MAX_STEPS * effort
         while time < 1:
-            weights = special.softmax(self.log_weights, axis=1)
+            weights = normalised(self.log_weights)
             whole = len(self.schedule) >= last or not excess(1 - time) > 0
             if whole:
                 time = 1.0
             else:
                 time += optimize.brentq(excess, 0, 1 - time, xtol=1e-300, rtol=0.03, disp=False)
-            self.reweight(self.stage, path(time), resample=whole)
+            self.reweight(self.stage, path(time), equalise=whole)
+            # A step is about in proportion to the time so far plus the first step.
+            first = first or time
+            self._done = np.log1p(time / first) / np.log1p(1 / first) if first else 0.0
             self.move()
 
     def move(self, times: int = 1, path: Path = "any") -> None:
         """Move every particle."""
         for _ in range(times):
             self.state = self.kernel(self.stage.problem, self.state, self.powers, path)
-            self._report(f"move {self.kernel.moves}, temperature {len(self.schedule)}")
+            self.progress(self._done)
 
     def decorrelate(self, most: int) -> tuple[int, float]:
         """Make long moves until the particles have half forgotten where they were.
@@ -162,10 +167,10 @@ class TemperedSmc:
         return moves, jumped
 
     def travel(self, paths: int) -> float:
-        """Move every particle by so many long `paths` joined in one. Returns the `jump_distance`."""
+        """Move every particle by one path as long as so many `paths`: the `jump_distance`."""
         start = self.state
         self.state = self.kernel.joined(self.state, self.powers, paths)
-        self._report(f"move {self.kernel.moves}, temperature {len(self.schedule)}")
+        self.progress(self._done)
         return jump_distance(start, self.state)
 
     def _gain(self, powers: Float[Array, "factors"]) -> Float[Array, "runs each"]:
@@ -185,7 +190,7 @@ class TemperedSmc:
 
 
 def forwards(
-    problem: Collapsed, plan: Plan, rng: np.random.Generator, report: Report
+    problem: Collapsed, plan: Plan, rng: np.random.Generator, progress: Progress
 ) -> Iterator[TemperedSmc]:
     """Equally weighted particles of the posterior, again and again with moves in between."""
     prior = problem.prior
@@ -200,18 +205,22 @@ def forwards(
     # All directions narrow at one pace. If the sharp ones led, the particles would first go where
     # the prior is densest along the others, which under networks is towards zero, and get lost.
     levels = Stage(dataclasses.replace(problem, remainder=None), np.arange(0))
-    sampler = TemperedSmc((levels, np.zeros(prior.dim + 2)), noise, nothing, rng, report, plan.runs)
+    legs = 1 if rest is None else 2
+    start = levels, np.zeros(prior.dim + 2)
+    sampler = TemperedSmc(start, noise, nothing, rng, part_of(progress, 0, legs), plan.runs)
     sampler.temper(lambda t: np.r_[handover * _rise(t, strengths.max() / strengths), 0, 0], effort)
     if rest is None:
         return _sweeps(sampler, levels, plan)
 
-    whole = part = Stage(problem, np.arange(problem.own_size))
+    whole = Stage(problem, np.arange(problem.own_size))
+    part = whole
     own = rng.standard_normal((problem.own_size, count))
     informative = ~(np.asarray(_ranges(rest, sampler.state.centre, own)) < FLAT) & (rest.powers > 0)
     if 0 < informative.sum() < len(informative) / 2:
         rows, columns = rest.only(informative)
         part = Stage(dataclasses.replace(problem, remainder=rows), columns)
     sampler.reweight(part, sampler.powers)
+    sampler.progress = part_of(progress, 1, legs)
 
     # A likelihood far steeper than its stand-ins acts as hard constraints. It stays tempered until
     # the stand-ins have gone, or the particles would have to disperse within those.
@@ -238,10 +247,10 @@ def _principal(
 def _sweeps(sampler: TemperedSmc, whole: Stage, plan: Plan) -> Iterator[TemperedSmc]:
     def finished() -> TemperedSmc:
         result = copy.copy(sampler)
-        result.reweight(whole, sampler.powers, resample=True)
+        result.reweight(whole, sampler.powers, equalise=True)
         return result
 
-    sampler.move(SETTLE)
+    sampler.move(MOVES)
     gap, jumped = sampler.decorrelate(plan.moves)
     yield finished()
     joined = False
@@ -258,17 +267,18 @@ def _sweeps(sampler: TemperedSmc, whole: Stage, plan: Plan) -> Iterator[Tempered
 
 
 def backwards(
-    way: list[Step],
+    schedule: list[Step],
     noise: Float[Array, "L N d"],
     own: Float[Array, "u N"],
     rng: np.random.Generator,
-    report: Report,
+    progress: Progress,
 ) -> float:
-    """The log evidence, by retracing a run's way from copies of one exact posterior draw."""
-    sampler = TemperedSmc(way[-1], noise, own, rng, report)
-    for index, step in enumerate(reversed(way[:-1])):
+    """The log evidence, by retracing a run's schedule from copies of one exact posterior draw."""
+    sampler = TemperedSmc(schedule[-1], noise, own, rng, progress)
+    for index, step in enumerate(reversed(schedule[:-1])):
+        sampler.progress = part_of(progress, index, len(schedule) - 1)
         sampler.reweight(*step)
-        sampler.move(SETTLE if index else 8 * SETTLE)  # widening is harder than narrowing
+        sampler.move(MOVES if index else 8 * MOVES)  # widening is harder than narrowing
     return -sampler.log_ratios[0]
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -10,16 +10,22 @@ import numpy as np
 from numpyro.infer.hmc import HMCState, hmc
 
 from pp_dts.model.axes import Array, Float, Index, Int, Key, Scalar
-from pp_dts.progress import Report
+from pp_dts.model.history import join, take
+from pp_dts.reference.parallel import Progress
 
 MAX_TREE_DEPTH = (
     8  # ample once whitened, and it bounds the time lost on a posterior that will not mix
 )
 STRETCH = 100  # draws in one compiled call
-LEAPS = 2 ** np.arange(4, MAX_TREE_DEPTH) - 1  # the lengths of long paths
 
-# A chain's positions, its `Target.values`, and its count of divergences.
-Chain = tuple[Float[Array, "m P"], Float[Array, "m values"], int]
+
+class Chain(NamedTuple):
+    """The draws that a chain kept, or those of several in a stack."""
+
+    whites: Float[Array, "*chains m P"]
+    values: Float[Array, "*chains m values"]  # from `Target.values`
+    log_density: Float[Array, "*chains m"]  # of those values, up to a constant
+    divergences: Int[Array, "*chains m"]  # since the draw before
 
 
 class Target(Protocol):
@@ -35,6 +41,9 @@ class Target(Protocol):
     def values(self, white: Float[Array, "P"]) -> Float[Array, "values"]:
         """ψ_1 .. ψ_L, the centre and then what is sampled of the actions, end to end."""
 
+    def idle(self, white: Float[Array, "P"]) -> Scalar:
+        """The part of the potential that comes from coordinates which no value depends on."""
+
 
 def run_chain(
     target: Target,
@@ -44,7 +53,7 @@ def run_chain(
     thin: int,
     warmup: int,
     draws: int,
-    report: Report,
+    progress: Progress,
 ) -> Chain:
     """Warm up from `start`, and then keep `draws` draws, one in every `thin` transitions."""
     steps = np.concatenate([np.ones(warmup, int), np.full(draws, thin)])
@@ -52,11 +61,10 @@ def run_chain(
     state = _start(target, start, key, acceptance, warmup)
     kept = []
     for at in range(0, len(steps), STRETCH):
-        state, *found = _advance(target, state, acceptance, steps[at : at + STRETCH], warmup)
-        kept.append(list(map(np.asarray, found)))
-        report("warming up" if at < warmup else f"draw {at - warmup} of {draws}")
-    whites, values, diverged = (np.concatenate(x)[warmup:][:draws] for x in zip(*kept, strict=True))
-    return whites, values, int(diverged.sum())
+        state, found = _advance(target, state, acceptance, steps[at : at + STRETCH], warmup)
+        kept.append(jax.tree.map(np.asarray, found))
+        progress(steps[: at + STRETCH].sum() / steps.sum())
+    return take(join(*kept), slice(warmup, warmup + draws))
 
 
 def _off_period(step: Scalar) -> Scalar:
@@ -65,7 +73,8 @@ def _off_period(step: Scalar) -> Scalar:
     In many dimensions such a path shows no U-turn, nor do its doublings, so every draw would take
     the most leaps allowed.
     """
-    whole = 2 * np.pi / LEAPS
+    leaps = 2 ** np.arange(4, MAX_TREE_DEPTH) - 1  # of the long paths
+    whole = 2 * np.pi / leaps
     return jnp.where(jnp.abs(step / whole - 1) < 0.1, 0.9 * whole, step).min()
 
 
@@ -88,7 +97,7 @@ def _start(
 @functools.partial(jax.jit, static_argnames="warmup")
 def _advance(
     target: Target, state: HMCState, acceptance: Scalar, steps: Int[Array, "m"], warmup: int
-) -> tuple[HMCState, Float[Array, "m P"], Float[Array, "m values"], Int[Array, "m"]]:
+) -> tuple[HMCState, Chain]:
     transition = _kernel(target, state.z, state.rng_key, acceptance, warmup)[1]
 
     def step(_: Index, carry: tuple[HMCState, Index]) -> tuple[HMCState, Index]:
@@ -100,7 +109,7 @@ def _advance(
 
     def keep(state: HMCState, count: Index) -> tuple[HMCState, Any]:
         state, diverged = jax.lax.fori_loop(0, count, step, (state, 0))
-        return state, (state.z, target.values(state.z), diverged)
+        log_density = target.idle(state.z) - state.potential_energy
+        return state, Chain(state.z, target.values(state.z), log_density, diverged)
 
-    state, found = jax.lax.scan(keep, state, steps)
-    return state, *found
+    return jax.lax.scan(keep, state, steps)

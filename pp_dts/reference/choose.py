@@ -10,6 +10,8 @@ from pp_dts.model.model import Model
 from pp_dts.model.rewards import is_gaussian, noise_sd
 from pp_dts.model.tracing import refuse_after_fork
 from pp_dts.reference.collapse import StandIns, collapse
+from pp_dts.reference.frame import SHALLOW
+from pp_dts.reference.importance import run_importance
 from pp_dts.reference.nuts import Nuts, run_collapsed, run_plain
 from pp_dts.reference.posterior import Reference
 from pp_dts.reference.smc import Smc, run_smc
@@ -20,7 +22,7 @@ FIRST = Nuts(collapsed=True, warmup=100, draws=1500, target_ess=1000, attempts=2
 
 
 def is_reference(method: Any) -> bool:
-    """Whether `method` names one."""
+    """Whether `method` is the name or the settings of a reference."""
     return isinstance(method, Nuts | Smc) or (isinstance(method, str) and method in NAMES)
 
 
@@ -49,7 +51,7 @@ def run_reference(
     if isinstance(settings, Smc):
         return run_smc(*problem, settings, seed)
 
-    found: Reference
+    found: Reference | None
     because = "non-linear links can give separate modes, which NUTS does not cross"
     if model.prior.linear:
         found = run_collapsed(*problem, FIRST, seed)
@@ -57,6 +59,13 @@ def run_reference(
             found.why += ", since under linear links that is the cheapest, and it converged"
             return found
         because = f"NUTS did not converge ({'; '.join(found.faults)})"
+    elif model.prior.levels > SHALLOW:
+        found = run_importance(*problem, seed)
+        if found and found.converged:
+            found.why += ", since under a deep chain that is the cheapest, and it converged"
+            return found
+        faults = "; ".join(found.faults) if found else "too few of its draws count"
+        because = f"importance sampling did not converge ({faults})"
     found = run_smc(*problem, Smc(), seed)
     found.why += f", since {because}"
     return found

@@ -23,7 +23,7 @@ from pp_dts.model.covariances import left_inverse
 from pp_dts.model.prior import DiffusionPrior
 
 SLOPES = 32  # points at which the links' slopes are averaged
-UNROLLED = 4  # levels; deeper chains are a loop, which compiles once
+SHALLOW = 4  # levels; a deeper chain is compiled as a loop, and its gradients are dear
 
 AtLevel = Float[Array, "N d"]
 Matrix = Float[Array, "d d"]
@@ -57,7 +57,7 @@ def fit_frame(
     return Frame(*map(np.stack, zip(*levels, strict=True)))
 
 
-def _descend(
+def _scan_down(
     prior: DiffusionPrior,
     choose: Callable[..., tuple[AtLevel, AtLevel]],
     inputs: tuple[Float[Array, "L _ d"], ...],
@@ -73,7 +73,7 @@ def _descend(
 
     levels = np.arange(prior.levels), prior.roots[1:], inputs
     top = jnp.zeros((count, prior.dim))
-    return jax.lax.scan(step, top, levels, reverse=True, unroll=prior.levels <= UNROLLED)
+    return jax.lax.scan(step, top, levels, reverse=True, unroll=prior.levels <= SHALLOW)
 
 
 def enter(
@@ -86,7 +86,7 @@ def enter(
     ) -> tuple[AtLevel, AtLevel]:
         return noise, (noise + mean @ feedback.T) @ inverse.T
 
-    return _descend(prior, level, (noise, frame.inverse, frame.feedback), noise.shape[1])[1][1]
+    return _scan_down(prior, level, (noise, frame.inverse, frame.feedback), noise.shape[1])[1][1]
 
 
 def leave(
@@ -101,19 +101,28 @@ def leave(
         return noise, noise
 
     inputs = white, frame.scale, frame.feedback
-    centre, (psi, noise) = _descend(prior, level, inputs, white.shape[1])
+    centre, (psi, noise) = _scan_down(prior, level, inputs, white.shape[1])
     return noise, psi, centre
+
+
+@compiled
+def descend(
+    prior: DiffusionPrior, noise: Float[Array, "L N d"]
+) -> tuple[Float[Array, "L N d"], Float[Array, "L N d"]]:
+    """ψ_ℓ and f_ℓ(ψ_ℓ) at every level, from the levels' noise e. The first f is the centre."""
+    centre, (psi, means) = _scan_down(prior, lambda mean, e: (e, mean), (noise,), noise.shape[1])
+    return psi, jnp.concatenate([centre[None], means[:-1]])
 
 
 def noise_of(prior: DiffusionPrior, psi: Float[Array, "L N d"]) -> Float[Array, "L N d"]:
     """The levels' noise e that gives these ψ, with zero where a singular covariance hides it."""
-    means = np.asarray(link_values(prior, psi))
+    means = np.asarray(_link_values(prior, psi))
     moved = psi - np.concatenate([means[1:], np.zeros_like(means[:1])])
     return moved @ np.stack([left_inverse(root) for root in prior.roots[1:]]).mT
 
 
 @compiled
-def link_values(prior: DiffusionPrior, psi: Float[Array, "L N d"]) -> Float[Array, "L N d"]:
+def _link_values(prior: DiffusionPrior, psi: Float[Array, "L N d"]) -> Float[Array, "L N d"]:
     """f_ℓ(ψ_ℓ) at every level. The first is the centre."""
     return jax.lax.map(lambda at: prior.links(*at), (jnp.arange(prior.levels), psi))
 

@@ -1,18 +1,14 @@
 """The collapsed model in one frame, as a target for NUTS."""
 
-import functools
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pp_dts.model.axes import Array, Float, Key, Scalar
-from pp_dts.model.compiling import UNOPTIMISED, compiled
-from pp_dts.model.tracing import to_numpy
+from pp_dts.model.axes import Array, Bool, Float, Key, Scalar
 from pp_dts.reference.collapse import Collapsed
 from pp_dts.reference.frame import SLOPES, Frame, enter, fit_frame, leave, prior_frame
-from pp_dts.reference.moves import State
+from pp_dts.reference.proof import hidden
 
 NEWTON_STEPS = 4  # one would do but for rounding
 
@@ -23,17 +19,21 @@ class Framed(eqx.Module):
     problem: Collapsed
     frame: Frame
     origin: Float[Array, "L 1 d"]
+    padding: Bool[Array, "u"]  # the coordinates of u that only pad its shape
 
     @classmethod
-    def of(cls, problem: Collapsed) -> "Framed":
-        """Fit the frame to prior draws. Under linear links the origin is the stand-ins' mode."""
+    def of(cls, problem: Collapsed, seen: int) -> "Framed":
+        """Fit the frame to prior draws. Under linear links the origin is the stand-ins' mode.
+
+        The data see the first `seen` coordinates of u.
+        """
         prior = problem.prior
         noise = np.random.default_rng(0).standard_normal((prior.levels, SLOPES, prior.dim))
         frame = fit_frame(prior, problem.rows, _leave(prior, prior_frame(prior), noise)[1])
         origin = np.zeros((prior.levels, 1, prior.dim))
         for _ in range(NEWTON_STEPS * prior.linear):  # there the frame makes the Hessian I
             origin = origin - np.asarray(_rough_slope(problem, frame, origin))
-        return cls(problem, frame, origin)
+        return cls(problem, frame, origin, np.arange(problem.own_size) >= seen)
 
     @property
     def scaled(self) -> bool:
@@ -53,9 +53,12 @@ class Framed(eqx.Module):
         _, psi, centre = leave(self.problem.prior, self.frame, levels)
         return jnp.concatenate([psi.ravel(), centre[0], own])
 
-    def state(self, whites: Float[Array, "N P"]) -> tuple[State, Float[Array, "N"]]:
-        """The state at `whites`, without its factors, and the log density there."""
-        return to_numpy(_state(self, whites))
+    def idle(self, white: Float[Array, "P"]) -> Scalar:
+        """The potential of the padding, and of the noise that a singular covariance hides."""
+        levels, own = self._split(white)
+        prior = self.problem.prior
+        noise = leave(prior, self.frame, levels)[0][:, 0]
+        return ((noise**2 * hidden(prior)[1:]).sum() + (own**2 * self.padding).sum()) / 2
 
     def starts(self, key: Key, chains: int) -> Float[Array, "chains P"]:
         """Where the chains begin: under non-linear links at prior draws, so a missed mode shows."""
@@ -78,7 +81,7 @@ class Framed(eqx.Module):
             return self
         psi = values[..., : self.origin.size].reshape(-1, prior.levels, prior.dim)
         frame = fit_frame(prior, self.problem.rows, psi.swapaxes(0, 1))
-        return Framed(self.problem, frame, self.origin)
+        return Framed(self.problem, frame, self.origin, self.padding)
 
     def _split(self, white: Float[Array, "P"]) -> tuple[Float[Array, "L 1 d"], Float[Array, "u"]]:
         levels, own = jnp.split(white, [self.origin.size])
@@ -93,13 +96,6 @@ def _energy(
 ) -> Scalar:
     noise, _, centre = leave(problem.prior, frame, levels)
     return (noise**2).sum() / 2 - problem.log_factors(centre, offsets).sum()
-
-
-@functools.partial(compiled, tuning=UNOPTIMISED)
-def _state(target: Framed, whites: Float[Array, "N P"]) -> tuple[State, Float[Array, "N"]]:
-    levels, own = jax.vmap(target._split)(whites)
-    noise, psi, centre = leave(target.problem.prior, target.frame, levels[:, :, 0].swapaxes(0, 1))
-    return State(noise, own.T, psi, centre, None), -jax.vmap(target.potential)(whites)
 
 
 _rough_slope = jax.jit(jax.grad(_energy, argnums=2))

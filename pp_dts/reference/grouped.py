@@ -7,14 +7,19 @@ import numpy as np
 import xarray as xr
 
 from pp_dts.errors import InputError
-from pp_dts.model.axes import Array, Float, Int
+from pp_dts.model.axes import Array, Float, Int, LatentDraws
 from pp_dts.model.by_group import UNTRIED, ByGroup
-from pp_dts.model.draws import chosen, dataset
+from pp_dts.model.draws import FEWER_ACTIONS, chosen, dataset
 from pp_dts.model.history import Observations
+from pp_dts.model.inputs import check_memory
 from pp_dts.model.model import Model
-from pp_dts.model.prior import fresh_draws, shared_draws
+from pp_dts.model.prior import shared_draws
+from pp_dts.model.tracing import by_rows
+from pp_dts.reference.diagnostics import LEAST_DRAWS
+from pp_dts.reference.frame import descend
 from pp_dts.reference.posterior import Reference
-from pp_dts.reference.proof import gap_faults, of_groups, program_gap
+from pp_dts.reference.proof import gap_faults, hidden, with_one_untried
+from pp_dts.reference.smc import Smc
 
 
 class Untried(Reference):
@@ -22,12 +27,15 @@ class Untried(Reference):
 
     method = "prior"
     why = "draws from the prior"
-    _shape = (8, 1024)
+    remedy = ""
+    shape = Smc.runs, LEAST_DRAWS
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.diagnostics = {}
-        self.faults = []
+        self._data = Observations.none(model.prior.dim)
+        gap = self._program_gap(np.arange(1))
+        self.diagnostics = {"program_gap": gap}
+        self.faults = gap_faults(gap)
 
     def mean(self, actions: Any = None) -> Float[np.ndarray, "K d"]:
         mean = shared_draws(self.model.prior)[1].mean(0)
@@ -37,18 +45,27 @@ class Untried(Reference):
         total = np.cov(shared_draws(self.model.prior)[1].T) + self.model.prior.covariances[0]
         return np.tile(total, (len(chosen(self.model, actions)), 1, 1))
 
-    def _complete(
+    def draws_at(
         self, taken: Int[Array, "chains m"], positions: Int[Array, "K"], seed: int
-    ) -> xr.Dataset:
+    ) -> tuple[xr.Dataset, Float[Array, "draws"]]:
         prior = self.model.prior
         distinct, back = np.unique(positions, return_inverse=True)
-        latents = fresh_draws(prior, seed, taken.size)
-        psi, centre = (each.reshape(*taken.shape, *each.shape[1:]) for each in latents)
-        noise = np.random.default_rng(seed).standard_normal(
-            (*taken.shape, len(distinct), prior.dim)
-        )
-        theta = centre[:, :, None] + noise[:, :, back] @ prior.roots[0].T
-        return dataset(self.model, theta, centre, psi, positions)
+        size = taken.size * (prior.levels + len(positions)) * prior.dim
+        check_memory(size, f"{taken.size} draws", f"{FEWER_ACTIONS}, take fewer draws")
+        rng = np.random.default_rng([seed, 14])
+        effective = ~hidden(prior)
+        noise = rng.standard_normal((taken.size, prior.levels, prior.dim)) * effective[1:]
+        own = rng.standard_normal((taken.size, len(distinct), prior.dim)) * effective[0]
+
+        def latents(noise: Float[Array, "N L d"]) -> LatentDraws:
+            psi, means = map(np.asarray, descend(prior, noise.swapaxes(0, 1)))
+            return psi.swapaxes(0, 1), means[0]
+
+        psi, centre = by_rows(latents, noise)
+        theta = centre[:, None] + own[:, back] @ prior.roots[0].T
+        arrays = (each.reshape(*taken.shape, *each.shape[1:]) for each in (theta, centre, psi))
+        log_density = -((noise**2).sum((1, 2)) + (own**2).sum((1, 2))) / 2
+        return dataset(self.model, *arrays, positions=positions), log_density  # type: ignore[misc]
 
 
 class GroupedReference(ByGroup, Reference):
@@ -63,15 +80,17 @@ class GroupedReference(ByGroup, Reference):
         ran = list(tried.values()) or [parts[UNTRIED]]
         worst = min(ran, key=lambda part: part.converged)
         self._data = data
-        self._remedy = getattr(worst, "_remedy", "")
+        self.remedy = worst.remedy
         self.method = max(part.method for part in ran)  # "smc" if it ran anywhere
         self.why = f"one for each of the {len(tried)} groups that have data, such as {worst.why}"
-        chains = min(part._shape[0] for part in ran)
-        self._shape = chains, min(part.size for part in ran) // chains
+        chains = min(part.shape[0] for part in ran)
+        self.shape = chains, min(part.size for part in ran) // chains
 
-        points = {group: part._points for group, part in tried.items()}
-        gap = program_gap(model, data, of_groups(model, points)) if len(tried) > 1 else 0.0
-        self.diagnostics["program_gap"] = max(gap, self.diagnostics.get("program_gap", 0.0))
+        # Every tried action, an untried one, and one of a group that has no data.
+        of_untried = np.flatnonzero(~np.isin(model.grouping.of_action, list(tried)))[:1]
+        positions = np.union1d(with_one_untried(model, np.unique(data.actions)), of_untried)
+        gap = self._program_gap(positions)
+        self.diagnostics["program_gap"] = float(np.max([gap, self.diagnostics["program_gap"]]))
         self.faults = self._named(lambda part: part.faults) or gap_faults(gap)
         if all(part.log_evidence is not None for part in tried.values()):
             found = np.array([(part.log_evidence, part.log_evidence_se) for part in tried.values()])
@@ -80,13 +99,18 @@ class GroupedReference(ByGroup, Reference):
             self.log_evidence_se = math.hypot(*errors)
 
     def evidence_bounds(self, *_: Any, **__: Any) -> tuple[float, float]:
-        """Those of the whole are the sums of the groups' own."""
+        """Refused: the bounds for the whole model are the sums of each group's own."""
         raise InputError("Each group has its own runs. Use group(label).evidence_bounds.")
 
-    def _complete(
+    def draws_at(
         self, taken: Int[Array, "chains m"], positions: Int[Array, "K"], seed: int
-    ) -> xr.Dataset:
-        def draw(part: Reference, places: Int[Array, "_"], own: int) -> xr.Dataset:
-            return part._complete(taken * part.size // self.size, places, own)
+    ) -> tuple[xr.Dataset, Float[Array, "draws"]]:
+        log_densities = []
 
-        return self._joined(taken.shape, seed, positions, draw)
+        def draw(part: Reference, places: Int[Array, "_"], own: int) -> xr.Dataset:
+            draws, log_density = part.draws_at(taken * part.size // self.size, places, own)
+            log_densities.append(log_density)
+            return draws
+
+        draws = self._joined(taken.shape, seed, positions, draw)
+        return draws, sum(log_densities, np.zeros(taken.size))

@@ -16,8 +16,10 @@ import numpy as np
 
 from pp_dts.model.axes import Array, Float, Index, Int, Key, Scalar
 from pp_dts.model.compiling import compiled
+from pp_dts.model.prior import DiffusionPrior
 from pp_dts.reference.collapse import Collapsed, Remainder
 from pp_dts.reference.frame import Frame, enter, leave, prior_frame
+from pp_dts.reference.proof import hidden
 
 Phase = tuple[Float[Array, "L N d"], Float[Array, "L N d"]]  # the levels' z, and its momentum
 
@@ -46,6 +48,14 @@ class State(NamedTuple):
         """Each particle's log density, up to a constant, with the factors at these powers."""
         own = 0.0 if self.own is None else (self.own**2).sum(0)
         return self.factors @ powers - ((self.noise**2).sum((0, 2)) + own) / 2
+
+    def flattened(
+        self, prior: DiffusionPrior, seen: int, powers: Float[Array, "factors"]
+    ) -> tuple[Float[Array, "N values"], Float[Array, "N"]]:
+        """ψ, the centre and the first `seen` of u end to end, and the log density of those."""
+        noise, own, psi, centre, factors = map(np.asarray, self)
+        effective = State(noise * ~hidden(prior)[1:, None], own[:seen], psi, centre, factors)
+        return np.hstack([*psi, centre, own[:seen].T]), effective.log_density(powers)
 
 
 @compiled

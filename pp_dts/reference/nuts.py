@@ -1,29 +1,27 @@
 """NUTS on the plain or the collapsed model, run until it converges or shown not to."""
 
+import math
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from pp_dts.errors import InputError
-from pp_dts.model.axes import Array, Float, Key
+from pp_dts.model.axes import Key
 from pp_dts.model.history import Observations
 from pp_dts.model.inputs import check_memory, whole_number
 from pp_dts.model.model import Model, only
-from pp_dts.model.prior import draw_parameters
 from pp_dts.model.tracing import key_from, rounded_up
-from pp_dts.progress import Report
+from pp_dts.montecarlo.retry import until_precise
 from pp_dts.reference.chains import Chain, run_chain
 from pp_dts.reference.collapse import Collapsed, Completion
 from pp_dts.reference.diagnostics import LEAST_ESS, Diagnostics, diagnose
 from pp_dts.reference.framed import Framed
-from pp_dts.reference.parallel import run_all
+from pp_dts.reference.parallel import Progress, run_all
 from pp_dts.reference.plain import Whitened
-from pp_dts.reference.posterior import Reference
-from pp_dts.reference.proof import Points, completed, evenly
+from pp_dts.reference.posterior import Chains, Reference
 
-T = TypeVar("T", Framed, Whitened)
 MAX_PARAMETERS = 1500  # of the plain program, (tried actions + L) · d; a gradient costs its square
 MAX_CELLS = 1_000_000  # rows · d
 SMALL = 256  # up to this K · d, untried actions stay in the program, so its shape is fixed
@@ -60,7 +58,7 @@ class NutsPosterior(Reference):
     """A `Reference` from NUTS."""
 
     method = "nuts"
-    _remedy = "Try 'smc', or Nuts with more draws."
+    remedy = "Try 'smc', or Nuts with more draws."
 
 
 def check_size(model: Model, data: Observations, settings: Nuts) -> None:
@@ -76,7 +74,7 @@ def check_size(model: Model, data: Observations, settings: Nuts) -> None:
                 f"The problem is too large for NUTS on the plain program: it has {size:,} {what}, "
                 f"and the limit is {limit:,}. {remedy}."
             )
-    floats = _chains(model, settings) * settings.draws * len(model.actions) * model.prior.dim
+    floats = _chains(model, settings) * settings.draws * parameters
     check_memory(floats, "The draws of NUTS", remedy)
 
 
@@ -86,7 +84,6 @@ def run_plain(model: Model, data: Observations, settings: Nuts, seed: int) -> Nu
     prior = model.prior
     count = len(model.actions)
     dim = model.prior.dim
-    sampling, completing = jax.random.split(key_from(seed, 3))
 
     sampled = np.arange(count)
     if count * dim > SMALL:
@@ -96,83 +93,90 @@ def run_plain(model: Model, data: Observations, settings: Nuts, seed: int) -> Nu
     rows = data._replace(actions=np.searchsorted(sampled, data.actions)).padded()
     target = Whitened.of(only(model, sampled), rows)
 
-    target, whites, values, found = _converge(target, model, settings, sampling)
-    latents, own = np.split(values, [(prior.levels + 1) * dim], axis=2)
-    theta = np.array(_draw_parameters(prior, completing, latents[..., None, -dim:], count))
-    theta[:, :, sampled] = own.reshape(*own.shape[:2], -1, dim)
-    values = np.concatenate([latents, theta.reshape(*theta.shape[:2], -1)], axis=2)
+    chains, found = _converge(target, model, settings, jax.random.split(key_from(seed, 3))[0])
 
-    few = values.reshape(-1, prior.levels + 1 + count, dim)[evenly(values[..., 0].size)]
-    psi, centre, actions = np.split(few, [prior.levels, prior.levels + 1], axis=1)
-    points = Points(sampled, actions[:, sampled], centre[:, 0], psi, target.log_density(whites))
-
-    identity = np.broadcast_to(np.eye(dim), (count, dim, dim))
-    nothing = np.broadcast_to(0.0, identity.shape)
-    held = Completion(np.arange(count), nothing, nothing[:, 0], identity, np.full(count, dim))
-    return NutsPosterior(model, data, values, held, found, points, "NUTS on the plain program")
+    # The u of a sampled action is its θ. Any other is the centre plus noise.
+    gain = np.zeros((len(sampled) + 1, dim, dim))
+    gain[-1] = np.eye(dim)
+    root = np.stack([*[np.eye(dim)] * len(sampled), prior.roots[0]])
+    seen = np.append(np.full(len(sampled), dim), 0)
+    to = Completion(sampled, gain, np.zeros((len(seen), dim)), root, seen)
+    return NutsPosterior(model, data, chains, to, found, "NUTS on the plain program")
 
 
 def run_collapsed(
     model: Model, data: Observations, problem: Collapsed, to: Completion, settings: Nuts, seed: int
 ) -> NutsPosterior:
     """Sample what the data can see."""
-    size = model.prior.levels * model.prior.dim + int(to.seen.sum())
+    seen = int(to.seen.sum())
+    size = model.prior.levels * model.prior.dim + seen
     check_memory(_chains(model, settings) * settings.draws * size, "The draws", "Take fewer draws")
-    target, whites, values, found = _converge(
-        Framed.of(problem), model, settings, key_from(seed, 3), size + model.prior.dim
-    )
-    points = completed(model, to, *target.state(whites))
+    target = Framed.of(problem, seen)
+    chains, found = _converge(target, model, settings, key_from(seed, 3), size + model.prior.dim)
     why = f"NUTS on the {size:,} coordinates that the data can see"
-    return NutsPosterior(model, data, values, to, found, points, why)
+    return NutsPosterior(model, data, chains, to, found, why)
 
 
 def _chains(model: Model, settings: Nuts) -> int:
     return settings.chains or (4 if model.prior.linear else 8)
 
 
+class _Attempt(NamedTuple):
+    """The settings of one run of all the chains."""
+
+    number: int
+    effort: float
+    target: Framed | Whitened
+    acceptance: float
+    thin: int
+
+    def after(self, chains: Chain, found: Diagnostics, effort: float) -> "_Attempt":
+        """The next attempt: whitened anew, with shorter steps if any diverged, and longer."""
+        target = self.target.refined(chains.whites, chains.values)
+        acceptance = 1 - (1 - self.acceptance) / 5 if found.divergences else self.acceptance
+        longer = min(math.ceil(self.thin * effort / self.effort), 32)
+        apart = not found.r_hat < 1.2  # and then length will not join the chains
+        return _Attempt(self.number + 1, effort, target, acceptance, self.thin if apart else longer)
+
+
 def _converge(
-    target: T, model: Model, settings: Nuts, key: Key, kept: int | None = None
-) -> tuple[T, Float[Array, "N P"], Float[Array, "chains m values"], Diagnostics]:
-    """The last attempt's target, a few of its positions, its values and their diagnostics.
+    target: Framed | Whitened, model: Model, settings: Nuts, key: Key, kept: int | None = None
+) -> tuple[Chains, Diagnostics]:
+    """The draws of the first attempt that converges, or else of the last, and their diagnostics.
 
     Only the first `kept` of the values are returned, since the rest are padding.
     """
-    chains = _chains(model, settings)
-    acceptance = 0.8 if model.prior.linear else 0.9
-    thin = 1
-
-    placed: T
-    starts: Array
-    keys: Array
-
-    def chain(index: int, report: Report) -> Chain:
-        lengths = thin, settings.warmup, settings.draws
-        return run_chain(placed, starts[index], keys[index], acceptance, *lengths, report)
-
+    count = _chains(model, settings)
     # Every attempt starts from the same prior draws, so that none converges by losing a mode.
     starting, running = jax.random.split(key)
-    for attempt, keys in enumerate(jax.random.split(running, (settings.attempts, chains)), 1):  # noqa: B007
-        placed = jax.device_put(target)
-        starts = target.starts(starting, chains)
-        results = zip(*run_all(chain, chains, f"NUTS, attempt {attempt}: chain"), strict=True)
-        whites, values, divergences = map(np.stack, results)
-        values = values[..., :kept]
-        found = diagnose(values, int(divergences.sum()))
-        short = max(
-            settings.target_ess / max(found.ess_bulk, 1.0),
-            LEAST_ESS / max(min(found.ess_bulk, found.ess_tail), 1.0),
-        )
-        last = attempt == settings.attempts or not np.isfinite(values).all()
-        if last or (short <= 1 and not found.faults()):
-            break
+    keys = jax.random.split(running, (settings.attempts, count))
+    now = _Attempt(1, 1.0, target, 0.8 if model.prior.linear else 0.9, 1)
+    last: tuple[Chain, Diagnostics] | None = None
 
-        target = target.refined(whites, values)
-        if found.divergences:
-            acceptance = 1 - (1 - acceptance) / 5
-        if found.r_hat < 1.2:  # beyond that the chains are apart, and length will not join them
-            thin = min(int(np.ceil(thin * max(2.0, 1.3 * short))), 32)
-    whites = whites.reshape(-1, whites.shape[-1])
-    return target, whites[evenly(len(whites))], values, found
+    def attempt(effort: float) -> tuple[Chain, Diagnostics]:
+        nonlocal now, last
+        now = now.after(*last, effort) if last else now
+        placed = jax.device_put(now.target)
+        starts = now.target.starts(starting, count)
+        lengths = now.thin, settings.warmup, settings.draws
 
+        def chain(index: int, progress: Progress) -> Chain:
+            own = keys[now.number - 1, index]
+            return run_chain(placed, starts[index], own, now.acceptance, *lengths, progress)
 
-_draw_parameters = jax.jit(draw_parameters, static_argnums=3)
+        each = run_all(chain, count, f"NUTS, attempt {now.number}: chain")
+        chains = jax.tree.map(lambda *parts: np.stack(parts), *each)
+        last = chains, diagnose(chains.values[..., :kept], int(chains.divergences.sum()))
+        return last
+
+    def shortfall(result: tuple[Chain, Diagnostics]) -> float:
+        chains, found = result
+        if not np.isfinite(chains.values).all():
+            return math.nan
+        of_bulk = settings.target_ess / max(found.ess_bulk, 1.0)
+        of_both = LEAST_ESS / max(min(found.ess_bulk, found.ess_tail), 1.0)
+        of_faults = math.nextafter(1, 2) if found.faults() else 0.0  # any fault earns a retry
+        return max(of_bulk, of_both, of_faults)
+
+    chains, found = until_precise(attempt, shortfall, settings.attempts)
+    return Chains(chains.values[..., :kept], chains.log_density), found

@@ -110,14 +110,13 @@ class Whitened(eqx.Module):
         """ψ_1 .. ψ_L, the centre and the actions' θ, end to end."""
         return self.target.values(self.mode + self.root @ white)
 
-    def log_density(self, whites: Float[Array, "N P"]) -> Float[Array, "N"]:
-        """The log density at `whites`, without the noise that a singular covariance hides."""
-        positions = self.mode + whites @ self.root.T
+    def idle(self, white: Float[Array, "P"]) -> Scalar:
+        """The potential of the noise that a singular covariance hides."""
         prior = self.target.model.prior
-        actions = len(self.target.model.actions)
-        idle = np.vstack([hidden(prior)[1:], np.tile(hidden(prior)[0], (actions, 1))]).ravel()
-        potentials = np.array([_potential(self.target, position) for position in positions])
-        return positions**2 @ idle / 2 - potentials
+        squares = (self.mode + self.root @ white).reshape(-1, prior.dim) ** 2
+        of_levels = squares[: prior.levels] * hidden(prior)[1:]
+        of_actions = squares[prior.levels :] * hidden(prior)[0]
+        return (of_levels.sum() + of_actions.sum()) / 2
 
     def starts(self, key: Key, chains: int) -> Float[Array, "chains P"]:
         """Where the chains begin."""

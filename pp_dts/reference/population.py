@@ -9,6 +9,7 @@ from pp_dts.model.prior import DiffusionPrior
 from pp_dts.reference.collapse import Completion
 from pp_dts.reference.frame import noise_of
 from pp_dts.reference.moves import State
+from pp_dts.reference.proof import hidden
 
 
 class Population(NamedTuple):
@@ -51,8 +52,7 @@ def coordinates_of(
 ) -> tuple[Float[Array, "L N d"], Float[Array, "u N"]]:
     """The levels' noise e and the long u. Coordinates that have no effect get their prior."""
     noise = noise_of(prior, population.psi.swapaxes(0, 1))
-    hidden = ~prior.roots[1:].any(axis=1, keepdims=True)
-    noise = np.where(hidden, rng.standard_normal(noise.shape), noise)
+    noise = np.where(hidden(prior)[1:, None], rng.standard_normal(noise.shape), noise)
     own = rng.standard_normal((own_size, len(population.centres)))
     if own_size:
         assert to is not None and population.theta is not None, "these rewards need θ"

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -18,13 +18,21 @@ from pp_dts.model.model import Model
 from pp_dts.model.slots import slots_of
 from pp_dts.reference.collapse import Completion
 from pp_dts.reference.diagnostics import LEAST_ESS, Diagnostics
-from pp_dts.reference.proof import Points, gap_faults, program_gap
-
-CHUNK = 2**22  # numbers of θ in memory at once, for covariances
-NO_REMEDY = (
-    "Running longer will not help: check that the links and the reward family are pure functions, "
-    "and that no variance is lost in the rounding of its mean."
+from pp_dts.reference.proof import (
+    AT_ONCE,
+    evenly,
+    gap_faults,
+    points_of,
+    program_gap,
+    with_one_untried,
 )
+
+
+class Chains(NamedTuple):
+    """What a sampler drew: ψ, the centre and u end to end, and its own log density at each draw."""
+
+    values: Float[Array, "chains m values"]
+    log_density: Float[Array, "chains m"]  # up to a constant
 
 
 class Reference(OneGroup):
@@ -32,10 +40,10 @@ class Reference(OneGroup):
 
     Attributes:
         model: the model.
-        method: "nuts" or "smc".
+        method: "nuts", or "smc", which includes importance sampling.
         why: what ran, and why, in words.
         diagnostics: the worst `r_hat`, `ess_bulk` and `ess_tail`, the `divergences`, and the
-            `program_gap`: how far its log density is from the program's, but for a constant.
+            `program_gap`: how far its draws and their log density are from the program's.
         converged: whether the draws may be taken as the truth.
         faults: why not, in words.
         log_evidence: log p(rewards | contexts, actions). Only SMC gives it; otherwise None.
@@ -43,7 +51,8 @@ class Reference(OneGroup):
     """
 
     method: str
-    _remedy: str
+    remedy: str  # for faults that more work would mend
+    shape: tuple[int, int]  # the chains or runs, and the draws held from each
     monte_carlo = True
     log_evidence: float | None = None
     log_evidence_se: float | None = None
@@ -52,28 +61,26 @@ class Reference(OneGroup):
         self,
         model: Model,
         data: Observations,
-        values: Float[Array, "chains m values"],
+        chains: Chains,
         completion: Completion,
         found: Diagnostics,
-        points: Points,
         why: str,
         least_ess: int = LEAST_ESS,
     ) -> None:
-        """Each draw in `values` has ψ, the centre and u end to end."""
         self.model = model
         self.why = why
+        self.shape = chains.log_density.shape
         self._data = data
         self._completion = completion
-        self._points = points
-        gap = program_gap(model, data, points)
-        self.diagnostics = dataclasses.asdict(found) | {"program_gap": gap}
-        self.faults = gap_faults(gap) + found.faults(least_ess)
+        self._log_density = chains.log_density.ravel()
         levels = model.prior.levels
         dim = model.prior.dim
-        self._shape = values.shape[:2]
-        pooled = values.reshape(-1, values.shape[2])
+        pooled = chains.values.reshape(self.size, -1)
         psi, self._centre, self._own = np.split(pooled, [levels * dim, (levels + 1) * dim], axis=1)
         self._psi = psi.reshape(-1, levels, dim)
+        gap = self._program_gap(with_one_untried(model, completion.tried))
+        self.diagnostics = dataclasses.asdict(found) | {"program_gap": gap}
+        self.faults = gap_faults(gap) + found.faults(least_ess)
 
     @property
     def converged(self) -> bool:
@@ -85,17 +92,22 @@ class Reference(OneGroup):
         """What `fit` warns of: the faults, with the remedy."""
         if not self.faults:
             return []
-        remedy = NO_REMEDY if gap_faults(self.diagnostics["program_gap"]) else self._remedy
+        remedy = self.remedy
+        if gap_faults(self.diagnostics["program_gap"]):
+            remedy = (
+                "Running longer will not help: check that the links and the reward family are pure "
+                "functions, and that no variance is lost in the rounding of its mean."
+            )
         return [f"{self.method.upper()} has not converged: {'; '.join(self.faults)}. {remedy}"]
 
     @property
     def size(self) -> int:
-        """How many draws are held."""
-        return self._shape[0] * self._shape[1]
+        """The number of draws held, over all chains or runs."""
+        return self.shape[0] * self.shape[1]
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else f"not converged: {'; '.join(self.faults)}"
-        return f"{type(self).__name__}({self._shape[0]} chains of {self._shape[1]} draws, {state})"
+        return f"{type(self).__name__}({self.shape[0]} chains of {self.shape[1]} draws, {state})"
 
     def mean(self, actions: Any = None) -> Float[np.ndarray, "K d"]:
         """E[θ_i | history], (K, d), for all actions or for the labels in `actions`."""
@@ -110,7 +122,7 @@ class Reference(OneGroup):
         check_memory(len(back) * self.model.prior.dim**2, "The covariances", FEWER_ACTIONS)
         unseen = self._completion.root[slots] * ~self._completion.is_seen(slots)
         total = unseen @ unseen.mT
-        step = max(1, CHUNK // self._centre.size)
+        step = max(1, AT_ONCE // self._centre.size)
         for at in range(0, len(slots), step):
             theta = self._completion.theta(slots[at : at + step], self._centre, self._own)
             theta -= theta.mean(1, keepdims=True)
@@ -135,11 +147,11 @@ class Reference(OneGroup):
 
         With `most`, they are thinned evenly to at most that many, or to one a chain.
         """
-        taken: Any = np.arange(self.size).reshape(self._shape)
+        taken: Any = np.arange(self.size).reshape(self.shape)
         if most is not None:
             each = max(1, whole_number(most, "most") // len(taken))
             taken = taken[:, :: -(-taken.shape[1] // each)]
-        return self._complete(taken, chosen(self.model, actions), 0)
+        return self.draws_at(taken, chosen(self.model, actions), 0)[0]
 
     @functools.cached_property
     def draws(self) -> xr.Dataset:
@@ -152,11 +164,16 @@ class Reference(OneGroup):
         size = whole_number(draws, "draws") * self.model.prior.levels * self.model.prior.dim
         check_memory(size, f"{draws} draws", "Take fewer draws")
         taken = np.sort(np.resize(rng.permutation(self.size), draws))
-        return self._complete(taken[None], chosen(self.model, actions), seed)
+        return self.draws_at(taken[None], chosen(self.model, actions), seed)[0]
 
-    def _complete(
+    def draws_at(
         self, taken: Int[Array, "chains m"], positions: Int[Array, "K"], seed: int
-    ) -> xr.Dataset:
+    ) -> tuple[xr.Dataset, Float[Array, "draws"]]:
+        """The held draws at the places `taken`, with θ for the actions at `positions`.
+
+        Every draw that a user gets comes from here, and so do those of the proof. Also returns the
+        sampler's log density at each, which counts every tried action, asked for or not.
+        """
         size = taken.size * len(positions) * self.model.prior.dim
         check_memory(size, f"{taken.size} draws", f"{FEWER_ACTIONS}, take fewer draws")
         distinct, back = np.unique(positions, return_inverse=True)
@@ -165,15 +182,25 @@ class Reference(OneGroup):
         for position, own in zip(distinct, noise, strict=True):  # alike in any request
             np.random.default_rng([seed, 11, position]).standard_normal(out=own)
         slots = self._slots(distinct)
+        unseen = ~self._completion.is_seen(slots)[:, 0] & self._completion.root[slots].any(axis=1)
+        log_density = self._log_density[rows] - np.einsum("kmd,kmd,kd->m", noise, noise, unseen) / 2
         theta = self._completion.theta(slots, self._centre[rows], self._own[rows], noise)
         theta = theta[back].swapaxes(0, 1).reshape(*taken.shape, len(back), theta.shape[2])
-        return dataset(self.model, theta, self._centre[taken], self._psi[taken], positions)
+        draws = dataset(self.model, theta, self._centre[taken], self._psi[taken], positions)
+        return draws, log_density
+
+    def is_of(self, model: Model, data: Observations) -> bool:
+        """Whether it is the posterior of this model given these observations."""
+        ours: Any = jax.tree.flatten((self.model, self._data))
+        theirs = jax.tree.flatten((model, data))
+        return ours[1] == theirs[1] and all(map(np.array_equal, ours[0], theirs[0]))
+
+    def _program_gap(self, positions: Int[Array, "K"]) -> float:
+        """The proof, on a few draws of these actions, which must include all that were tried."""
+        # Each is a chain of its own, since groups with no data shuffle their draws within chains.
+        draws, log_density = self.draws_at(evenly(self.size)[:, None], positions, 0)
+        points = points_of(self.model, positions, draws, log_density)
+        return program_gap(self.model, self._data, points)
 
     def _slots(self, positions: Int[Array, "K"]) -> Int[Array, "K"]:
         return slots_of(self._completion.tried, positions)
-
-    def _is_of(self, model: Model, data: Observations) -> bool:
-        ours: Any
-        ours = jax.tree.flatten((self.model, self._data))
-        theirs = jax.tree.flatten((model, data))
-        return ours[1] == theirs[1] and all(map(np.array_equal, ours[0], theirs[0]))

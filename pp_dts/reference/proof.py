@@ -1,8 +1,9 @@
 """The proof, made on every run, that a sampler's density is that of `program`.
 
-A reference changes variables and integrates parts out, always with a constant Jacobian. So at any
-draws, completed to the whole of θ, its log density and the program's differ by one constant. The
-program is run as it stands, and not through code that was compiled from it earlier.
+A reference changes variables and integrates parts out, always with a constant Jacobian. So the log
+density that it recorded for each draw, and the program's at that draw as the user gets it, differ
+by one constant. What the program derives, such as the centre, must be in the draw too. The program
+is run as it stands, and not through code that was compiled from it earlier.
 """
 
 import threading
@@ -10,23 +11,21 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+import xarray as xr
 from numpyro import handlers
 from numpyro.infer.util import log_density
 
 from pp_dts.model import program
 from pp_dts.model.axes import Array, Bool, Float, Int, Scalar
-from pp_dts.model.draws import as_sites
+from pp_dts.model.draws import DIMS, as_sites
 from pp_dts.model.groups import rows_by
 from pp_dts.model.history import Observations
 from pp_dts.model.model import Model
 from pp_dts.model.prior import DiffusionPrior
-from pp_dts.model.slots import slots_of
 from pp_dts.model.tracing import float64, rounded_up
-from pp_dts.reference.collapse import Completion
-from pp_dts.reference.moves import State
 
 POINTS = 16
-TOGETHER = 2**18  # context values, beyond which the points are taken one by one
+AT_ONCE = 2**22  # numbers in memory, in work that can be done in parts
 LARGEST_GAP = 0.01  # far above rounding, and a density that is off by 1% changes no verdict
 _HANDLERS = threading.Lock()  # NumPyro has one stack of handlers for all threads
 
@@ -60,7 +59,7 @@ def of_groups(model: Model, parts: dict[int, Points]) -> Points:
 
 
 def evenly(count: int) -> Int[Array, "m"]:
-    """Which of `count` draws to take."""
+    """The places of `POINTS` evenly spaced draws among `count`."""
     return np.arange(POINTS) * count // POINTS
 
 
@@ -75,24 +74,29 @@ def hidden(prior: DiffusionPrior) -> Bool[Array, "L+1 d"]:
     return ~prior.roots.any(axis=1)
 
 
-def completed(model: Model, to: Completion, state: State, log_density: Float[Array, "N"]) -> Points:
-    """Draws of the collapsed model, where `log_density` is that of the whole state."""
-    actions = with_one_untried(model, to.tried)
-    seen = to.seen.sum()
-    slots = slots_of(to.tried, actions)
-    noise, own, psi, centre, _ = map(np.asarray, state)
-    unseen = np.random.default_rng(0).standard_normal((len(slots), *centre.shape))
-    unseen *= ~to.is_seen(slots) & to.root[slots].any(axis=1, keepdims=True)
+def points_of(
+    model: Model, positions: Int[Array, "K"], draws: xr.Dataset, log_density: Float[Array, "m"]
+) -> Points:
+    """`POINTS` draws as a user gets them, of the actions at these sorted positions.
 
-    idle = (noise**2 * hidden(model.prior)[1:, None]).sum((0, 2)) + (own[seen:] ** 2).sum(0)
-    log_density = np.asarray(log_density) + idle / 2 - (unseen**2).sum((0, 2)) / 2
-    theta = to.theta(slots, centre, own.T, unseen)
-    return Points(actions, theta.swapaxes(0, 1), centre, psi.swapaxes(0, 1), log_density)
+    `log_density` must come from what made each draw, such as its noise, and not from the draw.
+    """
+    theta, centre, psi = (np.concatenate(draws[name].to_numpy()) for name in DIMS)
+    if "group" in draws.dims:
+        # A model of these actions alone numbers its groups as they first appear among them.
+        order = np.argsort(np.unique(model.grouping.of_action[positions], return_index=True)[1])
+        kept = order if len(order) > 1 else 0
+        centre = centre[:, kept]
+        psi = psi[:, kept]
+    return Points(positions, theta, centre, psi, log_density)
 
 
 @float64
 def program_gap(model: Model, data: Observations, points: Points) -> float:
-    """How much the difference between the two log densities varies over the points."""
+    """How much the difference between the two log densities varies over the points.
+
+    Or, if that is more, how many standard deviations a point is from what the program derives.
+    """
     # Copies of the first action that sit at its centre add a constant, and let similar problems
     # share compiled code. A copy joins that action's group.
     actions = points.actions
@@ -105,24 +109,31 @@ def program_gap(model: Model, data: Observations, points: Points) -> float:
 
     sites = as_sites(arguments[0], theta, points.centre, points.psi)
     # The program must work out for itself all that it does not sample.
-    for derived in ["centre", *(n.removesuffix("_noise") for n in sites if n.endswith("_noise"))]:
-        del sites[derived]
+    singular = [name.removesuffix("_noise") for name in sites if name.endswith("_noise")]
+    derived = {name: sites.pop(name) for name in ["centre", *singular]}
 
-    def theirs(one: dict[str, Array]) -> Scalar:
-        return log_density(program.program, arguments, {}, one)[0]
+    def theirs(one: dict[str, Array]) -> tuple[Scalar, dict[str, Array]]:
+        total, trace = log_density(program.program, arguments, {}, one)
+        return total, {name: trace[name]["value"] for name in derived}
 
-    step = POINTS if rows.contexts.size <= TOGETHER else 1
+    step = POINTS if POINTS * rows.contexts.size <= AT_ONCE else 1
     with _HANDLERS, handlers.block():
         found = [
-            np.asarray(
-                jax.vmap(theirs)({name: site[at : at + step] for name, site in sites.items()})
-            )
+            jax.vmap(theirs)({name: site[at : at + step] for name, site in sites.items()})
             for at in range(0, POINTS, step)
         ]
-    return float(np.ptp(np.concatenate(found) - points.log_density))
+    totals, values = jax.tree.map(lambda *parts: np.concatenate(parts), *found)
+    distances = [_distance(derived[name], values[name]) for name in derived]
+    return float(np.max([np.ptp(totals - points.log_density), *distances]))
+
+
+def _distance(ours: Float[Array, "m *site"], theirs: Float[Array, "m *site"]) -> float:
+    """The largest difference, in standard deviations. What does not vary gets room for rounding."""
+    unit = theirs.std(0) + 1e-6 * np.abs(theirs).max() + 1e-300
+    return (np.abs(ours - theirs) / unit).max()
 
 
 def gap_faults(gap: float) -> list[str]:
     """Why a sampler with this gap is no truth, if it is not."""
-    fault = f"its log density is not the program's: over its draws they part by {gap:.3g}"
+    fault = f"its draws or their density are not the program's: they part by {gap:.3g}"
     return [] if gap <= LARGEST_GAP else [fault]

@@ -5,6 +5,7 @@ exchange a particle, so their agreement still shows how precise they are. Both f
 links' gradients, and raise an `InputError` if some run has no particle of finite weight.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +15,10 @@ from pp_dts.model.history import Observations
 from pp_dts.model.model import Model
 from pp_dts.model.prior import DiffusionPrior
 from pp_dts.model.tracing import float64
-from pp_dts.progress import ticker
-from pp_dts.reference.anneal import SETTLE, Stage, TemperedSmc
+from pp_dts.reference.anneal import MOVES, Stage, TemperedSmc
 from pp_dts.reference.choose import stand_ins
 from pp_dts.reference.collapse import Collapsed, Completion, StandIns, collapse
+from pp_dts.reference.parallel import countdown
 from pp_dts.reference.population import Population, coordinates_of, population_of
 
 # A Gaussian likelihood of the centre: rows @ centre ~ N(targets, I).
@@ -41,7 +42,7 @@ def rejuvenate(
     *,
     sites: StandIns | None = None,
     step_size: float | None = None,
-    moves: int = SETTLE,
+    moves: int = MOVES,
 ) -> Rejuvenated:
     """Resample each run by its weights, and move the particles under the posterior given `data`.
 
@@ -74,7 +75,7 @@ def retemper(
     rng: np.random.Generator,
     *,
     step_size: float | None = None,
-    moves: int = SETTLE,
+    moves: int = MOVES,
 ) -> Rejuvenated:
     """Temper from one Gaussian evidence on the centre to another, however sharp, and `rejuvenate`.
 
@@ -107,14 +108,10 @@ def _start(
     rng: np.random.Generator,
     step_size: float | None,
 ) -> TemperedSmc:
-    tick = ticker()
-
-    def report(state: str) -> None:
-        tick(f"Moving the draws: {state}")
-
+    progress = functools.partial(countdown(), "Moving the draws")
     noise, own = coordinates_of(population, problem.prior, to, problem.own_size, rng)
     stage = Stage(problem, np.arange(problem.own_size))
-    sampler = TemperedSmc((stage, powers), noise, own, rng, report, population.runs)
+    sampler = TemperedSmc((stage, powers), noise, own, rng, progress, population.runs)
     sampler.log_weights = population.log_weights.reshape(population.runs, -1)
     sampler.kernel.step_size = step_size or sampler.kernel.step_size
     return sampler
@@ -123,7 +120,7 @@ def _start(
 def _finish(
     sampler: TemperedSmc, to: Completion | None, moves: int, rng: np.random.Generator
 ) -> Rejuvenated:
-    sampler.reweight(sampler.stage, sampler.powers, resample=True)
+    sampler.reweight(sampler.stage, sampler.powers, equalise=True)
     sampler.move(moves)
     sampler.decorrelate(moves)
     population = population_of(sampler.state, len(sampler.log_weights), to, rng)

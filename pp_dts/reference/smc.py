@@ -1,8 +1,11 @@
 """Independent runs of sequential Monte Carlo, repeated with more effort until they agree."""
 
+import functools
 import itertools
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special, stats
@@ -13,22 +16,17 @@ from pp_dts.model.history import Observations
 from pp_dts.model.inputs import check_memory, positive_number, real_array, whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.tracing import float64, padded
-from pp_dts.progress import Report
-from pp_dts.reference.anneal import Plan, Step, TemperedSmc, backwards, forwards
+from pp_dts.montecarlo.retry import GROWTH, until_precise
+from pp_dts.reference.anneal import MOVES, Plan, TemperedSmc, backwards, forwards
 from pp_dts.reference.collapse import Collapsed, Completion
-from pp_dts.reference.diagnostics import LEAST_ESS, MAX_R_HAT, agreement
+from pp_dts.reference.diagnostics import LEAST_DRAWS, LEAST_ESS, agreement
 from pp_dts.reference.moves import State
-from pp_dts.reference.parallel import run_all
-from pp_dts.reference.population import Population, population_of
-from pp_dts.reference.posterior import Reference
-from pp_dts.reference.proof import completed, evenly
+from pp_dts.reference.parallel import Progress, run_all
+from pp_dts.reference.population import Population, coordinates_of, population_of
+from pp_dts.reference.posterior import Chains, Reference
 
 MAX_EVIDENCE_SE = 0.2
-LEAST_DRAWS = 1024  # from each run
-MOVES = 4  # at most, between a run's sets of draws
 WATCHED = 100  # coordinates of u, of the busiest actions, on which the runs must agree too
-GROWTH = (2.0, 7.0)  # of the effort, from one attempt to the next
-NEAR = 2.0  # times too few effective draws, which earns a third attempt
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,23 +53,56 @@ class Smc:
         positive_number(self.effort, "effort")
 
 
+class Runs(NamedTuple):
+    """Independent runs on a collapsed model, whether they were tempered or took one step."""
+
+    problem: Collapsed
+    chains: Chains  # a run's draws are a chain, in which relatives are neighbours
+    last: list[State]  # each batch's particles at the end
+    log_ratios: Float[Array, "runs"]  # each run's log evidence, less the problem's constant
+    # For each batch, such an estimate from (e, u, rng, progress), given an exact posterior draw.
+    backwards: list[Callable[..., float]]
+
+
 class SmcPosterior(Reference):
     """A `Reference` from sequential Monte Carlo, with `log_evidence`. Each run is a chain."""
 
     method = "smc"
-    _remedy = "Try Smc(effort=10)."
+    remedy = "Try Smc(effort=10)."
     log_evidence: float
     log_evidence_se: float
-    _problem: Collapsed
-    _schedules: list[list[Step]]
-    _estimates: Float[Array, "runs"]  # each run's log evidence
-    _particles: int
-    _last: list[State]  # each sampler's particles at the end
+
+    def __init__(
+        self,
+        model: Model,
+        data: Observations,
+        to: Completion,
+        runs: Runs,
+        why: str,
+        least_ess: int = LEAST_ESS,
+        latents: bool = True,
+    ) -> None:
+        """The runs must agree on what θ depends on and, with `latents`, on ψ too."""
+        shared = (model.prior.levels + 1) * model.prior.dim
+        first = 0 if latents else shared - model.prior.dim
+        rows = np.repeat(np.unique_counts(data.actions).counts, to.seen[:-1])
+        watched = np.append(np.arange(first, shared), shared + np.argsort(-rows)[:WATCHED])
+        self._agreement = agreement(runs.chains.values[..., watched])
+        super().__init__(model, data, runs.chains, to, self._agreement, why, least_ess)
+        self._runs = runs
+        estimates = runs.log_ratios + runs.problem.constant
+        self.log_evidence = float(special.logsumexp(estimates) - np.log(len(estimates)))
+        self.log_evidence_se = float(estimates.std(ddof=1) / len(estimates) ** 0.5)
+
+    def shortfall(self) -> float:
+        """How many times too few effective draws it has, for its moments or its log evidence."""
+        of_evidence = (self.log_evidence_se / MAX_EVIDENCE_SE) ** 2
+        return float(np.max([self._agreement.shortfall(), of_evidence]))
 
     def population(self, seed: int = 0) -> Population:
         """Each run's last particles, equally weighted, with the θ of every tried action."""
         rng = np.random.default_rng(seed)
-        return population_of(State.joined(self._last), self._shape[0], self._completion, rng)
+        return population_of(State.joined(self._runs.last), self.shape[0], self._completion, rng)
 
     @float64
     def evidence_bounds(self, psi: Any, theta: Any, seed: int = 0) -> tuple[float, float]:
@@ -82,19 +113,23 @@ class SmcPosterior(Reference):
         errs high (Grosse, Ghahramani and Adams, 2015). Each bound is the mean over runs, moved
         outwards by three of its standard errors. A wide gap shows a mode that all runs missed.
         """
-        point = self._state_at(real_array(psi, "psi"), real_array(theta, "theta"))
-        noise, own = (np.repeat(x[:, None], self._particles, axis=1) for x in point)
+        runs = self._runs
+        point = self._coordinates(real_array(psi, "psi"), real_array(theta, "theta"))
+        noise, own = (np.repeat(x, len(runs.last[0].centre), axis=1) for x in point)
         whole_number(seed, "seed", least=0)
 
-        def run(index: int, report: Report) -> float:
+        def run(index: int, progress: Progress) -> float:
             rng = np.random.default_rng([seed, 10, index])
-            return backwards(self._schedules[index], noise, own, rng, report)
+            return runs.backwards[index](noise, own, rng, progress)
 
-        back = np.array(run_all(run, len(self._schedules), "SMC backwards: run"))
-        upper = back.mean() + 3 * stats.sem(back) + self._problem.constant
-        return float(self._estimates.mean() - 3 * self.log_evidence_se), float(upper)
+        back = np.array(run_all(run, len(runs.backwards), "SMC backwards: run"))
+        lower = runs.log_ratios.mean() - 3 * self.log_evidence_se
+        upper = back.mean() + 3 * stats.sem(back)
+        return float(lower + runs.problem.constant), float(upper + runs.problem.constant)
 
-    def _state_at(self, psi: Array, theta: Array) -> tuple[Float[Array, "L d"], Float[Array, "u"]]:
+    def _coordinates(
+        self, psi: Array, theta: Array
+    ) -> tuple[Float[Array, "L 1 d"], Float[Array, "u 1"]]:
         """The e and u that give these parameters, whose shapes are checked here."""
         prior = self.model.prior
         to = self._completion
@@ -104,15 +139,19 @@ class SmcPosterior(Reference):
                 f"psi and theta must have the shapes {shapes[0]} and {shapes[1]}, "
                 f"not {psi.shape} and {theta.shape}."
             )
-        rng = np.random.default_rng(0)
-        roots = prior.roots[1:]
-        centre, *means = (np.asarray(f(at)) for f, at in zip(prior.links, psi, strict=True))
-        own = to.own(theta[to.tried, None], centre[None])[:, 0]
-        own = np.append(own, rng.standard_normal(self._problem.own_size - len(own)))
-        # What a singular root hides has its prior.
-        free = rng.standard_normal((*psi.shape, 1))
-        moved = psi - np.array([*means, 0 * centre])
-        return (free + np.linalg.pinv(roots) @ (moved[..., None] - roots @ free))[..., 0], own
+        centre = np.asarray(prior.links[0](psi[0]), float)
+        one = Population(psi[None], centre[None], theta[None, to.tried], np.zeros(1), 1)
+        own_size = self._runs.problem.own_size
+        return coordinates_of(one, prior, to, own_size, np.random.default_rng(0))
+
+
+def held_to_evidence(posterior: SmcPosterior) -> SmcPosterior:
+    """The same posterior, with one more fault if its log evidence is not precise."""
+    error = posterior.log_evidence_se
+    if not error <= MAX_EVIDENCE_SE:
+        fault = f"the log evidence has a standard error of {error:.2f}, above {MAX_EVIDENCE_SE}"
+        posterior.faults.append(fault)
+    return posterior
 
 
 def usual_particles(problem: Collapsed) -> int:
@@ -127,29 +166,22 @@ def run_smc(
 ) -> SmcPosterior:
     """The first attempt that converges, or else the last."""
     particles = settings.particles or usual_particles(problem)
-    plan = Plan(settings.runs, 1, particles, LEAST_DRAWS, settings.effort, MOVES)
-    for attempt in range(1, (settings.attempts or 3) + 1):
-        name = f"SMC, attempt {attempt}: run"
-        posterior = run_plan(model, data, problem, to, plan, [seed, 9, attempt], name)
-        error = posterior.log_evidence_se
-        short = max(_shortfall(posterior), (error / MAX_EVIDENCE_SE) ** 2)
-        if short <= 1 or (settings.attempts is None and attempt > 1 and short > NEAR):
-            break
-        plan = plan._replace(effort=plan.effort * np.clip(1.5 * short, *GROWTH))
+    number = 0
 
-    if not error <= MAX_EVIDENCE_SE:
-        fault = f"the log evidence has a standard error of {error:.2f}, above {MAX_EVIDENCE_SE}"
-        posterior.faults.append(fault)
-    return posterior
+    def attempt(effort: float) -> SmcPosterior:
+        nonlocal number
+        number += 1
+        plan = Plan(settings.runs, 1, particles, LEAST_DRAWS, settings.effort * effort, MOVES)
+        name = f"SMC, attempt {number}: run"
+        return run_plan(model, data, problem, to, plan, [seed, 9, number], name)
 
+    def shortfall(posterior: SmcPosterior) -> float:
+        """By default, only a miss that the least growth would make up earns a third attempt."""
+        short = posterior.shortfall()
+        far = settings.attempts is None and number > 1 and short > GROWTH[0]
+        return math.nan if far else short
 
-def _shortfall(posterior: SmcPosterior) -> float:
-    """How many times too few effective draws the runs hold to have converged."""
-    found = posterior.diagnostics
-    return max(
-        (found["r_hat"] ** 2 - 1) / (MAX_R_HAT**2 - 1),
-        LEAST_ESS / max(min(found["ess_bulk"], found["ess_tail"]), 1.0),
-    )
+    return held_to_evidence(until_precise(attempt, shortfall, settings.attempts or 3))
 
 
 def run_plan(
@@ -174,34 +206,25 @@ def run_plan(
     count = plan.runs * plan.particles
     floats = count * max(rows, plan.batches * sweeps * (shared + seen))
     check_memory(floats, "The particles", "Use fewer rows or, with Smc, fewer particles or runs")
-    values: np.ndarray = np.empty((plan.batches, count, sweeps, shared + seen))
+    values = np.empty((plan.batches, count, sweeps, shared + seen))
+    log_density = np.empty(values.shape[:-1])
 
-    def run(index: int, report: Report) -> TemperedSmc:
-        rng = np.random.default_rng([*seeds, index])
-        batches = forwards(problem, plan, rng, report)
-        for sweep, sampler in enumerate(itertools.islice(batches, sweeps)):
-            _, own, psi, centre, _ = sampler.state
-            values[index, :, sweep] = np.hstack([*psi, centre, own[:seen].T])
+    def run(index: int, progress: Progress) -> TemperedSmc:
+        samplers = forwards(problem, plan, np.random.default_rng([*seeds, index]), progress)
+        for sweep, sampler in enumerate(itertools.islice(samplers, sweeps)):
+            flat = sampler.state.flattened(model.prior, seen, sampler.powers)
+            values[index, :, sweep], log_density[index, :, sweep] = flat
         return sampler
 
     batches = run_all(run, plan.batches, name)
-    # Relatives stay neighbours, so that dependence shows as autocorrelation.
-    values = values.reshape(plan.batches * plan.runs, plan.particles * sweeps, -1)
-    busiest = np.argsort(-np.repeat(np.unique_counts(data.actions).counts, to.seen[:-1]))[:WATCHED]
-    first = 0 if latents else shared - model.prior.dim
-    found = agreement(values[..., np.append(np.arange(first, shared), shared + busiest)])
-
-    few = batches[0].state.take(evenly(count))
-    points = completed(model, to, few, few.log_density(batches[0].powers))
-    why = f"SMC with {len(values)} runs of {plan.particles} particles"
+    shape = plan.batches * plan.runs, plan.particles * sweeps
+    runs = Runs(
+        problem,
+        Chains(values.reshape(*shape, -1), log_density.reshape(shape)),
+        last=[sampler.state for sampler in batches],
+        log_ratios=np.concatenate([sampler.log_ratios for sampler in batches]),
+        backwards=[functools.partial(backwards, sampler.schedule) for sampler in batches],
+    )
+    why = f"SMC with {shape[0]} runs of {plan.particles} particles"
     why += f" and {len(batches[0].schedule) - 1} temperatures"
-    posterior = SmcPosterior(model, data, values, to, found, points, why, least_ess)
-    estimates = np.concatenate([sampler.log_ratios for sampler in batches]) + problem.constant
-    posterior.log_evidence = float(special.logsumexp(estimates) - np.log(len(estimates)))
-    posterior.log_evidence_se = float(estimates.std(ddof=1) / len(estimates) ** 0.5)
-    posterior._problem = problem
-    posterior._schedules = [sampler.schedule for sampler in batches]
-    posterior._estimates = estimates
-    posterior._particles = plan.particles
-    posterior._last = [sampler.state for sampler in batches]
-    return posterior
+    return SmcPosterior(model, data, to, runs, why, least_ess, latents)

@@ -33,8 +33,8 @@ class Runs:
     """The particles of a refined posterior, and how many `moves` they have had since."""
 
     def __init__(self, refined: Refined, rng: np.random.Generator) -> None:
-        step = max(1, refined._draws._particles // PARTICLES)
-        states = [state.take(slice(None, None, step)) for state in refined._draws._last]
+        step = max(1, len(refined._draws._runs.last[0].centre) // RUNS // PARTICLES)
+        states = [state.take(slice(None, None, step)) for state in refined._draws._runs.last]
         noise, own, psi = (np.concatenate([each[i] for each in states], axis=1) for i in range(3))
         self.state = State(noise, own, psi, np.vstack([each.centre for each in states]), None)
         self.rng = rng
@@ -55,7 +55,7 @@ class Runs:
 
     def finish(self, swarm: TemperedSmc) -> None:
         """Resample a swarm, move it, and keep its particles."""
-        swarm.reweight(swarm.stage, swarm.powers, resample=True)
+        swarm.reweight(swarm.stage, swarm.powers, equalise=True)
         swarm.move(MOVES)
         swarm.decorrelate(MOVES)
         self.state = swarm.state

@@ -1,5 +1,6 @@
 import dataclasses
 import logging
+import types
 
 import jax
 import numpy as np
@@ -11,15 +12,14 @@ import pp_dts as dts
 from pp_dts import progress
 from pp_dts.model.model import observe
 from pp_dts.model.problems import uniform_history
-from pp_dts.reference import choose
+from pp_dts.reference import choose, parallel
 from pp_dts.reference.collapse import collapse
 from pp_dts.reference.diagnostics import EXAMINED, agreement, diagnose
 from pp_dts.reference.frame import prior_frame
 from pp_dts.reference.moves import evaluate, move
+from tests.cases.two_modes import log_evidence as by_quadrature
 from tests.examples import assert_close, problem, two_modes
 from tests.oracles import log_evidence
-from validation import reference_calibration
-from validation.two_modes import log_evidence as by_quadrature
 
 QUICK = dts.Smc(particles=512)
 
@@ -162,7 +162,8 @@ def test_rows_left_out_of_the_annealing_are_weighed_in_at_the_end():
     truth = dts.fit(model, history, QUICK)
     grid = np.linspace(-600, 600, 12_001)
     density = np.exp(-np.logaddexp(0, -contexts * grid).sum(0)) * stats.norm.pdf(grid, scale=100)
-    assert len({id(stage) for stage, _ in truth._schedules[0]}) == 3
+    (schedule,) = truth._runs.backwards[0].args
+    assert len({id(stage) for stage, _ in schedule}) == 3
     assert abs(truth.log_evidence - np.log(density.sum() * 0.1)) < 4 * truth.log_evidence_se < 0.2
 
 
@@ -184,17 +185,29 @@ def test_each_action_is_judged_by_its_own_rows_when_most_have_nothing_to_move():
 
 
 @pytest.mark.slow
-def test_smc_is_calibrated_and_a_planted_fault_is_caught():
-    model, cheap = problem("NL")[0], dts.Smc(particles=512, runs=2, attempts=1)
+def test_smc_is_calibrated_and_a_planted_fault_is_caught(monkeypatch):
+    model = problem("NL")[0]
+    cheap = dts.Smc(particles=512, runs=2, attempts=1)
 
-    def remoteness(faulty):
-        drawn = (dts.draw_problem(model, 60, seed) for seed in range(60))
-        found = [reference_calibration.ranks(p, cheap, i, faulty) for i, p in enumerate(drawn)]
-        return np.mean([one["centre's remoteness"] for one in found])
+    def rank(seed):
+        """Of the true centre among 39 draws, by the distance from their mean."""
+        drawn = dts.draw_problem(model, 60, seed)
+        draws = dts.fit(model, drawn.history, cheap, seed).sample(39, seed).centre[0]
+        centres = np.vstack([drawn.centre, draws])
+        distances = (stats.zscore(centres) ** 2).sum(1)
+        return (distances < distances[0]).sum()
+
+    def counted_twice(*arguments):
+        whole, to = collapse(*arguments)
+        rows = 2**0.5 * whole.rows
+        return dataclasses.replace(whole, rows=rows, targets=2**0.5 * whole.targets), to
 
     error = 40 / np.sqrt(12 * 60)
     with pytest.warns(dts.AccuracyWarning):  # two runs often disagree
-        assert abs(remoteness(False) - 19.5) < 3 * error < remoteness(True) - 19.5
+        honest = np.mean([rank(seed) for seed in range(60)])
+        monkeypatch.setattr(choose, "collapse", counted_twice)
+        faulty = np.mean([rank(seed) for seed in range(60)])
+    assert abs(honest - 19.5) < 3 * error < faulty - 19.5
 
 
 def test_one_bad_coordinate_or_run_among_many_is_found():
@@ -210,11 +223,23 @@ def test_one_bad_coordinate_or_run_among_many_is_found():
 def test_a_long_run_reports_its_progress_and_a_short_one_is_silent(caplog, monkeypatch):
     model = problem("LL")[0]
     history = uniform_history(model, 60, 0, tried=4)
-    for interval, expected in ((1e9, ""), (0.0, "SMC, attempt 1: run 8 of 8")):
+    for interval, expected in ((1e9, ""), (0.0, "SMC, attempt 1: run 8 of 8, about ")):
         monkeypatch.setattr(progress, "INTERVAL", interval)
         with caplog.at_level(logging.WARNING, "pp_dts"):
             dts.fit(model, history, QUICK)
         assert expected in caplog.text if expected else not caplog.text
+
+
+def test_the_time_left_follows_the_pace_since_the_first_report(caplog, monkeypatch):
+    clock = types.SimpleNamespace(monotonic=iter([50.0, 60.0, 350.0]).__next__)
+    monkeypatch.setattr(parallel, "time", clock)
+    monkeypatch.setattr(progress, "INTERVAL", 0.0)
+    report = parallel.countdown()
+    with caplog.at_level(logging.WARNING, "pp_dts"):
+        for done in (0.1, 0.2, 0.4):
+            report("work", done)
+    lines = [message.partition(" (")[0] for message in caplog.messages]
+    assert lines == ["work", "work, about 80 s left", "work, about 10 min left"]
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ def test_a_problem_too_large_is_refused_with_the_way_round():
     with pytest.raises(dts.InputError, match=r"3,006 parameters.*limit is 1,500.*collapsed=True"):
         dts.compare(model, history, reference="nuts")
     with pytest.raises(dts.InputError, match="GiB"):
-        dts.fit(dts.Model(model.prior, model.reward, 10**6), None, "nuts")
+        dts.fit(model, None, dts.Nuts(draws=10**8))
 
 
 @pytest.mark.slow

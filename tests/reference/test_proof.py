@@ -2,12 +2,14 @@
 
 import dataclasses
 
+import jax
 import numpy as np
 import pytest
 
 import pp_dts as dts
-from pp_dts.model import program
-from pp_dts.reference import choose, plain
+from pp_dts.model import by_group, draws, program
+from pp_dts.reference import choose, grouped, moves, nuts, posterior
+from pp_dts.reference.chains import run_chain
 from pp_dts.reference.collapse import collapse
 from tests.examples import problem
 
@@ -51,11 +53,88 @@ def test_a_fault_in_the_collapsed_model(reference, part, monkeypatch):
     assert_no_verdict(*problem("LN"), reference)
 
 
-def test_a_fault_in_the_plain_change_of_variables(monkeypatch):
-    honest = plain.Whitened.log_density
-    monkeypatch.setattr(plain.Whitened, "log_density", lambda *given: 1.02 * honest(*given))
+@pytest.mark.parametrize("part", ["values", "log_density"])
+@pytest.mark.parametrize("method", [dts.Nuts(), COLLAPSED], ids=["plain", "collapsed"])
+def test_a_fault_in_what_the_chains_keep(method, part, monkeypatch):
+    def faulty(*arguments):
+        chain = run_chain(*arguments)
+        return chain._replace(**{part: 1.02 * getattr(chain, part)})
+
+    monkeypatch.setattr(nuts, "run_chain", faulty)
     with pytest.warns(dts.AccuracyWarning, match="not the program's.*will not help"):
-        dts.fit(*problem("LL"), "nuts")
+        dts.fit(*problem("LL"), method)
+
+
+def test_a_fault_in_what_smc_keeps(monkeypatch):
+    honest = moves.State.flattened
+
+    def shifted(*arguments):
+        values, log_density = honest(*arguments)
+        return values + 0.02, log_density
+
+    monkeypatch.setattr(moves.State, "flattened", shifted)
+    assert_no_verdict(*problem("LL"), SMC)
+
+
+def shift(monkeypatch, module, name):
+    """Move one variable, in every Dataset that a module makes."""
+
+    def shifted(*arguments, **named):
+        found = draws.dataset(*arguments, **named)
+        return found.assign({name: found[name] + 0.1})
+
+    monkeypatch.setattr(module, "dataset", shifted)
+
+
+@pytest.mark.parametrize("name", ["theta", "centre", "psi"])
+def test_a_fault_in_the_last_step_to_the_user(name, monkeypatch):
+    shift(monkeypatch, posterior, name)
+    assert_no_verdict(*problem("LL"), SMC)
+
+
+def test_a_fault_in_a_direction_that_a_singular_covariance_fixes(monkeypatch):
+    model, history = problem("LL")
+    model = dts.Model(dts.DiffusionPrior(model.prior.links, [0, 1, 1]), model.reward, 6)
+    shift(monkeypatch, posterior, "theta")
+    assert_no_verdict(model, history, SMC)
+
+
+@pytest.mark.parametrize("rounds", [0, 10])
+@pytest.mark.parametrize("module", [by_group, grouped], ids=["joined", "untried"])
+def test_a_fault_in_the_draws_of_groups(module, rounds, monkeypatch):
+    model, history = problem("LL")
+    model = dts.Model(model.prior, model.reward, 6, list("abbacc"))
+    history = dts.History(history.contexts[:rounds], np.full(rounds, 3), history.rewards[:rounds])
+    shift(monkeypatch, module, "theta")
+    assert_no_verdict(model, history, SMC)
+
+
+def test_groups_are_proved_in_any_order_and_one_group_is_all():
+    model, history = problem("LL")
+
+    def fitted(groups, rows):
+        columns = history.contexts, history.actions, history.rewards
+        some = dts.History(*(column[rows] for column in columns))
+        return dts.fit(dts.Model(model.prior, model.reward, 6, groups), some, SMC)
+
+    assert fitted(list("abcbaa"), history.actions == 3).diagnostics["program_gap"] < 1e-9
+    assert fitted(list("abcbca"), history.actions > 1).diagnostics["program_gap"] < 1e-9
+    assert fitted(["a"] * 6, slice(None)).draws.equals(fitted("all", slice(None)).draws)
+
+
+def test_a_group_with_no_data_compiles_nothing_for_a_new_number_of_draws():
+    compiled = []
+
+    def listen(event, *_, **__):
+        compiled.append("backend_compile" in event or "cache_retrieval" in event)
+
+    model = problem("LL")[0]
+    truth = dts.fit(dts.Model(model.prior, model.reward, 6, "each"), None, "reference")
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    sizes = [truth.sample(count).sizes["draw"] for count in (7, 300, 1001)]
+    jax.monitoring.unregister_event_duration_listener(listen)
+    assert sizes == [7, 300, 1001]
+    assert not any(compiled)
 
 
 @pytest.mark.parametrize("method", ["reference", SMC], ids=["reference", "smc"])

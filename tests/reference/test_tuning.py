@@ -25,6 +25,9 @@ class StandardNormal(eqx.Module):
     def values(self, white):
         return white
 
+    def idle(self, white):
+        return 0.0
+
 
 def test_nuts_finds_its_u_turn_whatever_step_the_warm_up_ends_on():
     start, one = np.random.default_rng(0).normal(size=5000), np.ones(1, int)
