@@ -24,6 +24,7 @@ STUDIES = [  # the quick ones first
     *TIMED,
     *("theory", "new_items", "pilots", "differences", "full_bayes"),
     *("evaluation", "race", "optimism", "witness", "power", "embeddings", "groups", "many_modes"),
+    "reference_diffusions",
     *("false_alarms", "atlas", "awkward", "reference_calibration", "refinement", "agents"),
     *("calibration", "truth", "baselines", "regret"),
 ]

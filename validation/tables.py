@@ -44,6 +44,16 @@ def reference_calibration(found: DataFrame) -> DataFrame:
     return table(about | {"Coverage": coverage, "Least p-value": numbers(found["p_value"])})
 
 
+@of("reference_diffusions")
+def reference_diffusions(found: DataFrame) -> DataFrame:
+    columns = {
+        "Seeds": ("seed", "size"),
+        "Converged": ("converged", "sum"),
+        "Processor seconds": ("cpu_seconds", span),
+    }
+    return by(found, {"problem": "Problem", "dim": "d", "rows": "Rows"}, columns)
+
+
 @of("atlas_pooled")
 def atlas(found: DataFrame) -> DataFrame:
     links = found["bend"].map({0: "linear", 1: "networks"})
