@@ -52,7 +52,7 @@ def _columns(
         parts = []
         step = max(1, AT_ONCE // (DRAWS * contexts.shape[1]))
         for at in (slice(first, first + step) for first in range(0, len(places), step)):
-            theta = solution.draw(DRAWS, places[at], seed=0)[0]
+            theta = solution.draw(DRAWS, places[at], np.random.default_rng(0))[0]
             rewards = reward(np.vecdot(theta, contexts[at]))
             parts.append([rewards.mean(0), *np.quantile(rewards, tails, axis=0)])
         return np.hstack(parts)

@@ -1,31 +1,54 @@
 """A closed form that is to serve as the truth is held to the program, as any reference is."""
 
+from typing import Any
+
 import numpy as np
 
 from pp_dts.inference.posterior import Posterior
 from pp_dts.inference.solution import Solution
-from pp_dts.model.by_group import UNTRIED
-from pp_dts.model.history import Observations, take
+from pp_dts.model.by_group import UNTRIED, seed_of
+from pp_dts.model.groups import rows_by
+from pp_dts.model.history import Observations
 from pp_dts.model.model import Model
-from pp_dts.model.slots import slots_of
 from pp_dts.reference.proof import (
     POINTS,
-    Points,
     gap_faults,
     hidden,
-    of_groups,
+    points_of,
     program_gap,
     with_one_untried,
 )
 
 
+class _Recording(np.random.Generator):
+    """A generator that keeps a copy of the normal noise that it gives out."""
+
+    def __init__(self, seed: int) -> None:
+        super().__init__(np.random.PCG64(seed))
+        self.noise: list[np.ndarray] = []
+
+    def standard_normal(self, *shape: Any, **options: Any) -> Any:
+        self.noise.append(super().standard_normal(*shape, **options))
+        return self.noise[-1].copy()
+
+
 def faults_of(exact: Posterior, model: Model, data: Observations) -> list[str]:
-    """Why it is no truth, if it is not."""
-    parts = {group: _points(part) for group, part in exact.parts.items() if group != UNTRIED}
-    if not model.grouping.several:
-        return gap_faults(program_gap(model, data, parts[0]))
-    points = of_groups(model, parts or {0: _points(exact.group(model.grouping.labels[0]).parts[0])})
-    return gap_faults(program_gap(model, data, points))
+    """Why it is no truth, if it is not.
+
+    The draws are those that `sample` gives. A draw's density is that of the noise which made it.
+    """
+    positions = with_one_untried(model, np.unique(data.actions))
+    draws = exact.sample(POINTS, 0, model.actions.array()[positions])
+    groups, places = model.grouping.locate(positions)
+    idle = hidden(model.prior)
+    log_density = np.zeros(POINTS)
+    for group, at in rows_by(groups):
+        rng = _Recording(seed_of(0, group))
+        exact.parts[group if group in exact.parts else UNTRIED].draw(POINTS, places[at], rng)
+        of_levels, _, *of_actions = rng.noise  # the second is the centre's, which has no variance
+        log_density -= ((of_levels * ~idle[1:]) ** 2).sum((1, 2)) / 2
+        log_density -= ((np.concatenate(of_actions) * ~idle[0]) ** 2).sum((0, 2)) / 2
+    return gap_faults(program_gap(model, data, points_of(model, positions, draws, log_density)))
 
 
 def is_close(ours: Posterior, theirs: Posterior) -> bool:
@@ -47,24 +70,3 @@ def is_close(ours: Posterior, theirs: Posterior) -> bool:
             for one, other in zip(moments(part), moments(theirs.parts[group]), strict=True)
         )
     )
-
-
-def _points(exact: Solution) -> Points:
-    """A draw's density is that of the noise which made it."""
-    prior = exact.model.prior
-    actions = with_one_untried(exact.model, exact.tried)
-    rng = np.random.default_rng(0)
-    idle, *idle_levels = hidden(prior)
-    own = rng.standard_normal((len(actions), POINTS, prior.dim)) * ~idle
-    noise = rng.standard_normal((prior.levels, POINTS, prior.dim)) * ~np.array(idle_levels)[:, None]
-
-    mean = np.zeros(noise.shape[1:])
-    psi = np.empty(noise.shape)
-    for index, link in reversed(list(enumerate(prior.links))):
-        psi[index] = take(exact.latents.conditionals, index).draw(mean, noise[index])
-        mean = psi[index] @ link.matrix.T + link.offset
-    gain, offset, root = take(exact.conditionals, slots_of(exact.tried, actions))
-    theta = mean @ gain.mT + offset[:, None] + own @ root.mT
-
-    log_density = -((noise**2).sum((0, 2)) + (own**2).sum((0, 2))) / 2
-    return Points(actions, theta.swapaxes(0, 1), mean, psi.swapaxes(0, 1), log_density)

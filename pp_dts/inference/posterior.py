@@ -68,7 +68,7 @@ class Posterior(ByGroup):
             (1, count),
             as_seed(seed),
             chosen(self.model, actions),
-            lambda part, places, own: part.draw(count, places, own),
+            lambda part, places, own: part.draw(count, places, np.random.default_rng(own)),
         )
 
     def sites(self, draws: int = 1000, seed: int = 0) -> dict[str, Float[np.ndarray, "m ... d"]]:

@@ -129,9 +129,8 @@ class Solution:
         covariances = self.conditionals.covariance + inherited @ inherited.mT
         return covariances[slots_of(self.tried, places)]
 
-    def draw(self, count: int, places: Int[Array, "K"], seed: int) -> Drawn:
+    def draw(self, count: int, places: Int[Array, "K"], rng: np.random.Generator) -> Drawn:
         """Joint draws of some actions' θ, the centre and ψ: Algorithm 1."""
-        rng = np.random.default_rng([seed, 1])
         picked = self.draws and self.draws.at(self.draws.picks(count, rng))
         psi, centres = (picked.paths(), picked.centres) if picked else self.latents.draw(count, rng)
         refuse_overflow(centres)
