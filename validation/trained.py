@@ -72,7 +72,7 @@ def judge(dim: int, family: str) -> list[dict[str, Any]]:
     for seed, kind in enumerate(plan()):
         if kind[:2] != (dim, family):
             continue
-        model, history = problem(*kind, seed)
+        model, history = problem(dim, family, kind[2], kind[3], kind[4], seed)
         rows = rows_of(dts.compare(model, history, ["fast", "auto"], seed))
         started = time.process_time()
         dts.fit(model, history, seed=seed)

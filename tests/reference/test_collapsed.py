@@ -18,7 +18,6 @@ from pp_dts.reference.collapse import collapse
 from pp_dts.reference.diagnostics import EXAMINED, agreement, diagnose
 from pp_dts.reference.frame import prior_frame
 from pp_dts.reference.moves import evaluate, move
-from tests.cases.two_modes import log_evidence as by_quadrature
 from tests.examples import assert_close, problem, two_modes
 from tests.oracles import log_evidence
 
