@@ -91,7 +91,7 @@ class GroupedReference(ByGroup, Reference):
         positions = np.union1d(with_one_untried(model, np.unique(data.actions)), of_untried)
         gap = self._program_gap(positions)
         self.diagnostics["program_gap"] = float(np.max([gap, self.diagnostics["program_gap"]]))
-        self.faults = self._named(lambda part: part.faults) or gap_faults(gap)
+        self.faults = gap_faults(gap) + self._named(lambda part: part.faults)
         if all(part.log_evidence is not None for part in tried.values()):
             found = np.array([(part.log_evidence, part.log_evidence_se) for part in tried.values()])
             estimates, errors = found.reshape(-1, 2).T

@@ -57,6 +57,7 @@ def test_sharp_data_between_the_modes():
     assert_right(dts.fit(model, history, "reference"), *exact)
 
 
+@pytest.mark.slow
 def test_a_posterior_far_from_its_stand_ins():
     truth = dts.fit(
         deep(25.0, dts.Bernoulli()), dts.History([[1.0]] * 50, [0] * 50, [0] * 50), "reference"
@@ -64,6 +65,7 @@ def test_a_posterior_far_from_its_stand_ins():
     assert_right(truth, *by_quadrature(25.0, lambda theta: 50 * special.log_expit(-theta)))
 
 
+@pytest.mark.slow
 def test_a_poor_guide_costs_no_accuracy(monkeypatch):
     def misled(prior, rows, targets):
         return guide.fit_guides(prior, rows, targets + 3)
@@ -73,6 +75,7 @@ def test_a_poor_guide_costs_no_accuracy(monkeypatch):
     assert_right(dts.fit(model, history, "reference"), *exact)
 
 
+@pytest.mark.slow
 def test_the_bounds_hold_the_evidence_of_a_simulated_history():
     model = deep(0.01, dts.Gaussian(0.2))
     drawn = dts.draw_problem(model, 1, tried=1)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import pp_dts as dts
+from pp_dts.fitting import fit_quietly
 from pp_dts.model import by_group, draws, program
 from pp_dts.reference import choose, grouped, moves, nuts, posterior
 from pp_dts.reference.chains import run_chain
@@ -15,6 +16,9 @@ from tests.examples import problem
 
 SMC = dts.Smc(particles=512)
 COLLAPSED = dts.Nuts(collapsed=True)
+# The proof needs no convergence.
+SHORT_SMC = dts.Smc(particles=512, runs=2, attempts=1)
+SHORT_NUTS = dts.Nuts(collapsed=True, chains=2, draws=100, attempts=1)
 
 
 def assert_no_verdict(model, history, reference):
@@ -23,7 +27,9 @@ def assert_no_verdict(model, history, reference):
     assert "not the program's" in table.reason[0]
 
 
-@pytest.mark.parametrize("reference", [SMC, COLLAPSED, "exact"], ids=["smc", "nuts", "exact"])
+@pytest.mark.parametrize(
+    "reference", [SHORT_SMC, SHORT_NUTS, "exact"], ids=["smc", "nuts", "exact"]
+)
 @pytest.mark.parametrize("site", ["theta", "psi_2"])
 def test_a_fault_in_the_program(reference, site, monkeypatch):
     honest = program.gaussian
@@ -35,7 +41,7 @@ def test_a_fault_in_the_program(reference, site, monkeypatch):
     assert_no_verdict(*problem("LL"), reference)
 
 
-@pytest.mark.parametrize("reference", [SMC, COLLAPSED], ids=["smc", "nuts"])
+@pytest.mark.parametrize("reference", [SHORT_SMC, SHORT_NUTS], ids=["smc", "nuts"])
 @pytest.mark.parametrize("part", ["evidence", "rewards", "unseen"])
 @pytest.mark.slow
 def test_a_fault_in_the_collapsed_model(reference, part, monkeypatch):
@@ -54,15 +60,15 @@ def test_a_fault_in_the_collapsed_model(reference, part, monkeypatch):
 
 
 @pytest.mark.parametrize("part", ["values", "log_density"])
-@pytest.mark.parametrize("method", [dts.Nuts(), COLLAPSED], ids=["plain", "collapsed"])
-def test_a_fault_in_what_the_chains_keep(method, part, monkeypatch):
+@pytest.mark.parametrize("collapsed", [False, True])
+def test_a_fault_in_what_the_chains_keep(collapsed, part, monkeypatch):
     def faulty(*arguments):
         chain = run_chain(*arguments)
         return chain._replace(**{part: 1.02 * getattr(chain, part)})
 
     monkeypatch.setattr(nuts, "run_chain", faulty)
     with pytest.warns(dts.AccuracyWarning, match="not the program's.*will not help"):
-        dts.fit(*problem("LL"), method)
+        dts.fit(*problem("LL"), dataclasses.replace(SHORT_NUTS, collapsed=collapsed))
 
 
 def test_a_fault_in_what_smc_keeps(monkeypatch):
@@ -73,7 +79,7 @@ def test_a_fault_in_what_smc_keeps(monkeypatch):
         return values + 0.02, log_density
 
     monkeypatch.setattr(moves.State, "flattened", shifted)
-    assert_no_verdict(*problem("LL"), SMC)
+    assert_no_verdict(*problem("LL"), SHORT_SMC)
 
 
 def shift(monkeypatch, module, name):
@@ -89,14 +95,14 @@ def shift(monkeypatch, module, name):
 @pytest.mark.parametrize("name", ["theta", "centre", "psi"])
 def test_a_fault_in_the_last_step_to_the_user(name, monkeypatch):
     shift(monkeypatch, posterior, name)
-    assert_no_verdict(*problem("LL"), SMC)
+    assert_no_verdict(*problem("LL"), SHORT_SMC)
 
 
 def test_a_fault_in_a_direction_that_a_singular_covariance_fixes(monkeypatch):
     model, history = problem("LL")
     model = dts.Model(dts.DiffusionPrior(model.prior.links, [0, 1, 1]), model.reward, 6)
     shift(monkeypatch, posterior, "theta")
-    assert_no_verdict(model, history, SMC)
+    assert_no_verdict(model, history, SHORT_SMC)
 
 
 @pytest.mark.parametrize("rounds", [0, 10])
@@ -106,16 +112,17 @@ def test_a_fault_in_the_draws_of_groups(module, rounds, monkeypatch):
     model = dts.Model(model.prior, model.reward, 6, list("abbacc"))
     history = dts.History(history.contexts[:rounds], np.full(rounds, 3), history.rewards[:rounds])
     shift(monkeypatch, module, "theta")
-    assert_no_verdict(model, history, SMC)
+    assert_no_verdict(model, history, SHORT_SMC)
 
 
+@pytest.mark.slow
 def test_groups_are_proved_in_any_order_and_one_group_is_all():
     model, history = problem("LL")
 
     def fitted(groups, rows):
         columns = history.contexts, history.actions, history.rewards
         some = dts.History(*(column[rows] for column in columns))
-        return dts.fit(dts.Model(model.prior, model.reward, 6, groups), some, SMC)
+        return fit_quietly(dts.Model(model.prior, model.reward, 6, groups), some, SHORT_SMC, 0)
 
     assert fitted(list("abcbaa"), history.actions == 3).diagnostics["program_gap"] < 1e-9
     assert fitted(list("abcbca"), history.actions > 1).diagnostics["program_gap"] < 1e-9
