@@ -53,8 +53,10 @@ def _solution(learner: Learner, memory: Memory, keep: int | None) -> Solution:
 
 
 def _held(learner: Learner, memory: Memory) -> Gathered | None:
-    """The evidence that the choices come from, unless they come from draws of θ."""
+    """The evidence behind the choices, unless that was widened or they come from draws of θ."""
     at_refit = learner.solution.gathered
+    if at_refit.sites is None:
+        return None
     if not memory.recent:
         return at_refit
     if not isinstance(learner.belief, LedgerBelief):

@@ -27,6 +27,7 @@ from pp_dts.montecarlo.draws import Draws
 from pp_dts.montecarlo.precision import CHOICE
 from pp_dts.progress import ticker
 from pp_dts.refinement.refine import refine
+from pp_dts.refinement.widen import for_optimism
 
 
 class Learner:
@@ -164,15 +165,16 @@ def _refit(record: Record, group: int, anew: bool = True) -> tuple[Memory, Learn
     solver = record.solver(group)
     old = record.memory(group)
     memory = old.settle(solver, record.keep_of(group))
-    return _solved(solver, memory, old.draws, anew)
+    return _solved(record, solver, memory, old.draws, anew)
 
 
 def _solved(
-    solver: Solver, memory: Memory, earlier: Draws | None = None, anew: bool = True
+    record: Record, solver: Solver, memory: Memory, earlier: Draws | None = None, anew: bool = True
 ) -> tuple[Memory, Learner]:
     """The learner of a memory's settled rows, and the memory with its draws if they are refined."""
     fast = solver.solve(memory.gathered(solver), CHOICE)
-    solution = refine(solver, fast, CHOICE, earlier, anew)
+    wider = record.explore == "optimistic" and for_optimism(solver, fast, CHOICE)
+    solution = wider or refine(solver, fast, CHOICE, earlier, anew)
     draws = solution.draws if solution.method.refine else None
     return memory._replace(draws=draws), Learner(solver, solution)
 
@@ -188,7 +190,7 @@ def _resume(record: Record, group: int) -> tuple[Memory, Learner]:
         solution = solver.resume(memory.gathered(solver), memory.draws, CHOICE)
         learner = Learner(solver, solution)
     else:
-        memory, learner = _solved(solver, memory)
+        memory, learner = _solved(record, solver, memory)
     if learner.takes(as_table(recent)):
         return memory, learner
     return _refit(record.having({group: memory}), group)

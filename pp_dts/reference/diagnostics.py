@@ -10,6 +10,7 @@ from scipy import stats
 from pp_dts.model.axes import Array, Float, Int
 
 LEAST_ESS = 400
+MAX_R_HAT = 1 + 4 / LEAST_ESS  # both limit the variance between runs (Vehtari et al., 2021)
 LEAST_DRAWS = 1024  # that a reference holds from each independent run
 EXAMINED = 1600  # coordinates; beyond that, quicker diagnostics pick the worst for ArviZ
 
@@ -28,27 +29,18 @@ class Diagnostics:
 
     def shortfall(self) -> float:
         """How many times too few effective draws there are to have converged, by R-hat or size."""
-        by_r_hat = (self.r_hat**2 - 1) / (r_hat_bound(LEAST_ESS) ** 2 - 1)
+        by_r_hat = (self.r_hat**2 - 1) / (MAX_R_HAT**2 - 1)
         return max(by_r_hat, LEAST_ESS / max(min(self.ess_bulk, self.ess_tail), 1.0))
 
-    def faults(self, least_ess: int = LEAST_ESS) -> list[str]:
+    def faults(self) -> list[str]:
         """Each reason, in words, not to take these draws as the truth."""
-        most_r_hat = r_hat_bound(least_ess)
         ess = min(self.ess_bulk, self.ess_tail)
         checks = {
-            f"R-hat is {self.r_hat:.3f}, not below {most_r_hat:g}": self.r_hat < most_r_hat,
-            f"the effective sample size is {ess:.0f}, below {least_ess}": ess >= least_ess,
+            f"R-hat is {self.r_hat:.3f}, not below {MAX_R_HAT:g}": self.r_hat < MAX_R_HAT,
+            f"the effective sample size is {ess:.0f}, below {LEAST_ESS}": ess >= LEAST_ESS,
             f"{self.divergences} transitions diverged": not self.divergences,
         }
         return [fault for fault, passed in checks.items() if not passed]
-
-
-def r_hat_bound(least_ess: int) -> float:
-    """The bound on R-hat that goes with an effective size: 1.01 for 400 (Vehtari et al., 2021).
-
-    Both limit the variance between runs. Eight that share that size have R-hat² = 1 + 8 / size.
-    """
-    return 1 + 4 / least_ess
 
 
 def diagnose(values: Draws, divergences: int) -> Diagnostics:

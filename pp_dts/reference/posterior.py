@@ -17,7 +17,7 @@ from pp_dts.model.inputs import check_memory, whole_number
 from pp_dts.model.model import Model
 from pp_dts.model.slots import slots_of
 from pp_dts.reference.collapse import Completion
-from pp_dts.reference.diagnostics import LEAST_ESS, Diagnostics
+from pp_dts.reference.diagnostics import Diagnostics
 from pp_dts.reference.proof import (
     AT_ONCE,
     evenly,
@@ -65,7 +65,6 @@ class Reference:
         completion: Completion,
         found: Diagnostics,
         why: str,
-        least_ess: int = LEAST_ESS,
     ) -> None:
         self.model = model
         self.why = why
@@ -80,7 +79,7 @@ class Reference:
         self._psi = psi.reshape(-1, levels, dim)
         gap = self._program_gap(with_one_untried(model, completion.tried))
         self.diagnostics = dataclasses.asdict(found) | {"program_gap": gap}
-        self.faults = gap_faults(gap) + found.faults(least_ess)
+        self.faults = gap_faults(gap) + found.faults()
 
     @property
     def converged(self) -> bool:

@@ -19,10 +19,10 @@ from pp_dts.model.tracing import float64, padded
 from pp_dts.montecarlo.retry import GROWTH, until_precise
 from pp_dts.reference.anneal import MOVES, Plan, TemperedSmc, backwards, forwards
 from pp_dts.reference.collapse import Collapsed, Completion
-from pp_dts.reference.diagnostics import LEAST_DRAWS, LEAST_ESS, agreement
+from pp_dts.reference.diagnostics import LEAST_DRAWS, agreement
 from pp_dts.reference.moves import State
 from pp_dts.reference.parallel import Progress, run_all
-from pp_dts.reference.population import Population, coordinates_of, population_of
+from pp_dts.reference.population import Population, coordinates_of
 from pp_dts.reference.posterior import Chains, Reference
 
 MAX_EVIDENCE_SE = 0.2
@@ -79,7 +79,6 @@ class SmcPosterior(Reference):
         to: Completion,
         runs: Runs,
         why: str,
-        least_ess: int = LEAST_ESS,
         latents: bool = True,
     ) -> None:
         """The runs must agree on what θ depends on and, with `latents`, on ψ too."""
@@ -88,7 +87,7 @@ class SmcPosterior(Reference):
         rows = np.repeat(np.unique_counts(data.actions).counts, to.seen[:-1])
         watched = np.append(np.arange(first, shared), shared + np.argsort(-rows)[:WATCHED])
         self._agreement = agreement(runs.chains.values[..., watched])
-        super().__init__(model, data, runs.chains, to, self._agreement, why, least_ess)
+        super().__init__(model, data, runs.chains, to, self._agreement, why)
         self._runs = runs
         estimates = runs.log_ratios + runs.problem.constant
         self.log_evidence = float(special.logsumexp(estimates) - np.log(len(estimates)))
@@ -98,11 +97,6 @@ class SmcPosterior(Reference):
         """How many times too few effective draws it has, for its moments or its log evidence."""
         of_evidence = (self.log_evidence_se / MAX_EVIDENCE_SE) ** 2
         return float(np.max([self._agreement.shortfall(), of_evidence]))
-
-    def population(self, seed: int = 0) -> Population:
-        """Each run's last particles, equally weighted, with the θ of every tried action."""
-        rng = np.random.default_rng(seed)
-        return population_of(State.joined(self._runs.last), self.shape[0], self._completion, rng)
 
     @float64
     def evidence_bounds(self, psi: Any, theta: Any, seed: int = 0) -> tuple[float, float]:
@@ -192,7 +186,6 @@ def run_plan(
     plan: Plan,
     seeds: list[int],
     name: str,
-    least_ess: int = LEAST_ESS,
     latents: bool = True,
 ) -> SmcPosterior:
     """One attempt: its runs pooled, and judged by how well they agree.
@@ -227,4 +220,4 @@ def run_plan(
     )
     why = f"SMC with {shape[0]} runs of {plan.particles} particles"
     why += f" and {len(batches[0].schedule) - 1} temperatures"
-    return SmcPosterior(model, data, to, runs, why, least_ess, latents)
+    return SmcPosterior(model, data, to, runs, why, latents)

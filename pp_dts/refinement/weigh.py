@@ -14,10 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pp_dts.inference.evidence import Rows, Sites
+from pp_dts.inference.evidence import Rows
 from pp_dts.inference.method import Method
 from pp_dts.inference.recursion import Evidence, triangle
-from pp_dts.inference.scores import posterior_scores
 from pp_dts.inference.seams.chain import EXACT_DRAWS, PARTICLES, SHARED, Request
 from pp_dts.inference.solution import Pooled, Solution
 from pp_dts.inference.solver import Solver, draw_until_enough
@@ -29,9 +28,9 @@ from pp_dts.model.likelihood import likelihood_of, summed_log_likelihood
 from pp_dts.model.prior import action_root
 from pp_dts.montecarlo.draws import Draws, pool
 from pp_dts.montecarlo.effects import Effects, directions_of
+from pp_dts.refinement.widen import widened
 
 DRAWS = 4  # from each proposal in a run, for each independent draw that is asked for
-REACH = 4.0  # standard deviations of a score, within which a widened site is nowhere too light
 
 
 class Action(NamedTuple):
@@ -65,7 +64,7 @@ class ImportanceSampler:
         self._proposals = [fast.pooled]
         self._actions: list[Action] | None = None
         if not solver.rewards.exact:
-            wider = Rows.of(fast.gathered.data, widened(fast))
+            wider = widened(fast)
             self._proposals += [Pooled.of(rows, prior) for rows in (wider, Rows.none(prior.dim))]
             data = merged(fast.gathered.data)
             self._actions = [self._action(at, take(data, own)) for at, own in rows_by(data.actions)]
@@ -152,31 +151,6 @@ class ImportanceSampler:
         rows = (each.rows for each in self._proposals)
         proposals = [Evidence.of(own.values[own.actions == place, :-1]) for own in rows]
         return Action(place, data, directions_of(data.contexts @ self._root), proposals)
-
-
-@np.errstate(all="ignore")
-def widened(fast: Solution) -> Sites:
-    """The fast fit's sites, each flattened until it is nowhere lighter than its likelihood.
-
-    That is judged at `REACH` either side of the score's posterior mean. Every site keeps its slope
-    there, so the posterior keeps its mean, and widens only where the likelihood is no parabola.
-    """
-    _, data, sites, _, _ = fast.gathered
-    assert sites is not None
-    root = action_root(fast.model.prior)
-    scores = posterior_scores(fast.pooled.rows, root, data.contexts, data.actions)[0]
-    mean, variance = scores.moments(fast.gaussian_centre)
-    misfit = sites.targets - sites.scales * mean
-
-    log = likelihood_of(fast.model.reward).log
-    steps = np.array([[-REACH], [REACH]]) * np.sqrt(variance)
-    rise = data.weights * (log(mean + steps, data.rewards) - log(mean, data.rewards))
-    # Over a step, a site with a share s of its precision rises by  tangent - s · bend.
-    tangent = sites.scales * misfit * steps
-    bend = (sites.scales * steps) ** 2 / 2
-    shares = np.fmin.reduce((tangent - rise) / bend, axis=0, initial=1.0).clip(1e-3)
-    scales = sites.scales * np.sqrt(shares)
-    return Sites(scales, scales * mean + misfit / np.sqrt(shares), mean)
 
 
 def _conditional(

@@ -7,7 +7,7 @@ import pytest
 import pp_dts as dts
 from pp_dts.fitting import fit_quietly
 from pp_dts.inference import signs
-from pp_dts.inference.doubts import LOOSEST, doubts
+from pp_dts.inference.doubts import LOOSEST, doubts_of
 from tests.cases import awkward
 from tests.examples import assert_close, problem
 from tests.oracles import sd
@@ -96,6 +96,7 @@ def test_a_rare_kind_of_row_is_examined_in_a_long_log(monkeypatch):
         dts.fit(WIDE, dts.History(contexts, np.arange(3010) % 4, clicks), "fast")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "seed", "sign"),
     [
@@ -108,8 +109,16 @@ def test_a_rare_kind_of_row_is_examined_in_a_long_log(monkeypatch):
     ],
 )
 def test_each_sign_finds_an_error_that_the_others_miss(kind, seed, sign):
-    posterior = fit_quietly(*awkward.problem(kind, seed), "fast", seed)
-    assert list(doubts(posterior.method, posterior.diagnostics)) == [sign]
+    model, history = awkward.problem(kind, seed)
+    fast = fit_quietly(model, history, "fast", seed)
+    assert [doubt.cause for doubt in fast.parts[0].doubts] == [sign]
+    result = dts.compare(model, history, ["fast", "auto"], seed)
+    assert result.table.verdict.tolist() == ["differs", "agrees"]
+
+
+def test_a_sign_that_is_nan_is_a_doubt():
+    assert [doubt.cause for doubt in doubts_of({"surprise": np.nan}, 625)] == ["surprise"]
+    assert not doubts_of({"surprise": 0.0}, 625)
 
 
 @pytest.mark.slow

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from numpyro.infer.util import log_density
 from scipy import stats
-from validation.two_modes import log_evidence as by_quadrature
 
 import pp_dts as dts
 from pp_dts import progress
@@ -18,6 +17,7 @@ from pp_dts.reference.collapse import collapse
 from pp_dts.reference.diagnostics import EXAMINED, agreement, diagnose
 from pp_dts.reference.frame import prior_frame
 from pp_dts.reference.moves import evaluate, move
+from tests.cases.two_modes import log_evidence as by_quadrature
 from tests.examples import assert_close, problem, two_modes
 from tests.oracles import log_evidence
 

@@ -60,11 +60,3 @@ def test_a_run_with_no_weight_is_refused():
     start.log_weights[start.run == 3] = -np.inf
     with pytest.raises(dts.InputError, match="vanished at every particle"):
         rejuvenate(model, observe(model, None), start, rng)
-
-
-def test_smc_gives_its_last_particles():
-    model = dts.Model(PRIOR, dts.Gaussian(), 3)
-    history = dts.History([[1.0, 1.0], [1.0, 0.0]], [2, 0], [3.0, -1.0])
-    last = dts.fit(model, history, dts.Smc(particles=128, runs=RUNS)).population()
-    assert (last.psi.shape, last.theta.shape) == ((COUNT, 1, 2), (COUNT, 2, 2))
-    assert_mean(last.theta[:, 1, 1], dts.fit(model, history).mean()[2, 1])

@@ -11,7 +11,6 @@ from pp_dts import progress
 from pp_dts.fitting import fit_quietly
 from pp_dts.model.prior import fresh_draws
 from pp_dts.refinement import move, refine
-from tests.cases import awkward
 from tests.examples import problem
 from tests.oracles import sd
 
@@ -160,14 +159,6 @@ def test_clicks_between_the_modes_of_a_trained_diffusion_need_no_moves(monkeypat
     assert error < 0.3
     assert np.abs((posterior.mean()[4] - mean) / true_sd).max() < error
     assert sd(posterior)[4] == pytest.approx(true_sd, rel=error)
-
-
-@pytest.mark.slow
-def test_a_mode_that_no_proposal_reaches_is_found_by_moves():
-    model, history = awkward.problem(awkward.KINDS.index(awkward.modes), 1006)
-    table = dts.compare(model, history, ["fast", "auto"], 1006).table
-    assert "explain the data poorly" in table.warning[0]
-    assert table.verdict.tolist() == ["differs", "agrees"]
 
 
 def test_long_refinement_shows_its_progress(caplog, monkeypatch):
