@@ -23,8 +23,9 @@ if os.fork():
 signal.alarm(60)
 for _ in range(40):
     linear.update([1, 0], linear.select([1, 0]), linear.rounds % 2)
+linear.posterior.sample(2)
 print(linear.rounds)
-calls = [lambda: bent.select([1, 0]), lambda: linear.posterior.sample(2), lambda: model(jnp.sin)]
+calls = [lambda: bent.select([1, 0]), lambda: model(jnp.sin)]
 for call in [*calls, lambda: dts.fit(linear.model, None, "reference")]:
     try:
         call()
@@ -36,7 +37,7 @@ os._exit(0)
 
 def test_a_forked_child_plays_on_and_is_told_where_it_would_need_jax():
     said = subprocess.check_output([sys.executable, "-W", "ignore", "-c", FORK], text=True)
-    assert said.split() == ["40", *["True"] * 4]
+    assert said.split() == ["40", *["True"] * 3]
 
 
 @pytest.mark.parametrize("family", [dts.Bernoulli(), Binomial(3)], ids=repr)

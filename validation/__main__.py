@@ -17,14 +17,14 @@ from validation import HERE, git, manual
 
 # These have the machine to themselves, and not the cluster.
 TIMED = [
-    *("order", "propensities", "mixed_models", "open_bandit"),
+    *("order", "waits", "propensities", "mixed_models", "open_bandit"),
     *("speed", "speed_threads", "speed_scale"),
 ]
 STUDIES = [  # the quick ones first
     *TIMED,
     *("theory", "new_items", "pilots", "differences", "full_bayes"),
     *("evaluation", "race", "optimism", "witness", "power", "embeddings", "groups", "many_modes"),
-    "reference_diffusions",
+    *("reference_diffusions", "trained"),
     *("false_alarms", "atlas", "awkward", "reference_calibration", "refinement", "agents"),
     *("calibration", "truth", "baselines", "regret"),
 ]

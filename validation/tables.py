@@ -92,6 +92,24 @@ def refinement(found: DataFrame) -> DataFrame:
     return wide.assign(**cost).rename_axis("Problem").reset_index()
 
 
+@of("trained")
+def trained(found: DataFrame) -> DataFrame:
+    fast, auto = (found[found["method"] == name].reset_index() for name in ("fast", "auto"))
+    columns = {
+        "fast": ("fast", tally),
+        "auto": ("verdict", tally),
+        "Error of auto": ("tried_error", span),
+        "Median seconds": ("auto_seconds", lambda seconds: number(seconds.median())),
+        "Worst": ("auto_seconds", lambda seconds: number(seconds.max())),
+    }
+    return by(auto.assign(fast=fast["verdict"]), {"d": "d", "family": "Rewards"}, columns)
+
+
+@of("waits")
+def waits(found: DataFrame) -> DataFrame:
+    return table({"Work": found["work"], "Processor seconds": numbers(found["seconds"])})
+
+
 @of("awkward")
 def awkward(found: DataFrame) -> DataFrame:
     columns = {"Refined": ("refined", "sum"), "Verdicts": ("verdict", tally)}

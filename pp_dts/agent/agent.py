@@ -91,8 +91,7 @@ class Agent(Stateful):
         model = with_actions(model, list(model.actions)) if model.prior.schema else model
         explore = one_of(explore, "explore", EXPLORE)
         record = Record(model, method, match(model.prior), seed, {}, explore=explore)
-        if relearn and model.groups == "all":
-            record = relearning.tallying(record, relearning.first_tally(model.prior))
+        record = relearning.begun(record) if relearn else record
         self.__setstate__(Snapshot(record.keeping(keep), seed, 0))
         if history is not None:
             Agent.update(self, history if isinstance(history, Log) else as_history(history))
@@ -283,11 +282,8 @@ class Agent(Stateful):
             self._commit(*engine.afresh(relearning.widened(record, model)))
             return
         self._state = record, None
-        current = current if model.grouping.several == record.model.grouping.several else None
         record = record.with_more_actions(model)
-        if current:
-            current.widen(record)
-        self._state = record, current
+        self._state = record, current and current.widened(record)
 
     @public
     def remove_actions(self, labels: Any) -> None:
@@ -343,7 +339,7 @@ class Agent(Stateful):
         seed = own if seed is None else as_seed(seed)
         if refine is not None:
             record = record._replace(method=dataclasses.replace(record.method, refine=bool(refine)))
-            record = record if refine else record.each(lambda memory: memory._replace(draws=None))
+            record = record if refine else record.without_draws()
         if relearn is not None and bool(relearn) != bool(record.tally):
             record = relearning.resumed(record) if relearn else relearning.tallying(record, None)
         if explore is not None:

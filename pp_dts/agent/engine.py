@@ -79,7 +79,7 @@ class Engine:
         self.doubts: dict[str, str] = {}
         self._model = record.model
         self._groups = None
-        if record.model.grouping.several:
+        if UNTRIED in learners:
             blank = learners[UNTRIED]
             self._groups = GroupedBelief(record.model, blank.solver.centre(blank.solution))
         for group, learner in learners.items():
@@ -94,14 +94,17 @@ class Engine:
         if self._groups:
             self._groups.take(group, learner.belief, changed)
 
-    def widen(self, record: Record) -> None:
-        """Take on a record that has more actions, and several groups only if it had before."""
+    def widened(self, record: Record) -> "Engine | None":
+        """The engine, changed to have a record's new actions. None if they bring a second group."""
+        if blank_group(record.model) not in self.learners:
+            return None
         self._model = record.model
         if self._groups:
             self._groups.widen(record.model)
         for group, learner in self.learners.items():
             learner.solver = record.solver(group)
             learner.belief.tried.widen(len(learner.solver.model.actions))
+        return self
 
     def _note(self, group: int, doubts: list[Doubt]) -> None:
         """Among several groups a cause stays, so that each of them does not warn of it anew."""

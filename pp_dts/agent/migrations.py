@@ -46,7 +46,7 @@ def to_format_4(description: Description, arrays: Arrays, model: Model) -> None:
     numbers = {label: number for number, label in enumerate(grouping.labels.tolist())}
     of_removed = np.array([numbers.get(label, 0) for label in description["removed"]] or [0])
     settled = np.zeros(len(numbers), int)
-    seen = {0} if model.groups == "all" else set()
+    seen = {0} if description["tally"] else set()
     for table in ("evidence", "kept", "recent"):
         actions = arrays[f"{table}.actions"]
         groups, places = grouping.locate(actions.clip(0))

@@ -15,13 +15,13 @@ from pp_dts.agent.chooser import Mask, Rule, finite, largest_normal
 from pp_dts.inference.online.belief import Belief
 from pp_dts.model.axes import Array, Float, Shaped
 from pp_dts.model.inputs import IN_CACHE, check_memory
+from pp_dts.montecarlo.retry import until_precise
 from pp_dts.progress import ticker
 
 DRAWS = (64, 4000)  # by default, the fewest and the most
 DRAWS_A_ROW = (32, 256)  # of a log
 WORK = 2**18  # scores drawn, between those
 ERROR = 0.02  # of a chosen action's propensity, as a share of it; past this, draw again
-AGAIN = 16  # times as many at most
 CENTRES = 4096  # draws of what ties the actions together, which all rounds share
 MOST_DRAWS = 2**14  # for a context that a log repeats
 LEAST = 1e-300  # an eligible action's
@@ -62,10 +62,15 @@ class Chances:
         found = np.zeros((2, count))
         copies = max(alike.sum(), 1)
         first = draws or int(np.clip(WORK // len(columns), *DRAWS))
-        found[:, columns] = self._integrate(scores, step, copies, first)
-        more = int(min(first * min((found[1].sum() / ERROR) ** 2, AGAIN), DRAWS[1]))
-        if draws is None and more > first:
-            found[:, columns] = self._integrate(scores, step, copies, more)
+
+        def attempt(effort: float) -> Float[Array, "2 columns"]:
+            return np.array(self._integrate(scores, step, copies, int(first * effort)))
+
+        def shortfall(shares: Float[Array, "2 columns"]) -> float:
+            return min((shares[1].sum() / ERROR) ** 2, DRAWS[1] / first)
+
+        attempts = 1 if draws else 2
+        found[:, columns] = until_precise(attempt, shortfall, attempts, DRAWS[1] / first, (1, 16))
         found[:, alike] = found[:, columns[-1:]] / copies
         return np.maximum(found[0], LEAST * allowed), found[1]
 

@@ -17,7 +17,7 @@ from pp_dts.inference.chain.moments import Matched
 from pp_dts.inference.method import Method, resolve
 from pp_dts.inference.solver import Solver
 from pp_dts.learning.tally import Tally
-from pp_dts.model.axes import Array, Float, Resized
+from pp_dts.model.axes import Array, Float
 from pp_dts.model.by_group import part_of, seed_of
 from pp_dts.model.groups import rows_by
 from pp_dts.model.history import LIGHTEST
@@ -88,9 +88,13 @@ class Record(NamedTuple):
         """The record with other memories of some groups."""
         return self._replace(memories=self.memories | changed) if changed else self
 
-    def each(self, change: Callable[[Memory], Memory]) -> Resized["Record"]:
+    def each(self, change: Callable[[Memory], Memory]) -> "Record":
         """The record with every memory changed alike."""
         return self._replace(memories={group: change(own) for group, own in self.memories.items()})
+
+    def without_draws(self) -> "Record":
+        """The record with no refined draws."""
+        return self.each(lambda memory: memory._replace(draws=None))
 
     def with_more_actions(self, model: Model) -> "Record":
         """The record over a model that has more actions, after the present ones.

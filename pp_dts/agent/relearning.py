@@ -29,12 +29,21 @@ GROWTH = 2.0
 EFFORT = Effort(rounds=8, settled=0.1, precision=1e-7)  # the next search goes on from this one
 
 
-def first_tally(prior: DiffusionPrior) -> Tally | None:
-    """A prior stands until the agent's own rewards outweigh those that it was learned from."""
-    learned = prior.learned
-    if not learned:
-        return None
-    return _due_after(Tally(), max(learned.weight, 1.0), learned.weight * learned.unit**2)
+def can_relearn(model: Model) -> bool:
+    """Whether all its actions share one centre, as the search for a prior assumes."""
+    return model.groups == "all"
+
+
+def begun(record: Record) -> Record:
+    """A new agent's record, with a tally if its prior was learned.
+
+    That prior stands until the agent's own rewards outweigh those that it was learned from.
+    """
+    learned = record.model.prior.learned
+    if not (learned and can_relearn(record.model)):
+        return record
+    squares = learned.weight * learned.unit**2
+    return tallying(record, _due_after(Tally(), max(learned.weight, 1.0), squares))
 
 
 def is_due(record: Record) -> bool:
@@ -82,10 +91,9 @@ def relearned(record: Record) -> Record:
     return _under(record.having({0: memory}), under(model, prior, found.family))
 
 
-def _under(record: Resized[Record], model: Model) -> Record:
+def _under(record: Record, model: Model) -> Record:
     """The record under a model that has another prior, to which its draws do not belong."""
-    record = record._replace(model=model, matched=match(model.prior))
-    return record.each(lambda memory: memory._replace(draws=None))
+    return record._replace(model=model, matched=match(model.prior)).without_draws()
 
 
 def rescaled(record: Record, contexts: Float[Array, "n d"], places: Int[Array, "_"]) -> Record:
@@ -123,9 +131,10 @@ def widened(record: Resized[Record], model: Model) -> Record:
         kept = memory.kept._replace(contexts=wide(memory.kept.contexts))
         recent = memory.unsettled
         recent = recent._replace(contexts=wide(recent.contexts))
-        return memory._replace(fixed=fixed, kept=kept).holding(recent)
+        return memory._replace(fixed=fixed, kept=kept, draws=None).holding(recent)
 
-    return _under(record.each(change), model)
+    memories = {group: change(memory) for group, memory in record.memories.items()}
+    return record._replace(model=model, matched=match(model.prior), memories=memories)
 
 
 def tallying(record: Record, tally: Tally | None) -> Record:
@@ -141,7 +150,7 @@ def resumed(record: Record) -> Record:
     model = record.model
     fixed = record.memory(0).fixed
     sigma = noise_sd(record.model.reward)
-    if model.groups != "all":
+    if not can_relearn(model):
         raise InputError("Only a model whose actions all share one centre can relearn its prior.")
     learned = model.prior.learned or _as_learned(record)
     ones = sigma * fixed.values[:, :-2] @ learned.constant

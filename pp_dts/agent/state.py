@@ -15,6 +15,7 @@ from pp_dts.agent.chooser import Rule
 from pp_dts.agent.record import Record
 from pp_dts.agent.turns import Turns
 from pp_dts.errors import AccuracyWarning
+from pp_dts.model.axes import Resized
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -87,7 +88,7 @@ class Stateful:
         """Its engine. Making that may give the record refined draws."""
         return self._state[1] or self._commit(*engine.start(self._record))
 
-    def _commit(self, record: Record, current: engine.Engine) -> engine.Engine:
+    def _commit(self, record: Resized[Record], current: engine.Engine) -> engine.Engine:
         """Take on a record with its engine, and note any new doubt."""
         self._state = record, current
         doubts = current.doubts

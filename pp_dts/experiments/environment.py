@@ -100,7 +100,7 @@ class Run:
         if given is None:
             key = key_from(int(self._rng.integers(2**63)))
             centres = np.array(_draw_centres(model.prior, key, len(groups.labels)))
-            self.centres = centres[groups.of_action] if groups.several else centres
+            self.centres = centres[groups.of_action]
             noise = self._rng.standard_normal((len(model.actions), model.prior.dim))
             self.theta = self.centres + noise @ model.prior.roots[0].T
         else:

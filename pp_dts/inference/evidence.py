@@ -8,9 +8,7 @@ import numpy as np
 from pp_dts.inference.recursion import Crossing, Evidence, cross, triangle
 from pp_dts.model.axes import Array, Float, Int
 from pp_dts.model.history import Observations
-
-FOLDED = 2**20  # numbers in one call of QR, unless one action has more
-BLOCK = 2**16  # numbers in the rows of the actions that are worked on at a time
+from pp_dts.model.inputs import IN_CACHE
 
 
 class Sites(NamedTuple):
@@ -74,7 +72,7 @@ class Rows(NamedTuple):
         sizes = np.where(counts > dim, 2 ** np.ceil(np.log2(counts)).astype(int), 0)
         for size in np.unique(sizes[sizes > 0]):
             alike = np.flatnonzero(sizes == size)
-            step = max(1, FOLDED // (size * dim))
+            step = max(1, IN_CACHE // (size * dim))
             for some in np.split(alike[:, None], range(step, len(alike), step)):
                 stacks = self.values.take(
                     order.take(starts[some] + np.arange(size), mode="clip"), 0
@@ -88,7 +86,7 @@ class Rows(NamedTuple):
     def blocks(self) -> Iterator[Float[Array, "actions d d+1"]]:
         """Of folded rows: each tried action's (r, z), filled up with zeros, some at a time."""
         tried, starts, slots = np.unique(self.actions, return_index=True, return_inverse=True)
-        size = max(1, BLOCK // self.dim**2)
+        size = max(1, IN_CACHE // self.dim**2)
         places = np.arange(len(slots)) - starts[slots]
         for first in range(0, len(tried), size):
             at = slice(*np.searchsorted(slots, [first, first + size]))
@@ -104,7 +102,7 @@ class Rows(NamedTuple):
         _, starts, counts = np.unique(self.actions, return_index=True, return_counts=True)
         for count in np.unique(counts):
             places = starts[counts == count, None] + np.arange(count)
-            size = max(1, BLOCK // (count * self.dim))
+            size = max(1, IN_CACHE // (count * self.dim))
             for first in range(0, len(places), size):
                 yield places[first : first + size]
 

@@ -2,7 +2,7 @@
 
     d        features                   N        particles
     L        levels, level 1 first      m        draws, or other points
-    K        actions, or those chosen   u        coordinates of the reference's long u
+    K        actions, or those chosen   u        directions seen of all actions' effects
     n        observations               P        coordinates of a flattened position
     k        rows of evidence           *stack   leading axes over levels or actions, if any
     r        columns of a root of Σ_1   G        groups; `*group` is G if there are several

@@ -23,9 +23,8 @@ DIMS = {
 
 def dims_of(model: Model) -> dict[str, tuple[str, ...]]:
     """`DIMS`, with an axis for the groups if there are several."""
-    if not model.grouping.several:
-        return DIMS
-    return DIMS | {name: ("chain", "draw", "group", *DIMS[name][2:]) for name in ("centre", "psi")}
+    group = ["group" for _ in model.grouping.shape]
+    return DIMS | {name: ("chain", "draw", *group, *DIMS[name][2:]) for name in ("centre", "psi")}
 
 
 def dataset(

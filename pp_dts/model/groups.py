@@ -50,6 +50,11 @@ class Groups:
         """Whether there is more than one, so that draws of the latents have an axis for them."""
         return len(self.labels) > 1
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The axis that the groups add to arrays of the latents: (G,), or none if there is one."""
+        return (len(self.labels),) if self.several else ()
+
     @functools.cached_property
     def of_action(self) -> Int[Array, "actions"]:
         """The number of each action's group."""

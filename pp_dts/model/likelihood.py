@@ -85,11 +85,16 @@ def _bernoulli_derivatives(score: Any, reward: Any) -> Any:
     return sign * other, other * expit(sign * score)
 
 
+def _poisson_derivatives(score: Any, reward: Any) -> Any:
+    rate = np.exp(score)
+    return reward - rate, rate
+
+
 BUILT_IN: dict[type, Likelihood] = {
     Bernoulli: Likelihood(_bernoulli_log, _bernoulli_derivatives, expit),
     Poisson: Likelihood(
         lambda score, reward: reward * score - np.exp(score),
-        lambda score, reward: (reward - (rate := np.exp(score)), rate),
+        _poisson_derivatives,
         np.exp,
     ),
 }

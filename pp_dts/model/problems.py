@@ -139,7 +139,7 @@ def draw_rewards(
     latent, own, noise = jax.random.split(key, 3)
     groups = model.grouping
     psi, centres = draw_latents(model.prior, latent, len(groups.labels))
-    around = centres[groups.of_action] if groups.several else centres
-    theta = draw_parameters(model.prior, own, around, len(model.actions))
+    theta = draw_parameters(model.prior, own, centres[groups.of_action], len(model.actions))
     rewards = sample_reward(model.reward, noise, (contexts * theta[actions]).sum(1))
-    return *((psi, centres) if groups.several else (psi[0], centres[0])), theta, rewards
+    psi = psi.reshape(*groups.shape, *psi.shape[1:])
+    return psi, centres.reshape(*groups.shape, -1), theta, rewards

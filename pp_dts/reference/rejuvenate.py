@@ -6,7 +6,6 @@ links' gradients, and raise an `InputError` if some run has no particle of finit
 """
 
 import functools
-from typing import NamedTuple
 
 import numpy as np
 
@@ -25,14 +24,6 @@ from pp_dts.reference.population import Population, coordinates_of, population_o
 CentreEvidence = tuple[Float[Array, "_ d"], Float[Array, "_"]]
 
 
-class Rejuvenated(NamedTuple):
-    """Equally weighted particles, and what moving them showed."""
-
-    population: Population
-    log_mean_weights: Float[Array, "runs"]  # of each run before resampling, tempering included
-    step_size: float  # as tuned, for the next call
-
-
 @float64
 def rejuvenate(
     model: Model,
@@ -41,9 +32,7 @@ def rejuvenate(
     rng: np.random.Generator,
     *,
     sites: StandIns | None = None,
-    step_size: float | None = None,
-    moves: int = MOVES,
-) -> Rejuvenated:
+) -> Population:
     """Resample each run by its weights, and move the particles under the posterior given `data`.
 
     Args:
@@ -55,15 +44,13 @@ def rejuvenate(
         rng: the only source of randomness.
         sites: each row's Gaussian stand-in, (scales, targets), such as EP's. They choose the
             coordinates, and so affect only how well the moves mix. Gaussian rewards need none.
-        step_size: that of an earlier result, which saves tuning it again.
-        moves: how many short moves to make. Up to as many long ones follow.
     """
     flat = np.zeros(len(data.rewards))
     problem, to = collapse(model, data, stand_ins(model, data, lambda: sites or (flat, flat)))
     completion = None if population.theta is None else to
     powers = np.ones(model.prior.dim + 2)
-    sampler = _start(problem, completion, powers, population, rng, step_size)
-    return _finish(sampler, completion, moves, rng)
+    sampler = _start(problem, completion, powers, population, rng)
+    return _finish(sampler, completion, rng)
 
 
 @float64
@@ -73,10 +60,7 @@ def retemper(
     evidence: CentreEvidence,
     population: Population,
     rng: np.random.Generator,
-    *,
-    step_size: float | None = None,
-    moves: int = MOVES,
-) -> Rejuvenated:
+) -> Population:
     """Temper from one Gaussian evidence on the centre to another, however sharp, and `rejuvenate`.
 
     Args:
@@ -86,8 +70,6 @@ def retemper(
         evidence: (rows, targets) of the whole new evidence, which replaces the earlier.
         population: its `theta` is not used, and is None in the result.
         rng: the only source of randomness.
-        step_size: as for `rejuvenate`.
-        moves: as for `rejuvenate`.
     """
     rows, targets = map(np.concatenate, zip(earlier, evidence, strict=True))
     problem = Collapsed(prior, rows, targets, None, np.float64(0))
@@ -95,9 +77,9 @@ def retemper(
     def powers(time: float) -> Float[Array, "factors"]:
         return np.repeat([1 - time, time, 0.0], [len(earlier[0]), len(evidence[0]), 2])
 
-    sampler = _start(problem, None, powers(0), population, rng, step_size)
+    sampler = _start(problem, None, powers(0), population, rng)
     sampler.temper(powers, effort=1)
-    return _finish(sampler, None, moves, rng)
+    return _finish(sampler, None, rng)
 
 
 def _start(
@@ -106,22 +88,17 @@ def _start(
     powers: Float[Array, "factors"],
     population: Population,
     rng: np.random.Generator,
-    step_size: float | None,
 ) -> TemperedSmc:
     progress = functools.partial(countdown(), "Moving the draws")
     noise, own = coordinates_of(population, problem.prior, to, problem.own_size, rng)
     stage = Stage(problem, np.arange(problem.own_size))
     sampler = TemperedSmc((stage, powers), noise, own, rng, progress, population.runs)
     sampler.log_weights = population.log_weights.reshape(population.runs, -1)
-    sampler.kernel.step_size = step_size or sampler.kernel.step_size
     return sampler
 
 
-def _finish(
-    sampler: TemperedSmc, to: Completion | None, moves: int, rng: np.random.Generator
-) -> Rejuvenated:
+def _finish(sampler: TemperedSmc, to: Completion | None, rng: np.random.Generator) -> Population:
     sampler.reweight(sampler.stage, sampler.powers, equalise=True)
-    sampler.move(moves)
-    sampler.decorrelate(moves)
-    population = population_of(sampler.state, len(sampler.log_weights), to, rng)
-    return Rejuvenated(population, sampler.log_ratios, sampler.kernel.step_size)
+    sampler.move(MOVES)
+    sampler.decorrelate(MOVES)
+    return population_of(sampler.state, len(sampler.log_weights), to, rng)

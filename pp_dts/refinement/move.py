@@ -101,7 +101,7 @@ def onwards(
         theta = np.stack([_theta(fast, draws, action, rng) for action in fast.tried], axis=1)
         population = Population(draws.paths(), draws.centres, theta, draws.log_weights, RUNS)
         moved = rejuvenate(*_of_tried(fast), population, rng, sites=_sites(fast))
-    return _as_draws(fast, moved.population)
+    return _as_draws(fast, moved)
 
 
 def _each(precision: float) -> int:

@@ -109,7 +109,7 @@ def test_under_gaussian_rewards_the_draws_follow_a_sharp_row(moved, work, monkey
     work.clear()
     for row in [([1, 0], 1, 0.3, 1), ([0, 1], 0, 8.4, 1e4), ([1, 0], 1, 2.9, 50)]:
         agent.update(*row)
-    assert "from_prior" not in work and ("onwards" in work or not moved)
+    assert set(work) == {"onwards"} if moved else work[0] == "run"
 
     grid = np.linspace(-4, 4, 8001)
     second = (4 * 9.0 + 1e4 * 8.4) / (4 + 1e4)

@@ -102,7 +102,7 @@ def test_ep_converges_from_a_wide_prior(variances):
 
 @pytest.mark.parametrize("scale", [1.0, 1e8, [1e-6, 1, 1e6, 1, 1, 1]])
 def test_the_scores_that_ep_sees_are_exact_for_any_number_of_rows(scale, monkeypatch):
-    monkeypatch.setattr(evidence, "BLOCK", 2 * 6)  # an action or two at a time
+    monkeypatch.setattr(evidence, "IN_CACHE", 2 * 6)  # an action or two at a time
     rng, counts = np.random.default_rng(0), [1, 2, 0, 14, 1, 1, 3, 5, 6, 1, 4, 7, 1]
     actions = rng.permutation(np.repeat(np.arange(len(counts)), counts))
     contexts = rng.normal(size=(len(actions), 6)) * scale

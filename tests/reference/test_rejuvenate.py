@@ -31,7 +31,7 @@ def test_weighted_draws_become_distinct_draws_of_the_posterior():
     data = observe(model, dts.History([[2.0, 0.0]] * 6, [1] * 6, [1] * 6))
     start = from_the_prior(rng)
     start = start._replace(log_weights=6 * special.log_expit(2 * start.theta[:, 0, 0]))
-    moved = rejuvenate(model, data, start, rng).population
+    moved = rejuvenate(model, data, start, rng)
 
     grid = np.linspace(-8, 8, 4001)
     weights = special.softmax(6 * special.log_expit(2 * grid) - grid**2 / 3)
@@ -46,11 +46,10 @@ def test_tempering_reaches_evidence_too_sharp_for_weights():
     nothing = np.zeros((2, 2)), np.zeros(2)
     sharp = np.diag([1e4, 0.0]), np.array([2e4, 0.0])
     found = retemper(PRIOR, nothing, sharp, from_the_prior(rng), rng)
-    misfit = 1e4 * (found.population.centres[:, 0] - 2)
-    assert found.population.theta is None
+    misfit = 1e4 * (found.centres[:, 0] - 2)
+    assert found.theta is None
     assert_mean(misfit, 0)
     assert_mean(misfit**2, 1)
-    assert_mean(np.exp(found.log_mean_weights), np.exp(-2) / 1e4)
 
 
 def test_a_run_with_no_weight_is_refused():
