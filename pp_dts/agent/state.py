@@ -77,7 +77,7 @@ class Stateful:
     def _record(self) -> Record:
         return self._state[0]
 
-    def _arguments(self, record: Record | None = None) -> Arguments:
+    def _arguments(self, record: Resized[Record | None] = None) -> Resized[Arguments]:
         record = record or self._record
         checks = self._checks
         if checks.model is not record.model or checks.columns is not record.columns:
