@@ -100,5 +100,5 @@ def _start(
 def _finish(sampler: TemperedSmc, to: Completion | None, rng: np.random.Generator) -> Population:
     sampler.reweight(sampler.stage, sampler.powers, equalise=True)
     sampler.move(MOVES)
-    sampler.decorrelate(4 * MOVES)  # a new kernel needs several to find how long its paths must be
+    sampler.decorrelate(MOVES)
     return population_of(sampler.state, len(sampler.log_weights), to, rng)
