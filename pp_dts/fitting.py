@@ -16,7 +16,7 @@ from pp_dts.inference.posterior import Posterior
 from pp_dts.inference.rewards import ep
 from pp_dts.inference.solution import Solution
 from pp_dts.inference.solver import Solver
-from pp_dts.model.by_group import fit_each
+from pp_dts.model.by_group import UNTRIED, fit_each
 from pp_dts.model.history import Observations
 from pp_dts.model.model import Data, Model, observe
 from pp_dts.model.prior import action_root
@@ -73,18 +73,10 @@ def fit_quietly(model: Model, history: Data, method: Any, seed: int) -> Posterio
     """`fit`, for callers that report the doubts in their own way."""
     data = observe(model, history)
     seed = as_seed(seed)
-    if not isinstance(method, Method) and method not in RULES:
-        from pp_dts.reference import choose, grouped  # late, since it brings NumPyro
-
-        def truth(part: Model, rows: Observations, seed: int) -> Reference:
-            if part is not model and not len(rows.actions):
-                return grouped.Untried(part)
-            return choose.run_reference(part, rows, method, seed, lambda: ep_sites(part, rows))
-
-        if choose.is_reference(method) and model.grouping.several:
-            return grouped.GroupedReference(model, data, fit_each(model, data, truth, seed))
-        if choose.is_reference(method):
-            return truth(model, data, seed)
+    is_fast = isinstance(method, Method) or method in RULES
+    reference = None if is_fast else _truth(model, data, method, seed)
+    if reference:
+        return reference
     solve = functools.partial(_solve, resolve(method, model))
     return Posterior(model, fit_each(model, data, solve, seed))
 
@@ -94,6 +86,21 @@ def _solve(method: Method, model: Model, data: Observations, seed: int) -> Solut
     solver = Solver.of(model, method, match(model.prior), seed)
     fast = solver.solve(solver.gather(data), FIT)
     return refine(solver, fast, FIT)
+
+
+def _truth(model: Model, data: Observations, method: Any, seed: int) -> Reference | None:
+    """The reference that `method` names, for each group. None if it names none."""
+    from pp_dts.reference import choose, grouped  # late, since it brings NumPyro
+
+    def of_group(part: Model, rows: Observations, seed: int) -> Reference:
+        if part is not model and not len(rows.actions):
+            return grouped.Untried(part)
+        return choose.run_reference(part, rows, method, seed, lambda: ep_sites(part, rows))
+
+    if not choose.is_reference(method):
+        return None
+    parts = fit_each(model, data, of_group, seed)
+    return grouped.GroupedReference(model, data, parts) if UNTRIED in parts else parts[0]
 
 
 def ep_sites(model: Model, data: Observations) -> tuple[np.ndarray, np.ndarray]:

@@ -241,21 +241,17 @@ class Agent(Stateful):
         arguments = self._arguments()
         model = arguments.admitting(context) if arguments.grows else record.model
         if model is not record.model:
-            record = relearning.widened(record, model)
+            record = relearning.with_features(record, model)
             arguments = self._arguments(record)
         rows, rounds = arguments.outcomes(context, action, reward, weight)
         if len(arguments.unscaled):
             record = relearning.rescaled(record, rows[:, 3:], arguments.unscaled)
 
         if record is self._record:
-            current = self._engine()
-            record = self._record
-            self._state = record, None  # while the engine changes
-            record = counting(named_by(record, context), context)
-            self._commit(*engine.advance(current, record, rows, rounds))
+            self._advance(context, rows, rounds)
         else:  # its prior has a new effect
             record = counting(named_by(record, context), context)
-            self._commit(*engine.afresh(record.plus(record.by_group(rows), rounds)))
+            self._commit(*engine.refit_all(record.plus(record.by_group(rows), rounds)))
         if not self._imprecise and self.rounds * arguments.sharpness(rows) > SHARPEST:
             self._imprecise = True
             self._unsaid = [*self._unsaid, IMPRECISE]
@@ -267,7 +263,7 @@ class Agent(Stateful):
         if number.ndim or not 0 <= number <= 1:
             raise InputError(f"factor must be one number from 0 to 1, not {factor!r}.")
         record = self._record.each(lambda memory: memory.scaled(float(number)))
-        self._commit(*engine.afresh(record))
+        self._commit(*engine.refit_all(record))
 
     @public
     def add_actions(self, labels: Any, groups: Any = None) -> None:
@@ -279,11 +275,11 @@ class Agent(Stateful):
         model = with_actions(self.model, list(self.model.actions), labels, groups)
         record, current = self._state
         if model.prior.dim > record.model.prior.dim:  # an item has a new category
-            self._commit(*engine.afresh(relearning.widened(record, model)))
+            self._commit(*engine.refit_all(relearning.with_features(record, model)))
             return
         self._state = record, None
         record = record.with_more_actions(model)
-        self._state = record, current and current.widened(record)
+        self._state = record, current and current.with_actions(record)
 
     @public
     def remove_actions(self, labels: Any) -> None:
@@ -296,11 +292,11 @@ class Agent(Stateful):
         left = np.delete(actions.array(), actions.positions(labels, "labels")).tolist()
         if not left:
             raise InputError("An agent needs one action at least; add the new ones first.")
-        self._commit(*engine.start(record.renumbered(with_actions(record.model, left))))
+        self._commit(*engine.rebuild(record.renumbered(with_actions(record.model, left))))
 
     @property
     def posterior(self) -> Posterior:
-        """The posterior that its choices come from, given every update so far."""
+        """Its posterior given every update so far, to the precision of `fit`."""
         with self._lock:
             current = self._engine()
             found = posterior_of(self._record, current)
@@ -345,6 +341,14 @@ class Agent(Stateful):
         if explore is not None:
             record = record._replace(explore=one_of(explore, "explore", EXPLORE))
         return cls._of(Snapshot(record.keeping(keep), seed, turns))
+
+    def _advance(self, context: Any, rows: Float[Array, "n d+3"], rounds: int) -> None:
+        """Take checked rows into its record, which a file holds, and its engine, which chooses."""
+        current = self._engine()  # made now if need be
+        self._state = self._record, None  # so that an interrupt leaves no half-changed engine
+        record = counting(named_by(self._record, context), context)  # with the columns' names
+        record, current = engine.advance(current, record, rows, rounds)
+        self._commit(record, current)  # both at once
 
     def _rule(self, mask: Mask) -> Rule:
         count = len(self._checks.labels) if mask is None else int(mask.sum())

@@ -5,7 +5,7 @@ import numpy as np
 from pp_dts.agent.engine import Engine, Learner
 from pp_dts.agent.memory import Memory
 from pp_dts.agent.record import Record
-from pp_dts.inference.evidence import Gathered
+from pp_dts.inference.evidence import Gathered, Sites
 from pp_dts.inference.online.belief import LedgerBelief
 from pp_dts.inference.posterior import Posterior
 from pp_dts.inference.solution import Solution
@@ -21,12 +21,12 @@ def posterior_of(record: Record, engine: Engine) -> Posterior:
     for group, learner in engine.learners.items():
         memory = record.memory(group)
         if learner.asked is None or learner.asked[1] != memory.rounds:
-            learner.asked = _solution(learner, memory, record.keep_of(group)), memory.rounds
+            learner.asked = _solution(learner, memory), memory.rounds
         solutions[group] = learner.asked[0]
     return Posterior(record.model, solutions, whole=False)
 
 
-def _solution(learner: Learner, memory: Memory, keep: int | None) -> Solution:
+def _solution(learner: Learner, memory: Memory) -> Solution:
     """From the draws of the last answer or of the choices if they will do, and otherwise anew."""
     solver = learner.solver
     last = learner.asked[0].draws if learner.asked else None
@@ -34,20 +34,19 @@ def _solution(learner: Learner, memory: Memory, keep: int | None) -> Solution:
     earlier = last or chosen_by
 
     def settled() -> Gathered:
-        return memory.settle(solver, keep).gathered(solver)
+        return memory.settle(solver, keep=None).gathered(solver)
 
-    held = _held(learner, memory) or settled()
-    if earlier and held.whole:
-        resumed = solver.resume(held, earlier, FIT)
-        if not resumed.doubts:
-            return resumed
+    held = _held(learner, memory)
+    gathered = held or settled()
+    if earlier and gathered.whole:
+        reweighed = solver.reweigh(gathered, earlier, FIT)
+        if not reweighed.doubts:
+            return reweighed
     if learner.solution.draws is None:  # any particles have degenerated, as fresh ones would
-        fast = solver._replace(chains=solver.chains[-1:]).solve(held, FIT)
+        fast = solver._replace(chains=solver.chains[-1:]).solve(gathered, FIT)
     else:
-        fast = solver.solve(held, FIT)
-    if not (solver.method.refine and fast.doubts):
-        return fast
-    if held.sites is None:
+        fast = solver.solve(gathered, FIT)
+    if fast.doubts and held and memory.recent:  # a refit may end them, and refinement needs one
         fast = solver.solve(settled(), FIT)
     return refine(solver, fast, FIT, earlier if earlier and earlier.refined else None)
 
@@ -62,8 +61,11 @@ def _held(learner: Learner, memory: Memory) -> Gathered | None:
     if not isinstance(learner.belief, LedgerBelief):
         return None
     removed = take(at_refit.rows, at_refit.rows.actions < 0)
+    sites = None
+    if learner.recent_sites:
+        sites = join(at_refit.sites, Sites(*np.transpose(learner.recent_sites)))
     return at_refit._replace(
         rows=join(removed, learner.belief.ledger.held()),
         data=join(at_refit.data, memory.unsettled),
-        sites=None,
+        sites=sites,
     )

@@ -1,10 +1,12 @@
 """From a record to the belief that chooses, by the same steps as `fit`, and on from row to row.
 
-    update --> advance --> each group's Learner --> its belief --> ledger and centre
+    advance --> Learner.learn --> the rewards seam's updater --> belief.append --> centre.absorb
 
-A belief takes rows one by one. When it is stale, or its memory is due, there is a refit: the rows
-are settled and solved as `fit` would, and refinement goes on from the draws that the group has.
-An engine is a function of its record, so it is never saved, and a lost one comes back the same.
+The `Record` is what a file holds, with a `Memory` of each group's rows. New rows are added to it as
+they are, and then go into the group's belief one by one. When the belief is stale, or enough rows
+have come, there is a refit: the rows are solved as `fit` would, and refinement goes on from the
+draws that the group has. An engine is a function of its record, so it is never saved, and a lost
+one comes back the same.
 """
 
 from collections.abc import Callable
@@ -16,6 +18,7 @@ from pp_dts.agent.groups import GroupedBelief
 from pp_dts.agent.memory import Memory, as_table
 from pp_dts.agent.record import Record
 from pp_dts.inference.doubts import Doubt
+from pp_dts.inference.evidence import Sites
 from pp_dts.inference.online.belief import Belief, LedgerBelief
 from pp_dts.inference.online.drawn import DrawnBelief
 from pp_dts.inference.seams.rewards import Learn
@@ -35,6 +38,7 @@ class Learner:
 
     Attributes:
         learn: takes one observation into the belief.
+        recent_sites: under EP, the site of each observation that it has taken in.
         asked: the last posterior that a caller asked for, and how many observations it was of.
     """
 
@@ -45,6 +49,7 @@ class Learner:
     def __init__(self, solver: Solver, solution: Solution) -> None:
         self.solver = solver
         self.solution = solution
+        self.recent_sites: list[Sites] = []
         draws = solution.draws
         if draws and draws.effects:
             ess = solution.diagnostics["particle_ess"]
@@ -52,16 +57,17 @@ class Learner:
             self.belief = DrawnBelief(solver.model, draws, ess, rng)
             self.learn = self.belief.learn
         else:
-            self.belief = LedgerBelief(solver.model, solution.pooled, solver.centre(solution))
-            self.learn = solver.rewards.learner(self.belief, solution)
+            self.belief = LedgerBelief(solver.model, solution.summed, solver.centre(solution))
+            self.learn = solver.rewards.updater(self.belief, solution)
 
-    def takes(self, rows: Float[Array, "n d+3"]) -> bool:
-        """Learn from rows one by one. It is False, and stops, once the belief is stale."""
+    def learn_until_stale(self, rows: Float[Array, "n d+3"]) -> None:
+        """Learn from rows of an action, a reward, a weight and a context, while the belief can."""
         for row in rows:
-            self.learn(row[3:], int(row[0]), row[1], row[2])
+            site = self.learn(row[3:], int(row[0]), row[1], row[2])
+            if site:
+                self.recent_sites.append(site)
             if self.belief.stale:
-                return False
-        return True
+                return
 
 
 class Engine:
@@ -83,27 +89,30 @@ class Engine:
             blank = learners[UNTRIED]
             self._groups = GroupedBelief(record.model, blank.solver.centre(blank.solution))
         for group, learner in learners.items():
-            self.take(group, learner)
+            self.set_learner(group, learner)
 
-    def take(self, group: int, learner: Learner, changed: list[int] | None = None) -> None:
-        """Take on a group's new learner, or note that some of its actions have `changed`."""
-        if changed is None:
-            self.learners[group] = learner
-            self._note(group, learner.solution.doubts)
+    def set_learner(self, group: int, learner: Learner) -> None:
+        """Take on a group's new learner."""
+        self.learners[group] = learner
         self.belief = self._groups or learner.belief
-        if self._groups:
-            self._groups.take(group, learner.belief, changed)
+        self._note(group, learner.solution.doubts)
+        self.note_change(group, None)
 
-    def widened(self, record: Record) -> "Engine | None":
+    def note_change(self, group: int, actions: list[int] | None) -> None:
+        """Pass on that a group's belief has changed, in some of its `actions` or else in any."""
+        if self._groups:
+            self._groups.copy_from(group, self.learners[group].belief, actions)
+
+    def with_actions(self, record: Record) -> "Engine | None":
         """The engine, changed to have a record's new actions. None if they bring a second group."""
         if blank_group(record.model) not in self.learners:
             return None
         self._model = record.model
         if self._groups:
-            self._groups.widen(record.model)
+            self._groups.add_actions(record.model)
         for group, learner in self.learners.items():
             learner.solver = record.solver(group)
-            learner.belief.tried.widen(len(learner.solver.model.actions))
+            learner.belief.tried.add_actions(len(learner.solver.model.actions))
         return self
 
     def _note(self, group: int, doubts: list[Doubt]) -> None:
@@ -118,30 +127,32 @@ def advance(
 ) -> tuple[Record, Engine]:
     """Take in the `rows` of so many `rounds`. This changes `engine`, unless it returns another."""
     by_group = record.by_group(rows)
-    record = record.plus(by_group, rounds)
+    record = record.plus(by_group, rounds)  # each group's memory now has its rows, as they came
     if relearning.is_due(record):
-        return afresh(record)
+        return refit_all(record)
     refitted = {}
     for group, own in by_group.items():
         learner = engine.learners.get(group)
+        # A refit is due for a group's first rows, for a large batch, and as its rows double.
         due = not learner or record.memories[group].is_due(learner.solver, batch=len(own))
-        if learner and not due and learner.takes(own):
-            engine.take(group, learner, changed=own[:, 0].astype(int).tolist())
-            continue
-        # Refinement that has just failed starts anew only when the rows are due.
-        anew = due or not (learner and learner.solution.doubts)
-        refitted[group], new = _refit(record, group, anew)
+        if learner and not due:
+            learner.learn_until_stale(own)
+            if not learner.belief.stale:
+                engine.note_change(group, own[:, 0].astype(int).tolist())
+                continue
+        has_failed = learner and learner.solution.doubts
+        refitted[group], new = _refit(record, group, may_restart=due or not has_failed)
         new.asked = learner.asked if learner else None
-        engine.take(group, new)
+        engine.set_learner(group, new)
     return record.having(refitted), engine
 
 
-def start(record: Record) -> tuple[Record, Engine]:
+def rebuild(record: Record) -> tuple[Record, Engine]:
     """The engine of a record, and the record with any draws that had to be made for it."""
-    return _each_group(record, _resume)
+    return _each_group(record, _rebuilt)
 
 
-def afresh(record: Record) -> tuple[Record, Engine]:
+def refit_all(record: Record) -> tuple[Record, Engine]:
     """The record with every group refitted, under a new prior if that is due, and its engine."""
     if relearning.is_due(record):
         record = relearning.relearned(record)
@@ -163,26 +174,31 @@ def _each_group(
     return record, Engine(record, learners)
 
 
-def _refit(record: Record, group: int, anew: bool = True) -> tuple[Memory, Learner]:
+def _refit(record: Record, group: int, may_restart: bool = True) -> tuple[Memory, Learner]:
     """Settle a group's recent rows, and solve it as `fit` would, to the precision of a choice."""
     solver = record.solver(group)
     old = record.memory(group)
     memory = old.settle(solver, record.keep_of(group))
-    return _solved(record, solver, memory, old.draws, anew)
+    earlier = old.draws if old.settled else None  # a record may lack those of no data
+    return _solved(record, solver, memory, earlier, may_restart)
 
 
 def _solved(
-    record: Record, solver: Solver, memory: Memory, earlier: Draws | None = None, anew: bool = True
+    record: Record,
+    solver: Solver,
+    memory: Memory,
+    earlier: Draws | None = None,
+    may_restart: bool = True,
 ) -> tuple[Memory, Learner]:
     """The learner of a memory's settled rows, and the memory with its draws if they are refined."""
     fast = solver.solve(memory.gathered(solver), CHOICE)
     wider = record.explore == "optimistic" and for_optimism(solver, fast, CHOICE)
-    solution = wider or refine(solver, fast, CHOICE, earlier, anew)
+    solution = wider or refine(solver, fast, CHOICE, earlier, may_restart)
     draws = solution.draws if solution.method.refine else None
     return memory._replace(draws=draws), Learner(solver, solution)
 
 
-def _resume(record: Record, group: int) -> tuple[Memory, Learner]:
+def _rebuilt(record: Record, group: int) -> tuple[Memory, Learner]:
     """A group's learner as it was: from its last refit, with the recent rows taken in again."""
     solver = record.solver(group)
     memory = record.memory(group)
@@ -190,10 +206,11 @@ def _resume(record: Record, group: int) -> tuple[Memory, Learner]:
     if memory.is_due(solver) or (recent.actions < 0).any():  # a belief has no removed actions
         return _refit(record, group)
     if memory.draws:
-        solution = solver.resume(memory.gathered(solver), memory.draws, CHOICE)
+        solution = solver.reweigh(memory.gathered(solver), memory.draws, CHOICE)
         learner = Learner(solver, solution)
     else:
         memory, learner = _solved(record, solver, memory)
-    if learner.takes(as_table(recent)):
-        return memory, learner
-    return _refit(record.having({group: memory}), group)
+    learner.learn_until_stale(as_table(recent))
+    if learner.belief.stale:
+        return _refit(record.having({group: memory}), group)
+    return memory, learner

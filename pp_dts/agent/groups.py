@@ -50,9 +50,9 @@ class GroupedBelief:
         self._means = np.zeros((0, dim))  # of each centre, for `given_centre`
         self._roots = np.zeros((0, dim, dim))
         self._changed: dict[int, Centre] = {}  # since those were worked out
-        self.widen(model)
+        self.add_actions(model)
 
-    def widen(self, model: Model) -> None:
+    def add_actions(self, model: Model) -> None:
         """Take on a model that has more actions, after the present ones."""
         self._of_action = model.grouping.of_action
         self._members = dict(rows_by(self._of_action))
@@ -60,9 +60,9 @@ class GroupedBelief:
         check_memory(count * (PICKS / 4 + model.prior.dim**2), "The groups", "Use fewer groups")
         self._picks = _extended(self._picks, count, 0)
         self._tabled = _extended(self._tabled, count, False)
-        self.tried.widen(len(model.actions))
+        self.tried.add_actions(len(model.actions))
 
-    def take(
+    def copy_from(
         self, group: int, belief: LedgerBelief | DrawnBelief, changed: list[int] | None
     ) -> None:
         """Copy what choices need of a group, in which some actions or else any have `changed`."""

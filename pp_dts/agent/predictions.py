@@ -68,7 +68,7 @@ def _normal_scores(
     root = action_root(solution.model.prior)
     scores = Scores(contexts.copy(), np.zeros(len(contexts)), ((contexts @ root) ** 2).sum(1))
     tried = np.flatnonzero(np.isin(places, solution.tried))
-    of_tried = posterior_scores(solution.pooled.rows, root, contexts[tried], places[tried])[0]
+    of_tried = posterior_scores(solution.summed.rows, root, contexts[tried], places[tried])[0]
     for column, own in zip(scores, of_tried, strict=True):
         column[tried] = own
     mean, variance = scores.moments(solution.centre)

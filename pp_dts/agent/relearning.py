@@ -116,7 +116,7 @@ def prior_over(prior: DiffusionPrior, schema: Schema | None) -> Resized[Diffusio
     return standard.prior_of(standard.widened(prior.learned, schema), schema)
 
 
-def widened(record: Resized[Record], model: Model) -> Record:
+def with_features(record: Resized[Record], model: Model) -> Record:
     """The record over the features of `model`. The new ones were zero in every row so far."""
     dim = model.prior.dim
     places = pd.Index(model.features).get_indexer(pd.Index(record.model.features))

@@ -86,7 +86,7 @@ class Stateful:
 
     def _engine(self) -> engine.Engine:
         """Its engine. Making that may give the record refined draws."""
-        return self._state[1] or self._commit(*engine.start(self._record))
+        return self._state[1] or self._commit(*engine.rebuild(self._record))
 
     def _commit(self, record: Resized[Record], current: engine.Engine) -> engine.Engine:
         """Take on a record with its engine, and note any new doubt."""

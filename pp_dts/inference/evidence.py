@@ -128,6 +128,6 @@ class Gathered(NamedTuple):
 
     rows: Rows  # all the evidence
     data: Observations  # the observations that are at hand
-    sites: Sites | None  # theirs, unless some are waiting for a refit
+    sites: Sites | None  # theirs, if each has one
     diagnostics: dict[str, Any]
     whole: bool = True  # whether `data` has every observation that is behind `rows`

@@ -16,9 +16,9 @@ from pp_dts.model.rewards import is_gaussian, log_normaliser
 
 
 def below_centre(
-    model: Model, data: Observations, sites: Sites, rows: Rows, pooled: Evidence, centre: Normal
+    model: Model, data: Observations, sites: Sites, rows: Rows, summed: Evidence, centre: Normal
 ) -> float:
-    """The log of the factor that makes the `pooled` evidence the likelihood of the centre.
+    """The log of the factor that makes the `summed` evidence the likelihood of the centre.
 
     It is exact for Gaussian rewards, and otherwise EP's value. `rows` are the sites' folded rows,
     and `centre` is the Gaussian posterior under which the sites were fitted.
@@ -40,10 +40,10 @@ def below_centre(
     # From those to the evidence on the centre, (8).
     crossed, normaliser = rows.crossed(root)
     total += normaliser + Evidence.of(crossed).log_likelihood(centre.mean)
-    return float(total - pooled.log_likelihood(centre.mean))
+    return float(total - summed.log_likelihood(centre.mean))
 
 
-def above_centre(pooled: Evidence, prior: Normal) -> float:
-    """The log of the `pooled` evidence, averaged over a Gaussian `prior` of the centre: (9)."""
-    crossing = cross(pooled, prior.root)
+def above_centre(summed: Evidence, prior: Normal) -> float:
+    """The log of the `summed` evidence, averaged over a Gaussian `prior` of the centre: (9)."""
+    crossing = cross(summed, prior.root)
     return float(crossing.log_normaliser + crossing.evidence.log_likelihood(prior.mean))

@@ -20,7 +20,8 @@ from pp_dts.model.tracing import as_seed, float64
 if TYPE_CHECKING:
     import xarray as xr
 
-CHAINS = "exact", "identity", "draws", "particles", "moments"  # each stands in for the one before
+# Each stands in for the one before.
+FALLBACK_ORDER = "exact", "identity", "draws", "particles", "moments"
 
 
 class Posterior(ByGroup):
@@ -44,7 +45,7 @@ class Posterior(ByGroup):
         """`whole` says whether the parts have all that the log evidence needs."""
         super().__init__(model, parts)
         methods = (part.method for part in parts.values())
-        self.method = max(methods, key=lambda own: (own.refine, CHAINS.index(own.chain)))
+        self.method = max(methods, key=lambda own: (own.refine, FALLBACK_ORDER.index(own.chain)))
         self.doubts = self._named(lambda part: [str(doubt) for doubt in part.doubts])
         self.converged = not self.doubts
         self._whole = whole
@@ -102,7 +103,7 @@ class Posterior(ByGroup):
         """The evidence on ψ_level, with Ḡ and B̄ of (8) and (9). Level 0 is the centre."""
         part = self._only("evidence")
         if whole_number(level, "level", least=0) == 0:
-            return Evidence.of(part.pooled.evidence.table)
+            return Evidence.of(part.summed.evidence.table)
         return _row(part.latents.evidence, self._level(level))
 
     def conditional(self, level: int) -> Conditional:
@@ -115,7 +116,7 @@ class Posterior(ByGroup):
     def action_evidence(self, action: Any) -> Evidence:
         """One action's evidence, with Ĝ and B̂ of section 3.1."""
         part, place = self._locate(action)
-        rows = part.pooled.rows
+        rows = part.summed.rows
         own = rows.values[rows.actions == place, :-1]
         return Evidence.of(np.pad(own, [(0, rows.dim - len(own)), (0, 0)]))
 

@@ -19,7 +19,7 @@ from pp_dts.inference.method import Method
 from pp_dts.inference.normal import Normal
 from pp_dts.inference.recursion import Conditional, Evidence, combine, conditional
 from pp_dts.model.axes import Array, Float, Int
-from pp_dts.model.by_group import Drawn
+from pp_dts.model.by_group import JointSample
 from pp_dts.model.groups import rows_by
 from pp_dts.model.history import join, take
 from pp_dts.model.model import Model
@@ -32,7 +32,7 @@ Latents = GaussianLatents | IdentityLatents
 Recursion = Callable[[DiffusionPrior, Matched, Evidence], Latents]  # from the centre to the top
 
 
-class Pooled(NamedTuple):
+class Summed(NamedTuple):
     """The actions' evidence on its way up to the centre."""
 
     rows: Rows  # on each action's θ, folded
@@ -40,7 +40,7 @@ class Pooled(NamedTuple):
     evidence: Evidence  # their sum, (8)
 
     @classmethod
-    def of(cls, rows: Rows, prior: DiffusionPrior) -> "Pooled":
+    def of(cls, rows: Rows, prior: DiffusionPrior) -> "Summed":
         """Fold the `rows`, cross them and sum them."""
         rows = rows.folded()
         crossed = rows.crossed(action_root(prior))[0]
@@ -61,7 +61,7 @@ class Solution:
     matched: Matched
     seed: int
     gathered: Gathered
-    pooled: Pooled
+    summed: Summed
     recursion: Recursion
     draws: Draws | None
     has_evidence: bool  # whether both seams define a log evidence
@@ -78,18 +78,18 @@ class Solution:
     @functools.cached_property
     def tried(self) -> Int[Array, "tried"]:
         """The actions that have evidence, in order."""
-        return np.unique(self.pooled.rows.actions)
+        return np.unique(self.summed.rows.actions)
 
     @functools.cached_property
     @np.errstate(all="ignore")
     def latents(self) -> Latents:
         """Each level's evidence and conditional, (6), (7) and (9). For draws, their guide."""
-        return self.recursion(self.model.prior, self.matched, self.pooled.evidence)
+        return self.recursion(self.model.prior, self.matched, self.summed.evidence)
 
     @functools.cached_property
     def conditionals(self) -> Conditional:
         """(5) for each tried action, and last for all the others."""
-        rows = self.pooled.rows
+        rows = self.summed.rows
         blocks = itertools.chain(rows.blocks(), [np.zeros((1, rows.dim, rows.dim + 1))])
         root = self.model.prior.roots[0]
         return join(*(conditional(Evidence.of(block), root) for block in blocks))
@@ -107,7 +107,7 @@ class Solution:
     @property
     def gaussian_centre(self) -> Normal:
         """The centre's posterior under the moment-matched chain, where EP fits its sites."""
-        return self.matched.centre.given(self.pooled.evidence)
+        return self.matched.centre.given(self.summed.evidence)
 
     @property
     def with_effects(self) -> Draws | None:
@@ -129,7 +129,7 @@ class Solution:
         covariances = self.conditionals.covariance + inherited @ inherited.mT
         return covariances[slots_of(self.tried, places)]
 
-    def draw(self, count: int, places: Int[Array, "K"], rng: np.random.Generator) -> Drawn:
+    def draw(self, count: int, places: Int[Array, "K"], rng: np.random.Generator) -> JointSample:
         """Joint draws of some actions' θ, the centre and ψ: Algorithm 1."""
         picked = self.draws and self.draws.at(self.draws.picks(count, rng))
         psi, centres = (picked.paths(), picked.centres) if picked else self.latents.draw(count, rng)
@@ -157,13 +157,13 @@ class Solution:
             return constant + self.with_effects.log_mean
         if self.draws:
             return self.below_centre() + self.draws.log_mean
-        return self.below_centre() + above_centre(self.pooled.evidence, self.matched.centre)
+        return self.below_centre() + above_centre(self.summed.evidence, self.matched.centre)
 
     def below_centre(self) -> float:
-        """The log of the factor that makes the pooled evidence the likelihood of the centre."""
+        """The log of the factor that makes the summed evidence the likelihood of the centre."""
         _, data, sites, _, _ = self.gathered
         assert sites is not None
-        rows, _, evidence = self.pooled
+        rows, _, evidence = self.summed
         return below_centre(self.model, data, sites, rows, evidence, self.gaussian_centre)
 
     @functools.cached_property

@@ -1,6 +1,9 @@
 """A fast method on one group: through the rewards seam, up to the centre, and through the chain.
 
 observations --gather--> evidence on each θ --(8)--> evidence on the centre --chain--> Solution
+
+`Summed.of` is the middle step. A `Solution` only holds the results, and its `doubts` say whether
+refinement should go on from it.
 """
 
 import dataclasses
@@ -15,7 +18,7 @@ from pp_dts.inference.method import Method
 from pp_dts.inference.online.centre import Centre, WeightedCentre
 from pp_dts.inference.seams.chain import CHAINS, PARTICLES, ChainPart, Request
 from pp_dts.inference.seams.rewards import RewardsPart, rewards_part
-from pp_dts.inference.solution import Pooled, Solution, refuse_overflow
+from pp_dts.inference.solution import Solution, Summed, refuse_overflow
 from pp_dts.model.history import Observations, take
 from pp_dts.model.inputs import check_memory
 from pp_dts.model.likelihood import likelihood_of
@@ -72,12 +75,12 @@ class Solver(NamedTuple):
     @np.errstate(all="ignore")  # what is not finite is refused
     def solve(self, gathered: Gathered, precision: float) -> Solution:
         """The fast posterior, with its doubts. Any draws must be worth `precision`."""
-        pooled = Pooled.of(gathered.rows, self.model.prior)
+        summed = Summed.of(gathered.rows, self.model.prior)
         if not self.samplers:
-            return self._solution(gathered, pooled, self.chains[0], None, {}, precision)
+            return self._solution(gathered, summed, self.chains[0], None, {}, precision)
         count = self.method.particles
         request = Request(
-            self.model.prior, self.matched, pooled.evidence, count, precision, self.seed
+            self.model.prior, self.matched, summed.evidence, count, precision, self.seed
         )
         tried = draw_until_enough(self.samplers, request)
         part, draws, ess = max(tried, key=lambda sampled: np.nan_to_num(sampled.ess))
@@ -85,29 +88,29 @@ class Solver(NamedTuple):
         # Too few even for a choice, or beside what so few particles could be worth.
         degenerate = not ess >= min(CHOICE, count / 8)
         if degenerate and self.method.fallback:
-            return self._solution(gathered, pooled, self.chains[-1], None, found, precision)
+            return self._solution(gathered, summed, self.chains[-1], None, found, precision)
         refuse_overflow(ess)
-        return self._solution(gathered, pooled, part, draws, found, precision)
+        return self._solution(gathered, summed, part, draws, found, precision)
 
     @np.errstate(all="ignore")
-    def resume(self, gathered: Gathered, earlier: Draws, precision: float) -> Solution:
+    def reweigh(self, gathered: Gathered, earlier: Draws, precision: float) -> Solution:
         """The posterior from draws that were made `earlier`, weighed by all that has come since."""
-        pooled = Pooled.of(gathered.rows, self.model.prior)
+        summed = Summed.of(gathered.rows, self.model.prior)
         if earlier.effects:
             since = take(gathered.data, slice(earlier.observed, None))
             rng = np.random.default_rng([self.seed, 2, earlier.observed])
             root = action_root(self.model.prior)
             draws = earlier.observing(since, likelihood_of(self.model.reward), root, rng)
         else:
-            draws = earlier.given(pooled.evidence.table)
+            draws = earlier.given(summed.evidence.table)
         part = self.chains[0] if draws.refined or draws.shared else PARTICLES
         found = {"particle_ess": draws.ess()}
-        return self._solution(gathered, pooled, part, draws, found, precision)
+        return self._solution(gathered, summed, part, draws, found, precision)
 
     def centre(self, solution: Solution) -> Centre:
         """A solution's centre, in the form that an agent keeps up to date."""
         start = self.matched.centre
-        evidence = solution.pooled.evidence
+        evidence = solution.summed.evidence
         if solution.draws:
             ess = solution.diagnostics["particle_ess"]
             return WeightedCentre(start, evidence, solution.draws, ess)
@@ -116,7 +119,7 @@ class Solver(NamedTuple):
     def _solution(
         self,
         gathered: Gathered,
-        pooled: Pooled,
+        summed: Summed,
         part: ChainPart,
         draws: Draws | None,
         diagnostics: dict[str, float],
@@ -130,7 +133,7 @@ class Solver(NamedTuple):
             self.matched,
             self.seed,
             gathered,
-            pooled,
+            summed,
             part.recursion,
             draws,
             has_evidence=refined or (self.rewards.has_evidence and part.has_evidence),

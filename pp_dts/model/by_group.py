@@ -24,7 +24,9 @@ UNTRIED = -1  # among several groups, stands for every one that has no data
 LEAST_IS_WORST = "ess_bulk", "ess_tail", "particle_ess"
 
 # One group's draws of θ, the centre and ψ.
-Drawn = tuple[Float[Array, "*draws K d"], Float[Array, "*draws d"], Float[Array, "*draws L d"]]
+JointSample = tuple[
+    Float[Array, "*draws K d"], Float[Array, "*draws d"], Float[Array, "*draws L d"]
+]
 
 
 def blank_group(model: Model) -> int:
@@ -134,7 +136,7 @@ class ByGroup:
         shape: tuple[int, int],
         seed: int,
         positions: Int[Array, "K"],
-        draw: Callable[[Any, Int[Array, "_"], int], Drawn],
+        draw: Callable[[Any, Int[Array, "_"], int], JointSample],
     ) -> "xr.Dataset":
         """Joint draws, so many chains of so many, from `draw(part, places, seed)` of each group."""
         prior = self.model.prior

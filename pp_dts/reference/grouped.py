@@ -9,7 +9,7 @@ import xarray as xr
 
 from pp_dts.errors import InputError
 from pp_dts.model.axes import Array, Float, Int, LatentDraws
-from pp_dts.model.by_group import UNTRIED, ByGroup, Drawn, group_number, part_of
+from pp_dts.model.by_group import UNTRIED, ByGroup, JointSample, group_number, part_of
 from pp_dts.model.draws import DIMS, FEWER_ACTIONS, chosen, dataset
 from pp_dts.model.history import Observations
 from pp_dts.model.inputs import check_memory
@@ -114,7 +114,7 @@ class GroupedReference(ByGroup, Reference):
     ) -> tuple[xr.Dataset, Float[Array, "draws"]]:
         log_densities = []
 
-        def draw(part: Reference, places: Int[Array, "_"], own: int) -> Drawn:
+        def draw(part: Reference, places: Int[Array, "_"], own: int) -> JointSample:
             draws, log_density = part.draws_at(taken * part.size // self.size, places, own)
             log_densities.append(log_density)
             theta, centre, psi = (draws[name].to_numpy() for name in DIMS)

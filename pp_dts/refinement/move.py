@@ -95,7 +95,7 @@ def onwards(
         old = Evidence.of(
             np.pad(draws.evidence, [(0, draws.centres.shape[1] - len(draws.evidence)), (0, 0)])
         )
-        moved = retemper(fast.model.prior, old, fast.pooled.evidence, population, rng)
+        moved = retemper(fast.model.prior, old, fast.summed.evidence, population, rng)
     else:
         draws = weighed.at(places)
         theta = np.stack([_theta(fast, draws, action, rng) for action in fast.tried], axis=1)
@@ -133,7 +133,7 @@ def _as_draws(fast: Solution, population: Population) -> Draws:
     """The reference's particles as weighted draws, with a family for each run."""
     psi, centres, theta, log_weights, _ = population
     data = fast.gathered.data
-    evidence = fast.pooled.evidence
+    evidence = fast.summed.evidence
     draws = Draws(
         psi, centres, log_weights, population.run, evidence.table, refined=True, moved=True
     )

@@ -31,7 +31,7 @@ def refine(
     fast: Solution,
     precision: float,
     earlier: Draws | None = None,
-    anew: bool = True,
+    may_restart: bool = True,
 ) -> Solution:
     """`fast`, or draws of the true posterior that are worth `precision` if it has a doubt.
 
@@ -42,7 +42,7 @@ def refine(
         fast: the fast fit, which guides the proposals and the moves.
         precision: how many independent draws the result must be worth.
         earlier: refined draws of the same group, from when it had fewer observations.
-        anew: whether moves may start again from the prior, if `earlier` moves cannot go on.
+        may_restart: whether moves may start again from the prior, if `earlier` moves cannot go on.
     """
     if not (solver.method.refine and fast.doubts):
         return fast
@@ -50,30 +50,30 @@ def refine(
         reason = "It needs every observation, and some are held only as evidence."
         return _unrefined(fast, f"{reason} Start another agent from the whole log, with no keep.")
 
-    def judged(draws: Draws) -> Solution:
-        found = solver.resume(fast.gathered, draws, precision)
+    def as_solution(draws: Draws) -> Solution:
+        found = solver.reweigh(fast.gathered, draws, precision)
         found.diagnostics = fast.diagnostics | found.diagnostics
         found.diagnostics["log_evidence_se"] = draws.log_mean_error
         return found
 
-    kept = earlier and judged(earlier)
-    if kept and not kept.doubts:
-        return kept
+    reweighed = earlier and as_solution(earlier)
+    if reweighed and not reweighed.doubts:
+        return reweighed
     rng = np.random.default_rng([solver.seed, 12, len(fast.gathered.data.rewards)])
-    moved = earlier if earlier and earlier.moved else None
+    from_moves = earlier if earlier and earlier.moved else None
     try:
         # Moves that can go on cost about as much as a few runs.
-        draws = _pooled(solver, fast, precision, 4 if moved else MOST_RUNS, rng)
+        draws = _pooled(solver, fast, precision, 4 if from_moves else MOST_RUNS, rng)
         if draws:
-            return judged(draws)
+            return as_solution(draws)
 
         from pp_dts.refinement import move  # late, since it brings NumPyro
 
-        if moved and kept and kept.draws:
-            found = judged(move.onwards(fast, moved, kept.draws, precision, rng))
-            if not (found.doubts and anew):
+        if from_moves and reweighed and reweighed.draws:
+            found = as_solution(move.onwards(fast, from_moves, reweighed.draws, precision, rng))
+            if not (found.doubts and may_restart):
                 return found
-        return judged(move.from_prior(solver, fast, precision, rng))
+        return as_solution(move.from_prior(solver, fast, precision, rng))
     except InputError as error:  # the draws would not fit in memory, or cannot be moved
         return _unrefined(fast, str(error))
 
@@ -103,8 +103,10 @@ def _pooled(
         # At best, where one large weight is the cause, the worth grows as the square of the runs.
         return (wanted / found[1]) ** 0.5
 
-    # No run is lost by looking again, so the effort grows in small steps.
-    draws, ess = until_precise(attempt, shortfall, most, most, growth=(1.0, MARGIN))
+    # Half as many runs again each time, until they are precise or `most` could not be.
+    draws, ess = until_precise(
+        attempt, shortfall, attempts=most, most_effort=most, growth=(1.5, 1.5)
+    )
     return draws if ess >= precision and not _stop_short(fast, draws) else None
 
 
@@ -118,7 +120,7 @@ def _stop_short(fast: Solution, draws: Draws) -> bool:
     surprise = fast.diagnostics.get("surprise", math.inf)  # unknown if particles degenerated
     if fast.model.prior.linear or surprise <= SIGNS["surprise"].most:
         return False
-    evidence = fast.pooled.evidence
+    evidence = fast.summed.evidence
     mean, root = fast.gaussian_centre
     typical = evidence.log_likelihood(mean) - ((evidence.rows @ root) ** 2).sum() / 2
     best = max(evidence.log_likelihood(own.centres).max() for own in (draws, fast.draws or draws))

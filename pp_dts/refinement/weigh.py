@@ -18,7 +18,7 @@ from pp_dts.inference.evidence import Rows
 from pp_dts.inference.method import Method
 from pp_dts.inference.recursion import Evidence, triangle
 from pp_dts.inference.seams.chain import EXACT_DRAWS, PARTICLES, SHARED, Request
-from pp_dts.inference.solution import Pooled, Solution
+from pp_dts.inference.solution import Solution, Summed
 from pp_dts.inference.solver import Solver, draw_until_enough
 from pp_dts.model.axes import Array, Float
 from pp_dts.model.groups import rows_by
@@ -61,11 +61,11 @@ class ImportanceSampler:
             self._particles = max(solver.method.particles, Method.particles)
 
         self._observed = len(fast.gathered.data.rewards)
-        self._proposals = [fast.pooled]
+        self._proposals = [fast.summed]
         self._actions: list[Action] | None = None
         if not solver.rewards.exact:
             wider = widened(fast)
-            self._proposals += [Pooled.of(rows, prior) for rows in (wider, Rows.none(prior.dim))]
+            self._proposals += [Summed.of(rows, prior) for rows in (wider, Rows.none(prior.dim))]
             data = merged(fast.gathered.data)
             self._actions = [self._action(at, take(data, own)) for at, own in rows_by(data.actions)]
 
@@ -133,12 +133,12 @@ class ImportanceSampler:
             candidates += [mean + noise, mean - noise]
         v = np.array(candidates)
 
-        # The log densities of v under each proposal, less that under its prior.
-        ratios = [
+        # The log densities of v under each proposal.
+        log_densities = [
             np.log(np.abs(whitener.diagonal())).sum() - _squares((v - mean) @ whitener.T) / 2
             for mean, whitener in conditionals
         ]
-        log_weights = -_log_mean(np.array(ratios)) - _squares(v) / 2
+        log_weights = -_squares(v) / 2 - _log_mean(np.array(log_densities))  # the prior over those
         theta = (centres + v @ seen.T).reshape(-1, centres.shape[1])
         log_likelihood = summed_log_likelihood(self._likelihood, action.data, theta)
         log_weights += log_likelihood.reshape(log_weights.shape)

@@ -40,7 +40,7 @@ def widened(fast: Solution) -> Rows:
     _, data, sites, _, _ = fast.gathered
     assert sites is not None
     root = action_root(fast.model.prior)
-    scores = posterior_scores(fast.pooled.rows, root, data.contexts, data.actions)[0]
+    scores = posterior_scores(fast.summed.rows, root, data.contexts, data.actions)[0]
     mean, variance = scores.moments(fast.gaussian_centre)
     misfit = sites.targets - sites.scales * mean
 

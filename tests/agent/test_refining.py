@@ -174,6 +174,21 @@ def test_costly_work_is_kept(groups, work, tmp_path):
     assert not work
 
 
+def test_a_doubt_of_the_sites_is_seen_between_refits():
+    model = dts.Model(dts.DiffusionPrior([np.eye(1)], [0.0, 900.0]), dts.Bernoulli(), 2)
+    agent = dts.Agent(model, "fast")
+    agent.update([1], 0, 0)
+    assert agent._record.memory(0).recent
+    with pytest.warns(dts.AccuracyWarning, match="from its Gaussian"):
+        assert not agent.posterior.converged
+
+
+def test_asking_drops_no_row_that_keep_still_holds():
+    agent = dts.Agent(WIDE, history=no_clicks(), keep=40)
+    agent.update([1], 0, 0)
+    assert agent.posterior.method.refine
+
+
 def test_asking_for_the_posterior_changes_no_choice():
     asked, plain = (dts.Agent(WIDE, history=no_clicks()) for _ in range(2))
     for reward in [0, 0, 1, 0, 1, 0] * 4:

@@ -12,7 +12,7 @@ from pp_dts.inference.evidence import Sites
 from pp_dts.inference.online.centre import Centre
 from pp_dts.inference.online.ledger import Ledger, Score, Tried
 from pp_dts.inference.recursion import Evidence
-from pp_dts.inference.solution import Pooled
+from pp_dts.inference.solution import Summed
 from pp_dts.model.axes import Array, Float, Shaped
 from pp_dts.model.model import Model
 
@@ -51,8 +51,8 @@ class LedgerBelief:
 
     alike = True
 
-    def __init__(self, model: Model, pooled: Pooled, centre: Centre) -> None:
-        self.ledger = Ledger(model.prior, len(model.actions), pooled.rows, pooled.crossed)
+    def __init__(self, model: Model, summed: Summed, centre: Centre) -> None:
+        self.ledger = Ledger(model.prior, len(model.actions), summed.rows, summed.crossed)
         self.centre = centre
         self.tried = self.ledger.tried
         self.stale = False
@@ -60,7 +60,7 @@ class LedgerBelief:
         self.scores = self.ledger.scores
         self.given_centre = self.scores
         # G and B of the centre for `replace`, since rows cannot be subtracted.
-        self._gram = pooled.crossed.T @ pooled.crossed
+        self._gram = summed.crossed.T @ summed.crossed
 
     def marginal(self, score: Score) -> tuple[float, float]:
         """A score's mean and variance, with the centre's Gaussian integrated out."""

@@ -38,7 +38,7 @@ class Tried:
         """The action in each slot."""
         return self._positions[: self.count]
 
-    def widen(self, actions: int) -> None:
+    def add_actions(self, actions: int) -> None:
         """Add untried actions, so that there are this many in all."""
         more = np.full(actions - len(self.slots), -1)
         self.slots = np.append(self.slots, more)

@@ -75,7 +75,7 @@ def _signs_of_draws(solution: Solution) -> dict[str, float]:
     probability of exp(-t) at most, by Markov's inequality.
     """
     assert solution.draws is not None
-    gaussian = above_centre(solution.pooled.evidence, solution.matched.centre)
+    gaussian = above_centre(solution.summed.evidence, solution.matched.centre)
     return {
         "particle_error": solution.diagnostics["particle_ess"] ** -0.5,
         "surprise": gaussian - solution.draws.log_mean,
@@ -88,7 +88,7 @@ def _signs_of_fallback(solution: Solution) -> dict[str, float]:
     centre = solution.centre
     found = {"looseness": signs.looseness(solution.matched.centre, centre)}
     if found["looseness"] <= LOOSEST and differentiable(prior):
-        found["local_shift"] = local_shift(prior, solution.pooled.evidence, centre, MOST_SHIFT)
+        found["local_shift"] = local_shift(prior, solution.summed.evidence, centre, MOST_SHIFT)
     return found
 
 

@@ -19,7 +19,7 @@ from pp_dts.inference.rewards import ep, mle
 from pp_dts.inference.rewards.gaussian import gaussian_sites
 from pp_dts.inference.rewards.tilted import Tilted, site
 from pp_dts.inference.scores import posterior_scores
-from pp_dts.inference.solution import Pooled, Solution
+from pp_dts.inference.solution import Solution, Summed
 from pp_dts.model.axes import Array, Float
 from pp_dts.model.history import Observations, join, take
 from pp_dts.model.likelihood import likelihood_of
@@ -27,7 +27,8 @@ from pp_dts.model.model import Model
 from pp_dts.model.prior import action_root
 from pp_dts.model.rewards import noise_sd
 
-Learn = Callable[[Float[Array, "d"], int, float, float], object]  # context, action, reward, weight
+# From a context, an action, a reward and a weight. EP returns the site that it fitted.
+Learn = Callable[[Float[Array, "d"], int, float, float], Sites | None]
 Fitted = tuple[Sites, dict[str, Any]]  # with the diagnostics of the search for them
 
 
@@ -55,7 +56,7 @@ class RewardsPart:
             raise InputError(f"The evidence is not finite, so nothing was learned: {OVERFLOW}")
         return sites, diagnostics
 
-    def learner(self, belief: LedgerBelief, solution: Solution) -> Learn:
+    def updater(self, belief: LedgerBelief, solution: Solution) -> Learn:
         """The function that takes one more observation into the belief of a solution."""
         raise NotImplementedError
 
@@ -75,7 +76,7 @@ class Exact(RewardsPart):
     def _fit(self, data: Observations, fixed: Rows, old: Sites, freezing: bool) -> Fitted:
         return gaussian_sites(data.rewards, data.weights, noise_sd(self._model.reward)), {}
 
-    def learner(self, belief: LedgerBelief, solution: Solution) -> Learn:
+    def updater(self, belief: LedgerBelief, solution: Solution) -> Learn:
         sigma = noise_sd(self._model.reward)
 
         def learn(context: Float[Array, "d"], action: int, reward: float, weight: float) -> None:
@@ -94,7 +95,7 @@ class Mle(RewardsPart):
     def _fit(self, data: Observations, fixed: Rows, old: Sites, freezing: bool) -> Fitted:
         return mle.at_maxima(self._model.reward, data, self._method.ridge)
 
-    def learner(self, belief: LedgerBelief, solution: Solution) -> Learn:
+    def updater(self, belief: LedgerBelief, solution: Solution) -> Learn:
         likelihood = self._likelihood
         maxima = mle.Maxima(likelihood, solution.gathered.data, self._method.ridge)
 
@@ -124,14 +125,15 @@ class Ep(RewardsPart):
             diagnostics |= signs.of_sites(model, self._start, rows, data, frozen=fixed)
         return sites, diagnostics
 
-    def learner(self, belief: LedgerBelief, solution: Solution) -> Learn:
+    def updater(self, belief: LedgerBelief, solution: Solution) -> Learn:
         visited = solution.gathered.rows.actions
         mean = belief.centre.moments.mean
-        anchors = Anchors(belief.ledger, mean, solution.pooled.evidence, visited)
+        anchors = Anchors(belief.ledger, mean, solution.summed.evidence, visited)
 
-        def learn(context: Float[Array, "d"], action: int, reward: float, weight: float) -> None:
-            self._learn_once(belief, context, action, reward, weight)
+        def learn(context: Float[Array, "d"], action: int, reward: float, weight: float) -> Sites:
+            own = self._learn_once(belief, context, action, reward, weight)
             belief.stale |= anchors.moved(belief.centre.moments.mean, context, action)
+            return own
 
         return learn
 
@@ -142,11 +144,13 @@ class Ep(RewardsPart):
         family = self._model.reward
         root = action_root(self._model.prior)
         centre = solution.centre
-        scores = posterior_scores(solution.pooled.rows, root, data.contexts, data.actions)[0]
+        scores = posterior_scores(solution.summed.rows, root, data.contexts, data.actions)[0]
         uneven = signs.unevenness(family, data, scores, centre, root)
         # An agent may have measured it on more rows than it has kept.
         found = {"ep_unevenness": float(np.maximum(uneven, diagnostics.get("ep_unevenness", 0.0)))}
-        if sites and diagnostics.get("ep_change", np.inf) <= ep.TOLERANCE:
+        # Sites that were never refitted, or have not converged, would show only that.
+        converged = diagnostics.get("ep_change", 0.0) <= ep.TOLERANCE
+        if sites and converged and not self._method.single_pass:
             fitted = family, data, sites, scores, centre
             found["ep_misshapen"] = signs.misshapen(*fitted)
             if solution.draws:
@@ -176,15 +180,15 @@ class SinglePassEp(Ep):
     def _fit(self, data: Observations, fixed: Rows, old: Sites, freezing: bool) -> Fitted:
         model = self._model
         visited = len(old.scales)
-        pooled = Pooled.of(join(fixed, Rows.of(take(data, slice(visited)), old)), model.prior)
-        belief = LedgerBelief(model, pooled, Centre(self._start, pooled.evidence))
+        summed = Summed.of(join(fixed, Rows.of(take(data, slice(visited)), old)), model.prior)
+        belief = LedgerBelief(model, summed, Centre(self._start, summed.evidence))
         later = zip(*take(data, slice(visited, None)), strict=True)
         new = [self._learn_once(belief, *row) for row in later]
         sites = join(old, Sites(*np.reshape(new, (-1, 3)).T))
         rows = join(fixed, Rows.of(data, sites))
         return sites, signs.of_sites(model, self._start, rows, data, frozen=rows.folded())
 
-    def learner(self, belief: LedgerBelief, solution: Solution) -> Learn:
+    def updater(self, belief: LedgerBelief, solution: Solution) -> Learn:
         return functools.partial(self._learn_once, belief)
 
 
