@@ -247,7 +247,7 @@ class Agent(Stateful):
         if len(arguments.unscaled):
             record = relearning.rescaled(record, rows[:, 3:], arguments.unscaled)
 
-        if record is self._record:
+        if record is self._record:  # as usual, no new feature or scale has changed the prior
             self._advance(context, rows, rounds)
         else:  # its prior has a new effect
             record = counting(named_by(record, context), context)

@@ -43,7 +43,7 @@ def _solution(learner: Learner, memory: Memory) -> Solution:
         if not reweighed.doubts:
             return reweighed
     if learner.solution.draws is None:  # any particles have degenerated, as fresh ones would
-        fast = solver._replace(chains=solver.chains[-1:]).solve(gathered, FIT)
+        fast = solver._replace(chains=[solver.closed_form]).solve(gathered, FIT)
     else:
         fast = solver.solve(gathered, FIT)
     if fast.doubts and held and memory.recent:  # a refit may end them, and refinement needs one

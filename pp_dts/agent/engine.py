@@ -37,7 +37,7 @@ class Learner:
     """One group's belief, which goes on from the `solution` of its last refit.
 
     Attributes:
-        learn: takes one observation into the belief.
+        learn: takes one observation into the belief. See `updater` in inference/seams/rewards.py.
         recent_sites: under EP, the site of each observation that it has taken in.
         asked: the last posterior that a caller asked for, and how many observations it was of.
     """
@@ -51,7 +51,7 @@ class Learner:
         self.solution = solution
         self.recent_sites: list[Sites] = []
         draws = solution.draws
-        if draws and draws.effects:
+        if draws and draws.effects:  # they hold θ too, which Gaussian rewards never need
             ess = solution.diagnostics["particle_ess"]
             rng = np.random.default_rng([solver.seed, 13, draws.observed])
             self.belief = DrawnBelief(solver.model, draws, ess, rng)

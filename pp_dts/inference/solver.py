@@ -45,7 +45,7 @@ class Solver(NamedTuple):
     matched: Matched
     seed: int
     rewards: RewardsPart
-    chains: list[ChainPart]  # the method's own, and then those that it may fall back on
+    chains: list[ChainPart]  # the method's own, then any fallbacks: draws, particles, moments
 
     @classmethod
     def of(cls, model: Model, method: Method, matched: Matched, seed: int) -> "Solver":
@@ -59,6 +59,11 @@ class Solver(NamedTuple):
     def samplers(self) -> list[ChainPart]:
         """The parts that give weighted draws, the cheapest first."""
         return [part for part in self.chains if part.draws]
+
+    @property
+    def closed_form(self) -> ChainPart:
+        """The part that serves without draws: the method's own, or else its last fallback."""
+        return self.chains[-1]
 
     def gather(self, data: Observations) -> Gathered:
         """Take a whole history through the rewards seam."""
@@ -77,7 +82,7 @@ class Solver(NamedTuple):
         """The fast posterior, with its doubts. Any draws must be worth `precision`."""
         summed = Summed.of(gathered.rows, self.model.prior)
         if not self.samplers:
-            return self._solution(gathered, summed, self.chains[0], None, {}, precision)
+            return self._solution(gathered, summed, self.closed_form, None, {}, precision)
         count = self.method.particles
         request = Request(
             self.model.prior, self.matched, summed.evidence, count, precision, self.seed
@@ -88,13 +93,13 @@ class Solver(NamedTuple):
         # Too few even for a choice, or beside what so few particles could be worth.
         degenerate = not ess >= min(CHOICE, count / 8)
         if degenerate and self.method.fallback:
-            return self._solution(gathered, summed, self.chains[-1], None, found, precision)
+            return self._solution(gathered, summed, self.closed_form, None, found, precision)
         refuse_overflow(ess)
         return self._solution(gathered, summed, part, draws, found, precision)
 
     @np.errstate(all="ignore")
     def reweigh(self, gathered: Gathered, earlier: Draws, precision: float) -> Solution:
-        """The posterior from draws that were made `earlier`, weighed by all that has come since."""
+        """The posterior from `earlier` draws, weighed by any observations they have not seen."""
         summed = Summed.of(gathered.rows, self.model.prior)
         if earlier.effects:
             since = take(gathered.data, slice(earlier.observed, None))
@@ -114,7 +119,7 @@ class Solver(NamedTuple):
         if solution.draws:
             ess = solution.diagnostics["particle_ess"]
             return WeightedCentre(start, evidence, solution.draws, ess)
-        return self.chains[-1].centre(start, evidence, self.model.prior)
+        return self.closed_form.centre(start, evidence, self.model.prior)
 
     def _solution(
         self,

@@ -56,21 +56,22 @@ def refine(
         found.diagnostics["log_evidence_se"] = draws.log_mean_error
         return found
 
+    # Only an agent has `earlier` draws. For `fit` this is: pool, or else move from the prior.
     reweighed = earlier and as_solution(earlier)
     if reweighed and not reweighed.doubts:
         return reweighed
     rng = np.random.default_rng([solver.seed, 12, len(fast.gathered.data.rewards)])
-    from_moves = earlier if earlier and earlier.moved else None
+    earlier_moved = earlier if earlier and earlier.moved else None
     try:
         # Moves that can go on cost about as much as a few runs.
-        draws = _pooled(solver, fast, precision, 4 if from_moves else MOST_RUNS, rng)
+        draws = _pooled(solver, fast, precision, 4 if earlier_moved else MOST_RUNS, rng)
         if draws:
             return as_solution(draws)
 
         from pp_dts.refinement import move  # late, since it brings NumPyro
 
-        if from_moves and reweighed and reweighed.draws:
-            found = as_solution(move.onwards(fast, from_moves, reweighed.draws, precision, rng))
+        if earlier_moved and reweighed and reweighed.draws:
+            found = as_solution(move.onwards(fast, earlier_moved, reweighed.draws, precision, rng))
             if not (found.doubts and may_restart):
                 return found
         return as_solution(move.from_prior(solver, fast, precision, rng))
@@ -107,10 +108,10 @@ def _pooled(
     draws, ess = until_precise(
         attempt, shortfall, attempts=most, most_effort=most, growth=(1.5, 1.5)
     )
-    return draws if ess >= precision and not _stop_short(fast, draws) else None
+    return draws if ess >= precision and not _may_have_missed_a_mode(fast, draws) else None
 
 
-def _stop_short(fast: Solution, draws: Draws) -> bool:
+def _may_have_missed_a_mode(fast: Solution, draws: Draws) -> bool:
     """Whether draws may have missed a mode that is too far out in the prior for any proposal.
 
     Such a mode matters only if it explains the data far better than the draws do. So they must have

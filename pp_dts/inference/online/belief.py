@@ -71,7 +71,8 @@ class LedgerBelief:
     def append(self, context: Float[Array, "d"], action: int, site: Sites, score: Score) -> None:
         """Take in one observation's site, given what the ledger predicted of its `score`."""
         on_theta = np.concatenate([site.scales * context, [site.targets]])
-        # This is `cross` for the one new row, given the action's earlier ones.
+        # Integrate θ out, as in (8). Given the centre c the score is N(a·c - b, variance), with the
+        # line (a, b), so the site is one whitened row of evidence on c.
         on_centre = site.scales * score.line
         on_centre[-1] += site.targets
         on_centre /= (1 + site.scales**2 * score.variance) ** 0.5
