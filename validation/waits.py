@@ -32,7 +32,9 @@ def from_a_log(folder: Path) -> dict[str, float]:
     rng = np.random.default_rng(0)
     rows = users(rng, 20_000).assign(arm=rng.integers(3, size=20_000))
     rows["click"] = (rng.random(len(rows)) < 0.03) & (rows["kind"] != "bot")
-    log = dts.read_log(rows, action="arm", reward="click", context=["age", "kind"])
+    log = dts.read_log(
+        rows, action="arm", reward="click", context=["age", "kind"], categorical=["kind"]
+    )
     model = dts.empirical_bayes(log, dts.Bernoulli()).model
     agent, build = timed(lambda: dts.Agent(model, history=log))
     agent.save(folder / "agent")
