@@ -15,6 +15,7 @@ from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 
 import pp_dts as dts
+from pp_dts.fitting import fit_quietly
 from tests.cases.awkward import rewards_at
 from validation import record, spread
 from validation.truth import rows_of
@@ -67,20 +68,29 @@ def problem(
 
 
 def judge(dim: int, family: str) -> list[dict[str, Any]]:
-    """The verdicts on "fast" and "auto", and the time of one more fit by "auto"."""
+    """The verdicts on "fast" and "auto", for the problems of one diffusion and family."""
     found = []
     for seed, kind in enumerate(plan()):
         if kind[:2] != (dim, family):
             continue
         model, history = problem(dim, family, kind[2], kind[3], kind[4], seed)
-        rows = rows_of(dts.compare(model, history, ["fast", "auto"], seed))
-        started = time.process_time()
-        dts.fit(model, history, seed=seed)
         about = dict(zip(("d", "family", "where", "groups", "rows"), kind, strict=True))
-        about["auto_seconds"] = time.process_time() - started
-        found += [about | row for row in rows]
+        rows = rows_of(dts.compare(model, history, ["fast", "auto"], seed))
+        found += [about | {"seed": seed} | row for row in rows]
     return found
 
 
+def seconds(seed: int) -> float:
+    """The processor time of one problem's fit by "auto", after one by "fast" has compiled it."""
+    dim, family, where, groups, rows = plan()[seed]
+    model, history = problem(dim, family, where, groups, rows, seed)
+    fit_quietly(model, history, "fast", seed)
+    started = time.process_time()
+    fit_quietly(model, history, "auto", seed)
+    return time.process_time() - started
+
+
 if __name__ == "__main__":
-    record("trained", spread(judge, itertools.product((2, 8), FAMILIES)))
+    table = spread(judge, itertools.product((8, 2), FAMILIES))
+    times = {seed: seconds(seed) for seed in range(len(plan()))}  # once the machine is quiet
+    record("trained", table.assign(auto_seconds=table["seed"].map(times)).sort_values("seed"))

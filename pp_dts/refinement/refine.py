@@ -104,9 +104,9 @@ def _pooled(
         # At best, where one large weight is the cause, the worth grows as the square of the runs.
         return (wanted / found[1]) ** 0.5
 
-    # Half as many runs again each time, until they are precise or `most` could not be.
+    # A fifth more runs each time, until they are precise or `most` could not be.
     draws, ess = until_precise(
-        attempt, shortfall, attempts=most, most_effort=most, growth=(1.5, 1.5)
+        attempt, shortfall, attempts=most, most_effort=most, growth=(1.2, 1.2)
     )
     return draws if ess >= precision and not _may_have_missed_a_mode(fast, draws) else None
 

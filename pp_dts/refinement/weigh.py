@@ -47,6 +47,7 @@ class ImportanceSampler:
 
     def __init__(self, solver: Solver, fast: Solution, precision: float) -> None:
         prior = solver.model.prior
+        self._fast = fast
         self._prior = prior
         self._matched = solver.matched
         self._likelihood = likelihood_of(solver.model.reward)
@@ -60,11 +61,10 @@ class ImportanceSampler:
             self._samplers = [SHARED, PARTICLES] if SHARED in solver.chains else [PARTICLES]
             self._particles = max(solver.method.particles, Method.particles)
 
-        self._observed = len(fast.gathered.data.rewards)
         self._proposals = [fast.summed]
         self._actions: list[Action] | None = None
         if not solver.rewards.exact:
-            wider = widened(fast)
+            wider = widened(fast, reach=6.0)  # a proposal must cover the tails
             self._proposals += [Summed.of(rows, prior) for rows in (wider, Rows.none(prior.dim))]
             data = merged(fast.gathered.data)
             self._actions = [self._action(at, take(data, own)) for at, own in rows_by(data.actions)]
@@ -77,7 +77,12 @@ class ImportanceSampler:
     def run(self, number: int, rng: np.random.Generator) -> Draws:
         """One more run. Shared draws serve while they are worth what `number` runs could be."""
         enough = number * self._precision
-        proposed = [self._propose(each.evidence, enough, rng) for each in self._proposals]
+        proposed = []
+        if number == 1 and self._fast.draws and self._fast.method.particles >= self._particles:
+            ess = self._fast.diagnostics["particle_ess"]  # the fast fit has made the first already
+            proposed.append(_thinned(self._fast.draws, ess, self._count, rng))
+        for each in self._proposals[len(proposed) :]:
+            proposed.append(self._propose(each.evidence, enough, rng))
         if self._actions is None:
             return proposed[0]._replace(refined=True)
         draws = self._weigh(proposed, self._actions, rng)._replace(refined=True)
@@ -108,14 +113,13 @@ class ImportanceSampler:
         ]
         log_factors = draws.log_factors - _log_mean(np.array(ratios))
 
+        observed = len(self._fast.gathered.data.rewards)
         effects = [Effects.none(self._root.shape[1], len(draws.centres))]
         for action in actions:
             values, log_likelihood = self._effect(action, draws.centres, rng)
             effects.append(Effects(np.full(len(values), action.place), action.directions, values))
             log_factors += log_likelihood
-        return draws._replace(
-            log_factors=log_factors, effects=join(*effects), observed=self._observed
-        )
+        return draws._replace(log_factors=log_factors, effects=join(*effects), observed=observed)
 
     def _effect(
         self, action: Action, centres: Float[Array, "N d"], rng: np.random.Generator

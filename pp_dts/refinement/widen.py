@@ -15,10 +15,6 @@ from pp_dts.model.history import Observations
 from pp_dts.model.likelihood import likelihood_of
 from pp_dts.model.prior import action_root
 
-# Standard deviations of a score, at which a site is held to its likelihood. Under rare, separable
-# and heavy-tailed rewards, the widths then came out at 0.96 to 1.3 times the true ones.
-REACH = 3.0
-
 
 def for_optimism(solver: Solver, fast: Solution, precision: float) -> Solution | None:
     """The `widened` solution, if the method may refine and the only doubt is of EP's shape."""
@@ -26,16 +22,19 @@ def for_optimism(solver: Solver, fast: Solution, precision: float) -> Solution |
     of_shape = causes and causes <= {"ep_unevenness", "ep_misshapen"}
     if not (of_shape and solver.method.refine and fast.gathered.whole and not solver.samplers):
         return None
+    # Under rare, separable and heavy-tailed rewards, this gave 0.96 to 1.3 times the true widths.
+    rows = widened(fast, reach=3.0)
     nothing = Observations.none(solver.model.prior.dim)  # so that EP's signs are not seen again
-    return solver.solve(Gathered(widened(fast), nothing, None, {}, whole=False), precision)
+    return solver.solve(Gathered(rows, nothing, None, {}, whole=False), precision)
 
 
 @np.errstate(all="ignore")
-def widened(fast: Solution) -> Rows:
+def widened(fast: Solution, reach: float) -> Rows:
     """The fast fit's evidence, with each site flattened until it is no lighter than its likelihood.
 
-    That is judged at `REACH` either side of the score's posterior mean. Every site keeps its slope
-    there, so the posterior keeps its mean, and widens only where the likelihood is no parabola.
+    That is judged at `reach` standard deviations either side of the score's posterior mean. Every
+    site keeps its slope at that mean, so the posterior keeps its own, and widens only where the
+    likelihood is no parabola.
     """
     _, data, sites, _, _ = fast.gathered
     assert sites is not None
@@ -45,7 +44,7 @@ def widened(fast: Solution) -> Rows:
     misfit = sites.targets - sites.scales * mean
 
     log = likelihood_of(fast.model.reward).log
-    steps = np.array([[-REACH], [REACH]]) * np.sqrt(variance)
+    steps = np.array([[-reach], [reach]]) * np.sqrt(variance)
     rise = data.weights * (log(mean + steps, data.rewards) - log(mean, data.rewards))
     # Over a step, a site with a share s of its precision rises by  tangent - s · bend.
     tangent = sites.scales * misfit * steps
