@@ -46,7 +46,7 @@ def _solution(learner: Learner, memory: Memory) -> Solution:
         fast = solver._replace(chains=[solver.closed_form]).solve(gathered, FIT)
     else:
         fast = solver.solve(gathered, FIT)
-    if fast.doubts and held and memory.recent:  # a refit may end them, and refinement needs one
+    if solver.method.refine and fast.doubts and held and memory.recent:  # which needs a refit
         fast = solver.solve(settled(), FIT)
     return refine(solver, fast, FIT, earlier if earlier and earlier.refined else None)
 

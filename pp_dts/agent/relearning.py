@@ -131,7 +131,7 @@ def with_features(record: Resized[Record], model: Model) -> Record:
         kept = memory.kept._replace(contexts=wide(memory.kept.contexts))
         recent = memory.unsettled
         recent = recent._replace(contexts=wide(recent.contexts))
-        return memory._replace(fixed=fixed, kept=kept, draws=None).holding(recent)
+        return memory._replace(fixed=fixed, kept=kept, draws=None, recent=None).holding(recent)
 
     memories = {group: change(memory) for group, memory in record.memories.items()}
     return record._replace(model=model, matched=match(model.prior), memories=memories)

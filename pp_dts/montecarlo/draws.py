@@ -74,10 +74,11 @@ class Draws(NamedTuple):
         return self.shared and not self.refined
 
     def ess(self) -> float:
-        """How many independent draws of the posterior would give every mean and width as precisely.
+        """How many independent draws of the posterior would give every mean as precisely.
 
         The weights alone cannot say, since resampling resets them and a few large ones may lie in
         a tail. The variance between families can, if there are enough families to estimate it.
+        Refined draws must give every variance as precisely too, since their proposal was in doubt.
         """
         weights = self.weights
         kish = float(effective_size(weights))
@@ -86,9 +87,10 @@ class Draws(NamedTuple):
         by_family = _summing(self.families, weights)
         families = float(effective_size(by_family.sum(axis=1)))
         values = self.centres.T if self.effects is None else [*self.centres.T, *self.effects.values]
+        moments = 2 if self.refined else 1
         errors = np.concatenate(
             [
-                _squared_errors(np.array(values[first : first + 64]), weights, by_family)
+                _squared_errors(np.array(values[first : first + 64]), weights, by_family, moments)
                 for first in range(0, len(values), 64)  # a few at a time, to spare the memory
             ]
         )
@@ -213,11 +215,14 @@ def _summing(families: Int[Array, "N"], weights: Float[Array, "N"]) -> sparse.cs
 
 
 def _squared_errors(
-    values: Float[Array, "p N"], weights: Float[Array, "N"], by_family: sparse.csr_array
+    values: Float[Array, "p N"],
+    weights: Float[Array, "N"],
+    by_family: sparse.csr_array,
+    moments: int,
 ) -> Float[Array, "_"]:
-    """For each row's mean and its variance: the squared error, over that of a single draw."""
+    """For each row's first `moments`: the squared error, over that of a single draw."""
     errors = []
-    for _ in ("mean", "variance"):
+    for _ in range(moments):
         deviations = values - (values @ weights)[:, None]
         variances = deviations**2 @ weights
         varies = variances > 1e-24 * (values**2 @ weights)  # and not just by rounding

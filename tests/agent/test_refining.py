@@ -62,7 +62,6 @@ def test_under_rare_clicks_the_choices_are_the_true_posteriors(moved, work, tmp_
     agent = dts.Agent(WIDE, history=no_clicks())
     for action, reward in zip(history.actions[40:58], history.rewards[40:58], strict=True):
         agent.update([1], action, reward)
-    assert set(work) == ({"from_prior", "onwards"} if moved else {"run"})
 
     def check(rows):
         density, best = clicks_posterior(dts.History(*(c[:rows] for c in columns)))
@@ -84,6 +83,7 @@ def test_under_rare_clicks_the_choices_are_the_true_posteriors(moved, work, tmp_
 
     agent.update(*(column[58:] for column in columns))  # a click, which few draws expect
     check(62)
+    assert set(work) == ({"from_prior", "onwards"} if moved else {"run"})
     agent.remove_actions([0])
     agent.add_actions(["new"])
     agent.update([1], "new", 0)

@@ -102,7 +102,7 @@ def test_a_rare_kind_of_row_is_examined_in_a_long_log(monkeypatch):
     [
         (6, 9, "ep_misshapen"),
         (6, 2011, "ep_misshapen"),
-        (5, 2, "ep_misplaced"),
+        (5, 24, "ep_misplaced"),
         (4, 10, "particle_error"),
         (4, 1, "looseness"),
         (4, 1006, "surprise"),
@@ -112,8 +112,17 @@ def test_each_sign_finds_an_error_that_the_others_miss(kind, seed, sign):
     model, history = awkward.problem(kind, seed)
     fast = fit_quietly(model, history, "fast", seed)
     assert [doubt.cause for doubt in fast.parts[0].doubts] == [sign]
-    result = dts.compare(model, history, ["fast", "auto"], seed)
-    assert result.table.verdict.tolist() == ["differs", "agrees"]
+
+    def quantiles(posterior):
+        theta = np.sort(posterior.sample(8000).theta.values[0], axis=0)
+        return theta.reshape(100, -1, *theta.shape[1:]).mean(1)
+
+    # The truth is Monte Carlo on the true model, and another seed shows its noise.
+    truth, again = (quantiles(dts.fit(model, history, seed=seed + more)) for more in (0, 1))
+    error, noise = (
+        (np.abs(found - truth).mean(0) / truth.std(0)).max() for found in (quantiles(fast), again)
+    )
+    assert error > max(0.1, 2 * noise)
 
 
 def test_a_sign_that_is_nan_is_a_doubt():

@@ -69,9 +69,8 @@ def test_an_agents_particles_keep_both_modes():
 def test_an_agent_warns_of_degenerate_particles():
     model = dts.Model(paper_prior(0, 8, [8] * 3, linear=False), dts.Gaussian(), 6)
     method = dts.Method(chain="particles", particles=64)
-    with pytest.warns(dts.AccuracyWarning) as said:
+    with pytest.warns(dts.AccuracyWarning, match="particles are worth only"):
         dts.Agent(model, method, history=uniform_history(model, 30, 0))
-    assert "particles are worth only" in str(said[0].message)
 
 
 @pytest.mark.filterwarnings("ignore::pp_dts.AccuracyWarning")

@@ -34,7 +34,9 @@ def test_the_effective_size_is_the_real_precision_and_copies_add_none(copies):
 def test_runs_that_disagree_are_worth_few_draws_however_even_their_weights():
     centres = np.random.default_rng(0).standard_normal((4096, 2))
     runs = np.arange(8).repeat(512)
-    agreeing = Draws(centres[:, None], centres, np.zeros(4096), runs, EVIDENCE[:0], moved=True)
+    agreeing = Draws(
+        centres[:, None], centres, np.zeros(4096), runs, EVIDENCE[:0], refined=True, moved=True
+    )
     assert agreeing.ess() > 1000
     assert agreeing._replace(centres=centres + 0.5 * (runs[:, None] % 2)).ess() < 300
     assert agreeing._replace(centres=centres * (1 + runs[:, None] % 2)).ess() < 300

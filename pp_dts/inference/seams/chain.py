@@ -23,6 +23,7 @@ from pp_dts.inference.recursion import Evidence
 from pp_dts.inference.solution import Latents, Recursion, Solution
 from pp_dts.model.prior import DiffusionPrior, differentiable
 from pp_dts.montecarlo.draws import Draws, new_families
+from pp_dts.montecarlo.precision import CHOICE
 
 
 class Request(NamedTuple):
@@ -75,11 +76,12 @@ def _signs_of_draws(solution: Solution) -> dict[str, float]:
     probability of exp(-t) at most, by Markov's inequality.
     """
     assert solution.draws is not None
-    gaussian = above_centre(solution.summed.evidence, solution.matched.centre)
-    return {
-        "particle_error": solution.diagnostics["particle_ess"] ** -0.5,
-        "surprise": gaussian - solution.draws.log_mean,
-    }
+    ess = solution.diagnostics["particle_ess"]
+    found = {"particle_error": ess**-0.5}
+    if ess >= CHOICE:  # fewer say nothing of the evidence
+        gaussian = above_centre(solution.summed.evidence, solution.matched.centre)
+        found["surprise"] = gaussian - solution.draws.log_mean
+    return found
 
 
 def _signs_of_fallback(solution: Solution) -> dict[str, float]:

@@ -1,6 +1,5 @@
 """The rewards seam's parts: how observations become Gaussian evidence, at once or one by one."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -174,7 +173,7 @@ class Ep(RewardsPart):
 
 
 class SinglePassEp(Ep):
-    """EP that visits each row once, in order, and never refits its site."""
+    """EP that visits each row once, in order. A refit only measures how its sites drift."""
 
     @np.errstate(all="ignore")  # what is not finite is refused
     def _fit(self, data: Observations, fixed: Rows, old: Sites, freezing: bool) -> Fitted:
@@ -187,9 +186,6 @@ class SinglePassEp(Ep):
         sites = join(old, Sites(*np.reshape(new, (-1, 3)).T))
         rows = join(fixed, Rows.of(data, sites))
         return sites, signs.of_sites(model, self._start, rows, data, frozen=rows.folded())
-
-    def updater(self, belief: LedgerBelief, solution: Solution) -> Learn:
-        return functools.partial(self._learn_once, belief)
 
 
 def rewards_part(model: Model, method: Method, start: Normal) -> RewardsPart:
