@@ -122,7 +122,7 @@ def test_each_sign_finds_an_error_that_the_others_miss(kind, seed, sign):
     error, noise = (
         (np.abs(found - truth).mean(0) / truth.std(0)).max() for found in (quantiles(fast), again)
     )
-    assert error > max(0.1, 2 * noise)
+    assert error > 2 * max(noise, 0.04)  # which is the standard error that `fit` allows
 
 
 def test_a_sign_that_is_nan_is_a_doubt():
