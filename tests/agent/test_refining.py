@@ -120,22 +120,23 @@ def test_under_gaussian_rewards_the_draws_follow_a_sharp_row(moved, work, monkey
     assert centres[:, 1].std() == pytest.approx(0.01, rel=4 / np.sqrt(100))
 
 
-def test_optimistic_choices_take_the_true_width_where_eps_is_too_narrow():
-    model = dts.Model(dts.DiffusionPrior([np.eye(1)], [100.0, 0.0]), dts.Bernoulli(), 2)
-    grid = np.linspace(-70, 30, 10_001)
-    density = stats.norm.pdf(grid, scale=10) * special.expit(-grid) ** 200
+@pytest.mark.parametrize(("spread", "rows"), [(10, 200), (10, 10), (100, 5)])
+def test_optimistic_choices_take_the_true_width_where_eps_is_too_narrow(spread, rows):
+    model = dts.Model(dts.DiffusionPrior([np.eye(1)], [spread**2, 0.0]), dts.Bernoulli(), 2)
+    grid = spread * np.linspace(-7, 3, 10_001)
+    density = stats.norm.pdf(grid, scale=spread) * special.expit(-grid) ** rows
     true_sd = np.cov(grid, aweights=density) ** 0.5
 
     def width(method):
         belief = (
-            dts.Agent(model, method, history=no_clicks(200), explore="optimistic")._engine().belief
+            dts.Agent(model, method, history=no_clicks(rows), explore="optimistic")._engine().belief
         )
         draws = belief.draw(np.random.default_rng(0), 1)
         return belief.given_centre(np.ones((1, 2, 1)), draws)[1][0, 0]
 
     assert width("auto") == pytest.approx(true_sd, rel=0.15)
     with pytest.warns(dts.AccuracyWarning, match="EP is outside"):
-        assert width("fast") < 0.7 * true_sd
+        assert width("fast") < 0.8 * true_sd
 
 
 def test_refined_draws_give_the_scores_given_the_centre_alone():

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 import pp_dts as dts
+from pp_dts.checks import closed_form
 from pp_dts.fitting import fit_quietly
 from pp_dts.model import by_group, draws, program
+from pp_dts.model.model import observe
 from pp_dts.reference import choose, grouped, moves, nuts, posterior
 from pp_dts.reference.chains import run_chain
 from pp_dts.reference.collapse import collapse
@@ -166,3 +168,20 @@ def test_singular_covariances_weights_and_equal_rows_pass(setting):
         assert (
             dts.compare(model, history, ["fast"], reference=reference).table.verdict[0] == "agrees"
         )
+
+
+@pytest.mark.parametrize("groups", ["all", "each"])
+@pytest.mark.parametrize("name", ["theta", "centre", "psi"])
+def test_a_fault_in_the_draws_of_a_closed_form(name, groups, monkeypatch):
+    model, history = problem("LL")
+    model = dts.Model(model.prior, model.reward, model.actions, groups)
+    data, exact = observe(model, history), dts.fit(model, history, "exact")
+    assert not closed_form.faults_of(exact, model, data)
+    draws = dts.Posterior.sample
+
+    def shifted(*given):
+        found = draws(*given)
+        return found.assign({name: found[name] + 1})
+
+    monkeypatch.setattr(dts.Posterior, "sample", shifted)
+    assert closed_form.faults_of(exact, model, data)
