@@ -5,6 +5,7 @@ draws stay in independent runs, whose agreement shows what they are worth.
 """
 
 import math
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -28,7 +29,7 @@ from pp_dts.reference.collapse import collapse
 from pp_dts.reference.population import Population
 from pp_dts.reference.proof import gap_faults
 from pp_dts.reference.rejuvenate import rejuvenate, retemper
-from pp_dts.reference.smc import run_plan, usual_particles
+from pp_dts.reference.smc import SmcPosterior, run_plan, usual_particles
 
 RUNS = 8
 FEWEST = 64  # particles in a run; fewer keep too few ancestors
@@ -57,20 +58,7 @@ def from_prior(solver: Solver, fast: Solution, precision: float, rng: np.random.
         faults = gap_faults(found.diagnostics["program_gap"])
         if faults:
             raise InputError(f"Its moves are not to be trusted: {faults[0]}.")
-        chains = found.chains(most=max(RUNS * _each(precision), RUNS * particles))
-        theta, centres, psi = (
-            chains[name].stack(all=["chain", "draw"]).transpose("all", ...).to_numpy()
-            for name in ("theta", "centre", "psi")
-        )
-        if solver.rewards.exact:
-            constant = fast.below_centre()
-        else:
-            constant = log_normaliser(model.reward, data.rewards, data.weights)
-        log_weights = np.full(len(centres), found.log_evidence - constant)
-        population = Population(
-            psi, centres, None if solver.rewards.exact else theta, log_weights, RUNS
-        )
-        draws = _as_draws(fast, population)._replace(log_mean_error=found.log_evidence_se)
+        draws = _of_smc(solver, fast, found, RUNS * max(_each(precision), particles))
         return draws, draws.ess()
 
     def shortfall(found: tuple[Draws, float]) -> float:
@@ -101,7 +89,28 @@ def onwards(
         theta = np.stack([_theta(fast, draws, action, rng) for action in fast.tried], axis=1)
         population = Population(draws.paths(), draws.centres, theta, draws.log_weights, RUNS)
         moved = rejuvenate(*_of_tried(fast), population, rng, sites=_sites(fast))
-    return _as_draws(fast, moved)
+    return _as_draws(fast, moved, None if moved.theta is None else moved.theta.swapaxes(0, 1))
+
+
+def _of_smc(solver: Solver, fast: Solution, found: SmcPosterior, most: int) -> Draws:
+    """At most so many of the draws of SMC, whose mean weight is its estimate of the evidence."""
+
+    def each_theta() -> Iterator[Float[Array, "N d"]]:
+        for first in range(0, len(fast.tried), 64):  # since all at once may not fit in memory
+            some = found.chains(range(first, min(first + 64, len(fast.tried))), most)
+            yield from np.concatenate(some["theta"].to_numpy()).swapaxes(0, 1)
+
+    data = fast.gathered.data
+    if solver.rewards.exact:
+        constant = fast.below_centre()
+    else:
+        constant = log_normaliser(fast.model.reward, data.rewards, data.weights)
+    latents = found.chains([0], most)
+    psi, centres = (np.concatenate(latents[name].to_numpy()) for name in ("psi", "centre"))
+    log_weights = np.full(len(centres), found.log_evidence - constant)
+    population = Population(psi, centres, None, log_weights, RUNS)
+    draws = _as_draws(fast, population, None if solver.rewards.exact else each_theta())
+    return draws._replace(log_mean_error=found.log_evidence_se)
 
 
 def _each(precision: float) -> int:
@@ -129,9 +138,11 @@ def _theta(
     return seen + rng.standard_normal((len(seen), unseen.shape[1])) @ unseen.T
 
 
-def _as_draws(fast: Solution, population: Population) -> Draws:
-    """The reference's particles as weighted draws, with a family for each run."""
-    psi, centres, theta, log_weights, _ = population
+def _as_draws(
+    fast: Solution, population: Population, theta: Iterable[Float[Array, "N d"]] | None
+) -> Draws:
+    """The reference's particles, and any θ of each tried action, with a family for each run."""
+    psi, centres, _, log_weights, _ = population
     data = fast.gathered.data
     evidence = fast.summed.evidence
     draws = Draws(
@@ -143,9 +154,9 @@ def _as_draws(fast: Solution, population: Population) -> Draws:
     root = action_root(fast.model.prior)
     whitening = np.linalg.pinv(root)
     effects = [Effects.none(root.shape[1], len(centres))]
-    for slot, (action, rows) in enumerate(rows_by(data.actions)):
+    for own, (action, rows) in zip(theta, rows_by(data.actions), strict=True):
         directions = directions_of(data.contexts[rows] @ root)
-        values = directions @ whitening @ (theta[:, slot] - centres).T
+        values = directions @ whitening @ (own - centres).T
         effects.append(Effects(np.full(len(directions), action), directions, values))
     return draws._replace(
         evidence=evidence.table[:0], effects=join(*effects), observed=len(data.rewards)
