@@ -25,7 +25,7 @@ class Scores(NamedTuple):
     def moments(self, centre: Normal) -> tuple[Float[Array, "n"], Float[Array, "n"]]:
         """The scores' means and variances, with the centre integrated out."""
         shared = self.slope @ centre.root
-        return self.slope @ centre.mean + self.intercept, _squares(shared) + self.variance
+        return self.slope @ centre.mean + self.intercept, squares(shared) + self.variance
 
 
 def posterior_scores(
@@ -49,10 +49,11 @@ def posterior_scores(
         scores.slope[asked] = slope = own - moved[:, :-1]
         scores.intercept[asked] = moved[:, -1]
         # Joseph's form: a sum of squares keeps the digits that a difference would lose.
-        scores.variance[asked] = _squares(slope @ root) + _squares(gains)
+        scores.variance[asked] = squares(slope @ root) + squares(gains)
         tables.append(table.reshape(-1, rows.dim + 1))
     return scores, combine(*tables)
 
 
-def _squares(rows: Float[Array, "n _"]) -> Float[Array, "n"]:
-    return np.einsum("nd,nd->n", rows, rows)
+def squares(rows: Float[Array, "*stack _"]) -> Float[Array, "*stack"]:
+    """Each row's sum of squares."""
+    return np.einsum("...d,...d->...", rows, rows)

@@ -14,12 +14,6 @@ T = TypeVar("T")
 # How hard to optimise. XLA's older code generator compiles in a third of the time, and makes some
 # loops a fifth slower. Later jaxlibs have dropped it.
 OLDER = (("xla_cpu_use_fusion_emitters", False),) * jaxlib.version.__version__.startswith("0.10.")
-# For a function whose time is slight, or is spent in LAPACK.
-UNOPTIMISED = (
-    *OLDER,
-    ("xla_backend_optimization_level", 0),
-    ("xla_cpu_parallel_codegen_split_count", 1),
-)
 
 
 def compiled(function: Callable[..., T], tuning: Any = OLDER, **options: Any) -> Callable[..., T]:

@@ -92,11 +92,15 @@ def join(*tables: Table) -> Table:
     return type(tables[0])(*map(np.concatenate, zip(*tables, strict=True)))
 
 
-def merged(data: Observations) -> Observations:
-    """Equal rows as one, of their summed weight. A click log over categories has few others."""
+def merged(data: Observations) -> tuple[Observations, Int[Array, "n"]]:
+    """Equal rows as one, of their summed weight, and which of those each row became.
+
+    A click log over categories has few distinct rows.
+    """
     table = np.column_stack([data.actions, data.rewards, data.contexts])
     _, first, kinds = np.unique(table, axis=0, return_index=True, return_inverse=True)
-    return take(data, first)._replace(weights=np.bincount(kinds.ravel(), data.weights, len(first)))
+    kinds = kinds.ravel()
+    return take(data, first)._replace(weights=np.bincount(kinds, data.weights, len(first))), kinds
 
 
 def row_weights(value: Any, shape: tuple[int, ...], name: str) -> np.ndarray:

@@ -22,7 +22,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from pp_dts.model.axes import Array, Bool, Float, Int, Scalar, Shaped
-from pp_dts.model.history import Observations, take
+from pp_dts.model.history import Observations, merged
 from pp_dts.model.inputs import check_memory
 from pp_dts.model.model import Model
 from pp_dts.model.prior import DiffusionPrior
@@ -225,17 +225,12 @@ def collapse(model: Model, data: Observations, stand_ins: StandIns) -> tuple[Col
 def _merged(
     data: Observations, stand_ins: StandIns
 ) -> tuple[Observations, tuple[Float[Array, "distinct"], Float[Array, "distinct"]]]:
-    """Equal rows as one, of their summed weight. A click log over categories has few others."""
-    table = np.column_stack([data.actions, data.rewards, data.contexts])
-    _, first, groups = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    """The `merged` rows, each with the product of its copies' stand-ins."""
+    distinct, kinds = merged(data)
     scales, targets = stand_ins
-    powers, precision, information = (
-        np.bincount(groups.ravel(), column)
-        for column in (data.weights, scales**2, scales * targets)
-    )
+    precision, information = (np.bincount(kinds, each) for each in (scales**2, scales * targets))
     scales = np.sqrt(precision)
-    merged = take(data, first)._replace(weights=powers)
-    return merged, (scales, information / np.where(scales > 0, scales, 1.0))
+    return distinct, (scales, information / np.where(scales > 0, scales, 1.0))
 
 
 def _remainder(

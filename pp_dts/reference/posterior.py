@@ -135,7 +135,11 @@ class Reference:
                 f"draws is {draws}, but this posterior holds {self.size}. "
                 "Fit it again with method=Nuts(draws=...) or Smc(particles=...)."
             )
-        return self.resampled(draws, seed, actions)
+        rng = np.random.default_rng(whole_number(seed, "seed", least=0))
+        size = draws * self.model.prior.levels * self.model.prior.dim
+        check_memory(size, f"{draws} draws", "Take fewer draws")
+        taken = np.sort(rng.permutation(self.size)[:draws])
+        return self.draws_at(taken[None], chosen(self.model, actions), seed)[0]
 
     def group(self, label: Any) -> "Reference":
         """One group's own posterior. Among several groups, its actions are numbered from 0."""
@@ -161,14 +165,6 @@ class Reference:
     def draws(self) -> xr.Dataset:
         """`chains()`, kept."""
         return self.chains()
-
-    def resampled(self, draws: int, seed: int, actions: Any) -> xr.Dataset:
-        """Any number of the draws held, in their order, each as seldom as may be."""
-        rng = np.random.default_rng(whole_number(seed, "seed", least=0))
-        size = whole_number(draws, "draws") * self.model.prior.levels * self.model.prior.dim
-        check_memory(size, f"{draws} draws", "Take fewer draws")
-        taken = np.sort(np.resize(rng.permutation(self.size), draws))
-        return self.draws_at(taken[None], chosen(self.model, actions), seed)[0]
 
     def draws_at(
         self, taken: Int[Array, "chains m"], positions: Int[Array, "K"], seed: int

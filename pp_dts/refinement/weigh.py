@@ -17,6 +17,7 @@ import numpy as np
 from pp_dts.inference.evidence import Rows
 from pp_dts.inference.method import Method
 from pp_dts.inference.recursion import Evidence, triangle
+from pp_dts.inference.scores import squares
 from pp_dts.inference.seams.chain import EXACT_DRAWS, PARTICLES, SHARED, Request
 from pp_dts.inference.solution import Solution, Summed
 from pp_dts.inference.solver import Solver, draw_until_enough
@@ -66,7 +67,7 @@ class ImportanceSampler:
         if not solver.rewards.exact:
             wider = widened(fast, reach=6.0)  # a proposal must cover the tails
             self._proposals += [Summed.of(rows, prior) for rows in (wider, Rows.none(prior.dim))]
-            data = merged(fast.gathered.data)
+            data = merged(fast.gathered.data)[0]
             self._actions = [self._action(at, take(data, own)) for at, own in rows_by(data.actions)]
 
         each = prior.levels * prior.dim + sum(len(own.directions) for own in self._actions or [])
@@ -139,10 +140,10 @@ class ImportanceSampler:
 
         # The log densities of v under each proposal.
         log_densities = [
-            np.log(np.abs(whitener.diagonal())).sum() - _squares((v - mean) @ whitener.T) / 2
+            np.log(np.abs(whitener.diagonal())).sum() - squares((v - mean) @ whitener.T) / 2
             for mean, whitener in conditionals
         ]
-        log_weights = -_squares(v) / 2 - _log_mean(np.array(log_densities))  # the prior over those
+        log_weights = -squares(v) / 2 - _log_mean(np.array(log_densities))  # the prior over those
         theta = (centres + v @ seen.T).reshape(-1, centres.shape[1])
         log_likelihood = summed_log_likelihood(self._likelihood, action.data, theta)
         log_weights += log_likelihood.reshape(log_weights.shape)
@@ -172,10 +173,6 @@ def _thinned(draws: Draws, ess: float, most: int, rng: np.random.Generator) -> D
     """At most so many draws, and a few for each that they are worth. More only fill the memory."""
     count = int(np.fmin(most, 2 * DRAWS * ess))
     return draws if count >= len(draws.centres) else draws.resampled(count, rng)
-
-
-def _squares(rows: Float[Array, "*stack k"]) -> Float[Array, "*stack"]:
-    return np.einsum("...k,...k->...", rows, rows)
 
 
 def _log_mean(logs: Float[Array, "_ *rest"]) -> Float[Array, "*rest"]:
