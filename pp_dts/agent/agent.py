@@ -14,9 +14,11 @@ from pp_dts.agent.arguments import counting, named_by, with_actions
 from pp_dts.agent.asking import posterior_of
 from pp_dts.agent.checkpoint import Snapshot
 from pp_dts.agent.chooser import EXPLORE, Mask, Rule, rank, rule_of
-from pp_dts.agent.predictions import predicted, tails_of
+from pp_dts.agent.floor import Short
+from pp_dts.agent.predictions import COLUMNS, predicted, tails_of
 from pp_dts.agent.propensities import Chances
 from pp_dts.agent.record import Record
+from pp_dts.agent.screening import screened
 from pp_dts.agent.state import Stateful, public
 from pp_dts.agent.turns import select
 from pp_dts.errors import AccuracyWarning, InputError
@@ -55,8 +57,10 @@ class Agent(Stateful):
             that is no longer refitted. By default all are kept.
         explore: "thompson" is Algorithm 1. "optimistic" favours what is uncertain by a margin,
             with a little noise, and so settles sooner among many actions.
-        relearn: whether a prior from `empirical_bayes` is learned anew, with σ, as the data grow.
-            A prior that you wrote down is never changed, nor is that of a model with groups.
+        relearn: whether a prior from `empirical_bayes` is learned anew, with its noise, as the data
+            grow. Such an agent also sets wild rows aside and, under unbounded rewards, gives each
+            action a least number of tries. A prior that you wrote down is never changed, nor is
+            that of a model with groups.
 
     A context is (d,), or (K, d) with one row for each action in the model's order. A pandas,
     polars or Arrow frame's columns are matched by name, and its rows by their labels if it has any.
@@ -171,8 +175,11 @@ class Agent(Stateful):
         most = len(checks.labels) if mask is None else mask.sum()
         if whole_number(k, "k") > most:
             raise InputError(f"k is {k}, but only {most} actions are eligible.")
-        best = rank(self._engine().belief, context, k, mask, self._rule(mask), self._turns.next())
-        return [checks.labels[position] for position in best]
+        current = self._engine()
+        rng = self._turns.next()
+        best = rank(current.belief, context, k, mask, self._rule(mask), rng).tolist()
+        first = current.floor.applied(best[:1], mask, rng) if current.floor else []
+        return [checks.labels[position] for position in dict.fromkeys(first + best)][:k]
 
     @public
     def propensities(
@@ -188,6 +195,9 @@ class Agent(Stateful):
         mask = self._arguments().mask(eligible)
         draws = None if draws is None else whole_number(draws, "draws")
         share, error = self._chances(self._turns.seed, mask).of(context, mask, draws)
+        short = self._short(mask)
+        share = short.mixed(share)
+        error = (1 - short.share) * error
         index = pd.Index(self.model.actions.array(), name="action")
         if errors:
             return pd.DataFrame({"propensity": share, "standard_error": error}, index)
@@ -215,7 +225,7 @@ class Agent(Stateful):
         shares = self._chances(seed, mask).of_many(rounds, arguments.with_items, mask, draws)
         columns = pd.Index(arguments.actions.array(), name="action")
         index = contexts.index if isinstance(contexts, pd.DataFrame | Log) else None
-        return pd.DataFrame(shares, index, columns)
+        return pd.DataFrame(self._short(mask).mixed(shares), index, columns)
 
     def predict(self, context: Any, level: float = 0.9) -> pd.DataFrame:
         """Each action's expected reward in this context: its `mean`, from `low` to `high`.
@@ -223,9 +233,28 @@ class Agent(Stateful):
         The interval holds the expected reward, not a single one, with the probability `level`.
         """
         with self._lock:
-            context = self._arguments().context(context)
+            arguments = self._arguments()
+            rounds = arguments.context(context)[None]
             tails = tails_of(level)
-            return predicted(self.posterior, context, tails)
+            found = predicted(self.posterior, rounds, arguments.with_items, tails)
+        return pd.DataFrame(found, pd.Index(arguments.actions.array(), name="action"), COLUMNS)
+
+    def predict_many(self, contexts: Any, level: float = 0.9) -> pd.DataFrame:
+        """`predict` for n rounds, as one frame of n K rows, indexed by `round` and `action`.
+
+        `contexts` is as in `propensities_many`. A round's label is that of its row in a frame, and
+        otherwise its position. `["mean"].unstack()` of the result has a column for each action.
+        """
+        with self._lock:
+            arguments = self._arguments()
+            rounds = arguments.rounds(contexts)
+            tails = tails_of(level)
+            found = predicted(self.posterior, rounds, arguments.with_items, tails)
+        labels = contexts.index if isinstance(contexts, pd.DataFrame | Log) else None
+        labels = pd.RangeIndex(len(rounds)) if labels is None else labels.to_flat_index()
+        levels = [labels, arguments.actions.array()]
+        index = pd.MultiIndex.from_product(levels, names=["round", "action"])
+        return pd.DataFrame(found, index, COLUMNS)
 
     @public
     def update(
@@ -237,6 +266,7 @@ class Agent(Stateful):
         likelihood: 3 counts as three copies, and a click rate with its impressions as those clicks.
         Updates may come late and in any order.
         """
+        self._engine()  # made now if need be, since that may change the record
         record = self._record
         arguments = self._arguments()
         model = arguments.admitting(context) if arguments.grows else record.model
@@ -244,14 +274,17 @@ class Agent(Stateful):
             record = relearning.with_features(record, model)
             arguments = self._arguments(record)
         rows, rounds = arguments.outcomes(context, action, reward, weight)
+        record, rows, said = screened(record, rows)
         if len(arguments.unscaled):
             record = relearning.rescaled(record, rows[:, 3:], arguments.unscaled)
 
-        if record is self._record:  # as usual, no new feature or scale has changed the prior
-            self._advance(context, rows, rounds)
-        else:  # its prior has a new effect
-            record = counting(named_by(record, context), context)
+        unchanged = record.model is self._record.model  # by any new feature or scale, as usual
+        record = counting(named_by(record, context), context)  # with the columns' names
+        if unchanged:
+            self._advance(record, rows, rounds)
+        else:
             self._commit(*engine.refit_all(record.plus(record.by_group(rows), rounds)))
+        self._unsaid = [*self._unsaid, *said]
         if not self._imprecise and self.rounds * arguments.sharpness(rows) > SHARPEST:
             self._imprecise = True
             self._unsaid = [*self._unsaid, IMPRECISE]
@@ -342,11 +375,10 @@ class Agent(Stateful):
             record = record._replace(explore=one_of(explore, "explore", EXPLORE))
         return cls._of(Snapshot(record.keeping(keep), seed, turns))
 
-    def _advance(self, context: Any, rows: Float[Array, "n d+3"], rounds: int) -> None:
-        """Take checked rows into its record, which a file holds, and its engine, which chooses."""
-        current = self._engine()  # made now if need be
+    def _advance(self, record: Record, rows: Float[Array, "n d+3"], rounds: int) -> None:
+        """Take checked rows into a record, which a file holds, and its engine, which chooses."""
+        current = self._engine()
         self._state = self._record, None  # so that an interrupt leaves no half-changed engine
-        record = counting(named_by(self._record, context), context)  # with the columns' names
         record, current = engine.advance(current, record, rows, rounds)
         self._commit(record, current)  # both at once
 
@@ -357,9 +389,15 @@ class Agent(Stateful):
     def _choose(self, rounds: Float[Array, "n *K _"], eligible: Any) -> list[Label]:
         checks = self._arguments()
         mask = checks.mask(eligible)
-        belief = self._engine().belief
-        best = select(belief, rounds, checks.with_items, mask, self._rule(mask), self._turns.next())
+        current = self._engine()
+        rng = self._turns.next()
+        best = select(current.belief, rounds, checks.with_items, mask, self._rule(mask), rng)
+        best = current.floor.applied(best, mask, rng) if current.floor else best
         return [checks.labels[position] for position in best]
+
+    def _short(self, mask: Mask) -> Short:
+        floor = self._engine().floor
+        return floor.short(mask) if floor else Short(np.zeros(0, int), 0.0)
 
     def _chances(self, seed: int, mask: Mask) -> Chances:
         return Chances(self._engine().belief, self._rule(mask), np.random.default_rng([seed, 7]))

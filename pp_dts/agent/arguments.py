@@ -6,21 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from pp_dts.agent.memory import as_table, from_table
+from pp_dts.agent.memory import as_table
 from pp_dts.agent.record import Record
 from pp_dts.agent.relearning import prior_over
 from pp_dts.errors import InputError
 from pp_dts.files.items import more_items
-from pp_dts.learning.standard import unscaled
+from pp_dts.learning.units import unscaled
 from pp_dts.model.actions import Actions, Label, label_array, new_labels
 from pp_dts.model.axes import Array, Bool, Float, Resized, Shaped
 from pp_dts.model.contexts import Features, names_of
 from pp_dts.model.groups import labels_of
 from pp_dts.model.history import History, aligned, row_weights
 from pp_dts.model.inputs import real_array
-from pp_dts.model.model import Model, as_history, check_rewards, every_row, under
+from pp_dts.model.model import Model, as_given, as_history, check_rewards, common_dispersion, under
 from pp_dts.model.prior import action_root, with_schema
-from pp_dts.model.rates import split_rates
 from pp_dts.model.rewards import noise_sd
 from pp_dts.tables.frames import as_pandas, is_frame
 from pp_dts.tables.log import Log
@@ -57,7 +56,7 @@ class Arguments:
         )
         if schema is prior.schema:
             return self.model
-        return Model(prior_over(prior, schema), self.model.reward, self.actions, self.model.groups)
+        return under(self.model, prior_over(prior, schema))
 
     def context(self, context: Any) -> Float[Array, "*K d"]:
         """One round's context, (d,) or (K, d) in the model's order."""
@@ -141,10 +140,9 @@ class Arguments:
                 f"not {row.shape}."
             )
         table = np.concatenate([(position, float(rewards), weights), row])[None]
-        if self._family.allows(rewards[None])[0]:
-            return table, 1
-        check_rewards(self._family, rewards[None], table[:, 2], lambda _: "reward")
-        return as_table(split_rates(self._family, from_table(table))), 1
+        if not self._family.allows(rewards[None])[0]:
+            check_rewards(self._family, rewards[None], table[:, 2], lambda _: "reward")
+        return table, 1
 
     def sharpness(self, outcomes: Float[Array, "n d+3"]) -> float:
         """The mean of weight · xᵀΣ_1x / σ² over `outcomes`."""
@@ -165,7 +163,7 @@ class Arguments:
         """From the arguments of a `History` whose contexts are the model's features already."""
         history = History(*columns)
         history.columns = self._features.names or None
-        return as_table(every_row(self.model, history)), len(history)
+        return as_table(as_given(self.model, history)), len(history)
 
     def _with_chosen(self, rows: Float[Array, "n _"], chosen: Any) -> Float[Array, "n d"]:
         """Rounds' own features beside their chosen items', unless those are there."""
@@ -212,5 +210,11 @@ def with_actions(
         )
     added = labels_of(groups, Actions(new)) if new and labelled else ()
     old = model.grouping.of(model.actions.positions(kept, "labels")) if labelled else model.groups
+    dispersions = np.full(len(labels), common_dispersion(model))
+    dispersions[: len(kept)] = (
+        model.dispersion[model.actions.positions(kept, "labels")]
+        if model.dispersion.ndim
+        else model.dispersion
+    )
     actions = len(labels) if labels == list(range(len(labels))) else labels
-    return Model(prior, model.reward, actions, [*old, *added] if labelled else old)
+    return Model(prior, model.reward, actions, [*old, *added] if labelled else old, dispersions)

@@ -10,6 +10,7 @@ from pp_dts.inference.online.belief import LedgerBelief
 from pp_dts.inference.posterior import Posterior
 from pp_dts.inference.solution import Solution
 from pp_dts.model.history import join, take
+from pp_dts.model.rates import split_in_turn
 from pp_dts.montecarlo.precision import FIT
 from pp_dts.refinement.refine import refine
 
@@ -66,6 +67,6 @@ def _held(learner: Learner, memory: Memory) -> Gathered | None:
         sites = join(at_refit.sites, Sites(*np.transpose(learner.recent_sites)))
     return at_refit._replace(
         rows=join(removed, learner.belief.ledger.held()),
-        data=join(at_refit.data, memory.unsettled),
+        data=join(at_refit.data, split_in_turn(learner.solver.model.reward, memory.unsettled)[0]),
         sites=sites,
     )

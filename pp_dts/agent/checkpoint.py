@@ -18,9 +18,11 @@ from pp_dts.inference.chain.moments import Matched
 from pp_dts.inference.evidence import Rows, Sites
 from pp_dts.inference.method import Method
 from pp_dts.inference.normal import Normal
+from pp_dts.learning.held import Totals
 from pp_dts.learning.tally import Tally
 from pp_dts.model.groups import rows_by
 from pp_dts.model.history import Observations, join, take
+from pp_dts.model.rates import split_in_turn
 from pp_dts.model.rewards import RewardFamily
 from pp_dts.model.tracing import float64
 from pp_dts.montecarlo.draws import Draws
@@ -32,6 +34,9 @@ KEPT = "kept.contexts", "kept.actions", "kept.rewards", "kept.weights"
 SITES = "kept.site_weights", "kept.site_targets", "kept.fitted_at"
 RECENT = "recent.contexts", "recent.actions", "recent.rewards", "recent.weights"
 GROUPS = "evidence.groups", "kept.groups", "recent.groups"
+# Two more, which only the one group of an agent that relearns its prior fills.
+TOTALS = "totals.actions", "totals.weights", "totals.within", "totals.lowest", "totals.highest"
+ASIDE = "aside.contexts", "aside.actions", "aside.rewards", "aside.weights"
 # The matched chain comes from seeded draws, which another release may make differently.
 MATCHED = "matched.matrices", "matched.offsets", "matched.roots", "matched.residual"
 START = "start.mean", "start.root"
@@ -74,6 +79,8 @@ def save(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
             np.repeat(list(memories), [len(part.actions) for part in parts])
             for parts in (fixed, kept, recent)
         ],
+        TOTALS: record.memory(0).totals,
+        ASIDE: record.memory(0).aside,
         MATCHED: record.matched.chain,
         START: record.matched.centre,
     }
@@ -103,12 +110,11 @@ def load(path: str | os.PathLike[str], links: Any, reward: RewardFamily | None) 
     model = stored_model.restore(description, arrays, links, reward, version)
     if version < 3:
         migrations.to_format_3(description, model)
-    _check_shapes(path, arrays, model.prior.dim, EVIDENCE, KEPT + SITES, RECENT)
+    _check_shapes(path, arrays, model.prior.dim, EVIDENCE, KEPT, SITES, RECENT)
     if version < 4:
         migrations.to_format_4(description, arrays, model)
-    _check_shapes(
-        path, arrays, model.prior.dim, *zip((EVIDENCE[0], KEPT[1], RECENT[1]), GROUPS, strict=True)
-    )
+    grouped = zip((EVIDENCE[0], KEPT[1], RECENT[1]), GROUPS, strict=True)
+    _check_shapes(path, arrays, model.prior.dim, *grouped, TOTALS, ASIDE)
 
     def table(names: tuple[str, ...]) -> list[Any]:
         return [arrays[name] for name in names]
@@ -118,16 +124,22 @@ def load(path: str | os.PathLike[str], links: Any, reward: RewardFamily | None) 
     kept = Observations(*table(KEPT))
     sites = Sites(*table(SITES))
     recent = Observations(*table(RECENT))
-    by_group = [dict(rows_by(groups)) for groups in table(GROUPS)]
+    origins = split_in_turn(model.reward, kept)[1]  # a rate has two sites
+    if len(origins) != len(sites.scales):
+        raise InputError(f"{path} is damaged: {SITES[0]} does not match {KEPT[0]}.")
+    by_group = [dict(rows_by(groups)) for groups in (*table(GROUPS), arrays[GROUPS[1]][origins])]
+    blank = Memory.none(model.prior.dim)
     memories = {}
     for entry in checkpoints.from_array(arrays["memories"]):
         group = entry["group"]
-        in_fixed, in_kept, in_recent = (rows.get(group, slice(0)) for rows in by_group)
+        in_fixed, in_kept, in_recent, in_sites = (rows.get(group, slice(0)) for rows in by_group)
         memories[group] = Memory(
             take(fixed, in_fixed),
             take(kept, in_kept),
-            take(sites, in_kept),
+            take(sites, in_sites),
             entry["diagnostics"],
+            blank.totals if group else Totals(*table(TOTALS)),
+            blank.aside if group else Observations(*table(ASIDE)),
             entry["settled"],
             entry["draws"] and _restore_draws(entry["draws"], group, arrays),
             tally=entry["tally"] and Tally(**entry["tally"]),

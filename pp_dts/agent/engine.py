@@ -13,9 +13,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pp_dts.agent import relearning
+from pp_dts.agent import contradiction, relearning
+from pp_dts.agent.floor import Floor
 from pp_dts.agent.groups import GroupedBelief
-from pp_dts.agent.memory import Memory, as_table
+from pp_dts.agent.memory import Memory, as_table, from_table, outcomes_of
 from pp_dts.agent.record import Record
 from pp_dts.inference.doubts import Doubt
 from pp_dts.inference.evidence import Sites
@@ -62,12 +63,20 @@ class Learner:
 
     def learn_until_stale(self, rows: Float[Array, "n d+3"]) -> None:
         """Learn from rows of an action, a reward, a weight and a context, while the belief can."""
-        for row in rows:
+        for row in outcomes_of(self.solver.model.reward, rows):
             site = self.learn(row[3:], int(row[0]), row[1], row[2])
             if site:
                 self.recent_sites.append(site)
             if self.belief.stale:
                 return
+
+    def contradiction(self, rows: Float[Array, "n d+3"], refitted: bool) -> float:
+        """How far the last rows that it learned from contradict the prior."""
+        if refitted:
+            return contradiction.of_solution(self.solution, from_table(rows))
+        if isinstance(self.belief, LedgerBelief):
+            return contradiction.of_belief(self.solver.model, self.belief, from_table(rows))
+        return 0.0  # such rows soon use up the draws, and so come to a refit
 
 
 class Engine:
@@ -76,6 +85,7 @@ class Engine:
     Attributes:
         belief: that of all the groups together.
         doubts: for each cause, the words of the first group that had it at a refit.
+        floor: the actions' tries, if they have a least number.
     """
 
     belief: Belief
@@ -83,6 +93,7 @@ class Engine:
     def __init__(self, record: Record, learners: dict[int, Learner]) -> None:
         self.learners: dict[int, Learner] = {}
         self.doubts: dict[str, str] = {}
+        self.floor = Floor.of(record)
         self._model = record.model
         self._groups = None
         if UNTRIED in learners:
@@ -110,6 +121,8 @@ class Engine:
         self._model = record.model
         if self._groups:
             self._groups.add_actions(record.model)
+        if self.floor:
+            self.floor.add_actions(len(record.model.actions))
         for group, learner in self.learners.items():
             learner.solver = record.solver(group)
             learner.belief.tried.add_actions(len(learner.solver.model.actions))
@@ -144,6 +157,12 @@ def advance(
         refitted[group], new = _refit(record, group, may_restart=due or not has_failed)
         new.asked = learner.asked if learner else None
         engine.set_learner(group, new)
+    if record.tally and len(rows):
+        worst = engine.learners[0].contradiction(by_group[0], 0 in refitted)
+        if relearning.is_contradicted(record.tally, worst):
+            return refit_all(relearning.relearned(record))
+    if engine.floor:
+        engine.floor.count(rows)
     return record.having(refitted), engine
 
 

@@ -2,6 +2,8 @@
 
 A memory has a settled part, which is evidence, and the recent rows, which are still as they came.
 Its actions go by their places in the group, and a removed action has a negative one.
+Its rows' weights are divided by their actions' dispersions. A rate is one row, which is split into
+its two outcomes on the way to a solver.
 """
 
 from typing import Any, NamedTuple
@@ -10,10 +12,12 @@ import numpy as np
 
 from pp_dts.inference.evidence import Gathered, Rows, Sites
 from pp_dts.inference.solver import Solver
+from pp_dts.learning.held import Held, Totals
 from pp_dts.learning.tally import Tally
 from pp_dts.model.axes import Array, Float, Int
 from pp_dts.model.history import LIGHTEST, Observations, Table, join, take
-from pp_dts.model.rewards import noise_sd
+from pp_dts.model.rates import split_in_turn, takes_rates
+from pp_dts.model.rewards import RewardFamily, noise_sd
 from pp_dts.montecarlo.draws import Draws
 
 LEAST_WAIT = 16  # rows, before a refit that nothing else calls for
@@ -36,6 +40,8 @@ class Memory(NamedTuple):
     kept: Observations
     sites: Sites
     diagnostics: dict[str, Any]  # of the search for the sites
+    totals: Totals  # of the observations behind `fixed`, while there is a tally
+    aside: Observations  # wild rows, with their own weights, which do not count for now
     settled: int = 0  # how many observations all that stands for
     draws: Draws | None = None  # of the posterior given those, if it was refined
     recent: Recent | None = None
@@ -44,7 +50,8 @@ class Memory(NamedTuple):
     @classmethod
     def none(cls, dim: int) -> "Memory":
         """Nothing learned, in `dim` dimensions."""
-        return cls(Rows.none(dim), Observations.none(dim), Sites.none(), {})
+        no_rows = Observations.none(dim)
+        return cls(Rows.none(dim), no_rows, Sites.none(), {}, Totals.none(), no_rows)
 
     @property
     def rounds(self) -> int:
@@ -66,25 +73,30 @@ class Memory(NamedTuple):
         """The kept rows, and then the recent ones."""
         return join(self.kept, self.unsettled)
 
+    @property
+    def held(self) -> Held:
+        """All that counts, as a prior is learned from it."""
+        return Held(self.observations, self.fixed, self.totals)
+
     def gathered(self, solver: Solver) -> Gathered:
         """The settled part, as the rewards seam leaves it."""
-        rows = join(self.fixed, Rows.of(self.kept, self.sites))
+        kept = split_in_turn(solver.model.reward, self.kept)[0]
+        rows = join(self.fixed, Rows.of(kept, self.sites))
         if not solver.rewards.exact:
             whole = not len(self.fixed.actions)
-            return Gathered(rows, self.kept, self.sites, self.diagnostics, whole)
+            return Gathered(rows, kept, self.sites, self.diagnostics, whole)
         # A row of Gaussian evidence is as good as an observation.
         sigma = noise_sd(solver.model.reward)
         values = sigma * self.fixed.values
         ones = np.ones(len(values))
         data = Observations(values[:, :-2], self.fixed.actions, values[:, -2], ones)
         sites = Sites(ones / sigma, self.fixed.values[:, -2], values[:, -2])
-        return Gathered(rows, join(data, self.kept), join(sites, self.sites), self.diagnostics)
+        return Gathered(rows, join(data, kept), join(sites, self.sites), self.diagnostics)
 
     def plus(self, table: Float[Array, "n d+3"]) -> "Memory":
         """With more recent rows, in the layout of `as_table`."""
         total = len(table) + (self.recent.total if self.recent else 0)
-        tally = self.tally and self.tally.plus(table[:, 1], table[:, 2])
-        return self._replace(recent=Recent(self.recent, table, total), tally=tally)
+        return self._replace(recent=Recent(self.recent, table, total))
 
     def holding(self, recent: Observations) -> "Memory":
         """With these recent rows in place of its own."""
@@ -112,29 +124,43 @@ class Memory(NamedTuple):
         Its evidence is what `fit` finds. It has no draws, since those were of fewer rows.
         """
         fixed = take(self.fixed, self.fixed.values.any(axis=1))
-        old = take(self.sites, self.kept.weights >= LIGHTEST)
+        family = solver.model.reward
+        old = take(self.sites, self.kept.weights[split_in_turn(family, self.kept)[1]] >= LIGHTEST)
         data = join(self.kept.weighty(), self.unsettled)
         count = len(data.rewards)
         # Exact evidence leaves the observations behind it of no further use.
         keep = 0 if solver.rewards.exact else count if keep is None else min(keep, count)
-        sites, diagnostics = solver.rewards.fit(data, fixed, old, freezing=keep < count)
+        outcomes, origins = split_in_turn(family, data)
+        sites, diagnostics = solver.rewards.fit(outcomes, fixed, old, freezing=keep < count)
 
-        early = slice(count - keep)
-        late = np.arange(count - keep, count)  # a copy, which frees the rest
-        fixed, squares = join(fixed, Rows.of(take(data, early), take(sites, early))).fold()
-        tally = self.tally
-        if tally:
-            within = tally.within + float(noise_sd(solver.model.reward) ** 2 * squares)
-            tally = tally._replace(within=within)
-        kept = take(data, late)
-        return Memory(fixed, kept, take(sites, late), diagnostics, self.rounds, tally=tally)
+        early = origins < count - keep
+        fixed, squares = join(fixed, Rows.of(take(outcomes, early), take(sites, early))).fold()
+        totals = self.totals
+        if self.tally:
+            totals = totals.plus(take(data, slice(count - keep)))
+            within = np.zeros(len(totals.actions))
+            within[totals.actions.searchsorted(np.unique(fixed.actions))] = squares
+            totals = totals._replace(within=totals.within + within)
+        return self._replace(
+            fixed=fixed,
+            kept=take(data, np.arange(count - keep, count)),  # a copy, which frees the rest
+            sites=take(sites, ~early),
+            diagnostics=diagnostics,
+            totals=totals,
+            settled=self.rounds,
+            draws=None,
+            recent=None,
+        )
 
     def scaled(self, factor: float) -> "Memory":
         """With every weight multiplied. Draws could not follow, since the posterior widens."""
         recent = self.unsettled
+        kept, fixed, totals = Held(self.kept, self.fixed, self.totals).weighted(lambda _: factor)
         return self._replace(
-            fixed=self.fixed._replace(values=self.fixed.values * factor**0.5),
-            kept=self.kept._replace(weights=self.kept.weights * factor),
+            fixed=fixed,
+            kept=kept,
+            totals=totals,
+            aside=self.aside._replace(weights=self.aside.weights * factor).weighty(),
             sites=self.sites.raised(factor),
             draws=None,
             tally=self.tally and self.tally.scaled(factor),
@@ -143,7 +169,8 @@ class Memory(NamedTuple):
     def renumbered(self, places: Int[Array, "K"]) -> "Memory":
         """With each action at a new place, or removed if that is -1. Its evidence then stays."""
         recent = self.unsettled
-        lowest = min(table.actions.min(initial=0) for table in (self.fixed, self.kept, recent))
+        tables = self.fixed, self.kept, self.totals, self.aside, recent
+        lowest = min(table.actions.min(initial=0) for table in tables)
         places = np.where(places < 0, lowest - (places < 0).cumsum(), places)
 
         def moved(table: Table) -> Table:
@@ -154,13 +181,25 @@ class Memory(NamedTuple):
         draws = self.draws
         if draws and draws.effects:
             draws = draws._replace(effects=moved(draws.effects))
-        memory = self._replace(fixed=moved(self.fixed), kept=moved(self.kept), draws=draws)
-        return memory.holding(moved(recent))
+        return self._replace(
+            fixed=moved(self.fixed),
+            kept=moved(self.kept),
+            totals=moved(self.totals),
+            aside=moved(self.aside),
+            draws=draws,
+        ).holding(moved(recent))
 
 
 def as_table(data: Observations) -> Float[Array, "n d+3"]:
     """Observations as one array, whose columns are the action, reward, weight and context."""
     return np.column_stack([data.actions, data.rewards, data.weights, data.contexts])
+
+
+def outcomes_of(family: RewardFamily, table: Float[Array, "n d+3"]) -> Float[Array, "_ d+3"]:
+    """Such a table, with each rate split into its two outcomes."""
+    if not (takes_rates(family) and (table[:, 1] % 1).any()):
+        return table
+    return as_table(split_in_turn(family, from_table(table))[0])
 
 
 def from_table(table: Float[Array, "n d+3"]) -> Observations:

@@ -5,8 +5,12 @@ import numpy as np
 from pp_dts.agent.record import Record
 from pp_dts.files.checkpoints import as_array
 from pp_dts.files.links import Arrays, Description
+from pp_dts.inference.evidence import Rows
 from pp_dts.inference.method import Method, resolve
+from pp_dts.learning.held import Totals
+from pp_dts.model.history import Observations
 from pp_dts.model.model import Model
+from pp_dts.model.rewards import noise_sd
 
 
 def to_format_2(description: Description, arrays: Arrays) -> None:
@@ -39,7 +43,7 @@ def to_format_3(description: Description, model: Model) -> None:
 
 
 def to_format_4(description: Description, arrays: Arrays, model: Model) -> None:
-    """Format 3 numbered the actions through all the groups, and held no draws."""
+    """Format 3 numbered the actions through all the groups, and held no draws or totals."""
     description["method"]["refine"] = description["refine"]
     grouping = model.grouping
     # A removed action had a negative position, which counts from the end of the groups' `removed`.
@@ -56,6 +60,7 @@ def to_format_4(description: Description, arrays: Arrays, model: Model) -> None:
         settled += np.bincount(groups, minlength=len(numbers)) * (table != "recent")
         seen |= set(groups.tolist())
 
+    _add_totals(description, arrays, model)
     shared = {
         "diagnostics": description["diagnostics"],
         "tally": description["tally"],
@@ -64,6 +69,22 @@ def to_format_4(description: Description, arrays: Arrays, model: Model) -> None:
     counts = settled.tolist() if grouping.several else [description["settled_rounds"]]
     listed = [{"group": group, "settled": counts[group]} | shared for group in sorted(seen)]
     arrays["memories"] = as_array(listed)
+
+
+def _add_totals(description: Description, arrays: Arrays, model: Model) -> None:
+    """A tally had one sum of squares for all actions. The floor waits for the next relearning."""
+    tally = description["tally"]
+    learned = model.prior.learned
+    totals = Totals.none()
+    if tally and learned:
+        columns = (arrays[f"evidence.{name}"] for name in ("rows", "targets", "fitted_at"))
+        fixed = Rows(arrays["evidence.actions"], np.column_stack(list(columns)))
+        weight = tally["weight"] - arrays["kept.weights"].sum() - arrays["recent.weights"].sum()
+        within = tally.pop("within") / noise_sd(model.reward) ** 2
+        totals = Totals.guessed(fixed, learned.constant, max(weight, 0.0), within)
+        tally["has_floor"] = False
+    for table, rows in {"totals": totals, "aside": Observations.none(model.prior.dim)}.items():
+        arrays.update({f"{table}.{name}": column for name, column in rows._asdict().items()})
 
 
 def with_groups_settled(record: Record) -> Record:

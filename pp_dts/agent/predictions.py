@@ -1,20 +1,25 @@
-"""Each action's expected reward in one context, with an interval."""
+"""Each action's expected reward in some contexts, with an interval."""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from pp_dts.errors import InputError
 from pp_dts.inference.posterior import Posterior
 from pp_dts.inference.scores import Scores, posterior_scores
 from pp_dts.inference.solution import Solution
+from pp_dts.learning.standard import unseen_variance
 from pp_dts.model.axes import Array, Float, Int
-from pp_dts.model.inputs import real_array
+from pp_dts.model.inputs import check_memory, real_array
 from pp_dts.model.likelihood import likelihood_of
 from pp_dts.model.prior import action_root
+from pp_dts.progress import ticker
 
+COLUMNS = "mean", "low", "high"
 DRAWS = 4000
-AT_ONCE = 2**24  # numbers of θ
+AT_ONCE = 2**22  # numbers in one array
 NODES = np.linspace(-12, 12, 241)  # standard deviations of a score, for the trapezoid rule
 
 
@@ -28,48 +33,84 @@ def tails_of(level: float) -> Float[Array, "2"]:
 
 @np.errstate(over="ignore")
 def predicted(
-    posterior: Posterior, context: Float[Array, "*K d"], tails: Float[Array, "2"]
-) -> pd.DataFrame:
-    """The posterior mean of g(x·θ) and its quantiles, given a context (d,) or (K, d)."""
-    model = posterior.model
-    labels = posterior.model.actions.array()
-    contexts = np.broadcast_to(context, (len(labels), model.prior.dim))
-    columns = np.empty((3, len(labels)))
-    for part, at, places in posterior.split(np.arange(len(labels))):
-        columns[:, at] = _columns(part, places, contexts[at], tails)
-    return pd.DataFrame(columns.T, pd.Index(labels, name="action"), ["mean", "low", "high"])
+    posterior: Posterior,
+    rounds: Float[Array, "n *K _"],
+    expand: Callable[..., Any],
+    tails: Float[Array, "2"],
+) -> Float[Array, "_ 3"]:
+    """The posterior mean of g(x·θ) and its quantiles, for each round and within it each action.
+
+    `expand` makes a context, (d,) or (K, d), of a round.
+    """
+    shape = count, dim = len(posterior.model.actions), posterior.model.prior.dim
+    check_memory(3 * len(rounds) * count, "The predictions", "Use fewer rows")
+    found = np.empty((len(rounds), count, 3))
+    step = max(1, AT_ONCE // (count * max(dim, len(NODES))))
+    tick = ticker()
+    for first in range(0, len(rounds), step):
+        some = slice(first, first + step)
+        contexts = np.array([np.broadcast_to(expand(own), shape) for own in rounds[some]])
+        for part, at, places in posterior.split(np.arange(count)):
+            columns = _from_draws if part.monte_carlo else _from_moments
+            found[some, at] = columns(part, places, contexts[:, at], tails)
+        tick(f"Predicting round {first + 1} of {len(rounds)}")
+    return found.reshape(-1, 3)
 
 
-def _columns(
+def _from_draws(
     solution: Solution,
     places: Int[Array, "K"],
-    contexts: Float[Array, "K d"],
+    contexts: Float[Array, "m K d"],
     tails: Float[Array, "2"],
-) -> Float[Array, "3 K"]:
+) -> Float[Array, "m K 3"]:
     """The mean and the two quantiles, for some actions of one group."""
     reward = likelihood_of(solution.model.reward).mean
-    if solution.monte_carlo:
-        parts = []
-        step = max(1, AT_ONCE // (DRAWS * contexts.shape[1]))
-        for at in (slice(first, first + step) for first in range(0, len(places), step)):
-            theta = solution.draw(DRAWS, places[at], np.random.default_rng(0))[0]
-            rewards = reward(np.vecdot(theta, contexts[at]))
-            parts.append([rewards.mean(0), *np.quantile(rewards, tails, axis=0)])
-        return np.hstack(parts)
-    mean, sd = _normal_scores(solution, places, contexts)
+    found = np.empty((*contexts.shape[:2], 3))
+    unseen = np.sqrt(_unseen(solution, contexts))
+    step = max(1, AT_ONCE // (DRAWS * contexts.shape[2]))
+    for at in (slice(first, first + step) for first in range(0, len(places), step)):
+        rng = np.random.default_rng(0)
+        theta = solution.draw(DRAWS, places[at], rng)[0]
+        noise = rng.standard_normal((DRAWS, 1))
+        for row, own in enumerate(contexts):
+            rewards = reward(np.vecdot(theta, own[at]) + noise * unseen[row, at])
+            found[row, at] = np.vstack([rewards.mean(0), np.quantile(rewards, tails, axis=0)]).T
+    return found
+
+
+def _from_moments(
+    solution: Solution,
+    places: Int[Array, "K"],
+    contexts: Float[Array, "m K d"],
+    tails: Float[Array, "2"],
+) -> Float[Array, "m K 3"]:
+    """The same where the scores are Gaussian."""
+    reward = likelihood_of(solution.model.reward).mean
+    rows = contexts.reshape(-1, contexts.shape[2])
+    mean, variance = _normal_scores(solution, np.tile(places, len(contexts)), rows)
+    sd = np.sqrt(variance + _unseen(solution, contexts).ravel())
     average = special.softmax(-(NODES**2) / 2) @ reward(mean + sd * NODES[:, None])
-    return np.vstack([average, reward(mean + sd * special.ndtri(tails)[:, None])])
+    found = np.vstack([average, reward(mean + sd * special.ndtri(tails)[:, None])])
+    return found.T.reshape(*contexts.shape[:2], 3)
+
+
+def _unseen(solution: Solution, contexts: Float[Array, "m K d"]) -> Float[Array, "m K"]:
+    """The variance that a score gains from levels which a learned prior has not seen."""
+    learned = solution.model.prior.learned
+    if learned is None:
+        return np.zeros(contexts.shape[:2])
+    rows = contexts.reshape(-1, contexts.shape[2])
+    return unseen_variance(learned, rows).reshape(contexts.shape[:2])
 
 
 def _normal_scores(
-    solution: Solution, places: Int[Array, "K"], contexts: Float[Array, "K d"]
-) -> tuple[Float[Array, "K"], Float[Array, "K"]]:
-    """The scores' means and standard deviations."""
+    solution: Solution, places: Int[Array, "n"], contexts: Float[Array, "n d"]
+) -> tuple[Float[Array, "n"], Float[Array, "n"]]:
+    """The scores' means and variances."""
     root = action_root(solution.model.prior)
     scores = Scores(contexts.copy(), np.zeros(len(contexts)), ((contexts @ root) ** 2).sum(1))
     tried = np.flatnonzero(np.isin(places, solution.tried))
     of_tried = posterior_scores(solution.summed.rows, root, contexts[tried], places[tried])[0]
     for column, own in zip(scores, of_tried, strict=True):
         column[tried] = own
-    mean, variance = scores.moments(solution.centre)
-    return mean, np.sqrt(variance)
+    return scores.moments(solution.centre)

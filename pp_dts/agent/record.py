@@ -20,9 +20,8 @@ from pp_dts.learning.tally import Tally
 from pp_dts.model.axes import Array, Float
 from pp_dts.model.by_group import part_of, seed_of
 from pp_dts.model.groups import rows_by
-from pp_dts.model.history import LIGHTEST
 from pp_dts.model.inputs import whole_number
-from pp_dts.model.model import Model
+from pp_dts.model.model import Model, dispersions_of
 
 
 class Record(NamedTuple):
@@ -71,8 +70,10 @@ class Record(NamedTuple):
         return self._replace(keep=whole_number(keep, "keep", least=0))
 
     def by_group(self, rows: Float[Array, "n d+3"]) -> dict[int, Float[Array, "_ d+3"]]:
-        """Each group's rows that have any weight, with the actions by their places there."""
-        rows = rows if len(rows) == 1 and rows[0, 2] >= LIGHTEST else rows[rows[:, 2] >= LIGHTEST]
+        """Each group's rows as its memory holds them, with the actions by their places there."""
+        if self.model.dispersion.ndim or self.model.dispersion != 1:
+            rows = rows.copy()
+            rows[:, 2] /= dispersions_of(self.model, rows[:, 0].astype(int))
         if not self.model.grouping.several:  # as most are, and a round would feel the sorting
             return {0: rows} if len(rows) else {}
         groups, places = self.model.grouping.locate(rows[:, 0].astype(int))

@@ -1,7 +1,8 @@
 """An agent's prior, if that was learned, follows its data.
 
 It is learned anew, as by `empirical_bayes`, whenever the weight of the rewards has doubled. Each
-search starts from the last, so all of them together cost about twice the latest.
+search starts from the last, so all of them together cost about twice the latest. It is learned
+sooner if some rewards contradict it, and each time that happens it takes more to do so again.
 """
 
 import dataclasses
@@ -13,19 +14,24 @@ from pp_dts.agent.memory import Memory
 from pp_dts.agent.record import Record
 from pp_dts.errors import InputError
 from pp_dts.inference.chain.moments import match
-from pp_dts.learning import standard
+from pp_dts.learning import standard, units
+from pp_dts.learning.dispersion import Dispersions
 from pp_dts.learning.empirical_bayes import varying_features
+from pp_dts.learning.held import Held, Totals
 from pp_dts.learning.search import Effort, posterior_mode
 from pp_dts.learning.tally import Tally
 from pp_dts.model.axes import Array, Float, Int, Resized
 from pp_dts.model.learned import Learned
-from pp_dts.model.model import Model, under
+from pp_dts.model.model import Model, dispersions_of, under
 from pp_dts.model.prior import DiffusionPrior, replaced, with_schema
+from pp_dts.model.rates import split_in_turn
 from pp_dts.model.rewards import is_gaussian, noise_sd
 from pp_dts.progress import ticker
 from pp_dts.tables.schema import Schema
 
 GROWTH = 2.0
+CONTRADICTION = 25.0  # five standard deviations, squared
+SURER = 4.0  # times that, for each contradiction since the rewards last doubled
 EFFORT = Effort(rounds=8, settled=0.1, precision=1e-7)  # the next search goes on from this one
 
 
@@ -55,6 +61,15 @@ def is_due(record: Record) -> bool:
     return surprised or tally.weight >= tally.due_weight
 
 
+def is_contradicted(tally: Tally, contradiction: float) -> bool:
+    """Whether this `contradiction` brings relearning forward.
+
+    A prior from more rewards than the agent has is given up only for a gross one.
+    """
+    outweighed = GROWTH * tally.weight <= tally.due_weight
+    return contradiction > CONTRADICTION * SURER ** min(tally.contradictions + 2 * outweighed, 99)
+
+
 def _due_after(tally: Tally, weight: float, squares: float) -> Tally:
     return tally._replace(due_weight=GROWTH * weight, due_squares=GROWTH**2 * float(squares))
 
@@ -64,31 +79,62 @@ def relearned(record: Record) -> Record:
     model = record.model
     memory = record.memory(0)
     tally = memory.tally
-    assert tally is not None and model.prior.learned is not None
-    rewards = record.solver(0).rewards
-    data = memory.observations
-    sites = memory.sites if rewards.goes_stale else None
+    learned = model.prior.learned
+    assert tally is not None and learned is not None
+    # The search takes the rows at dispersions and a σ of 1.
+    old = Dispersions.held_by(model)
+    variance = noise_sd(model.reward) ** 2
+    held = _with_noise(memory.held, 1 / variance).weighted(
+        lambda actions: old.of(actions) / variance
+    )
+    learned = units.bounded(learned, held.data.contexts)
+    if memory.rounds >= units.REVISED_FROM:
+        learned = units.revised(learned, held, tally.weight)
+
+    goes_stale = record.solver(0).rewards.goes_stale
     tick = ticker()
     learned, found = posterior_mode(
-        model.prior.learned,
+        learned,
         model.reward,
-        data,
-        memory.fixed,
-        sites,
+        held,
+        old,
+        memory.sites if goes_stale else None,
         tally,
         EFFORT,
         lambda state: tick(f"Relearning the prior: {state}"),
     )
-    sharper = noise_sd(model.reward) / noise_sd(found.family)
-    memory = memory._replace(
-        fixed=memory.fixed._replace(values=memory.fixed.values * sharper),
-        sites=memory.sites.raised(sharper**2),
-        tally=_due_after(tally, tally.weight, tally.squares),
-    )
-    if rewards.goes_stale and not record.method.single_pass:  # whose refit then has little to do
-        memory = memory._replace(kept=data, sites=found.sites, settled=memory.rounds, recent=None)
-    prior = standard.prior_of(learned, model.prior.schema)
-    return _under(record.having({0: memory}), under(model, prior, found.family))
+    new = found.dispersions.model(standard.prior_of(learned, model.prior.schema), model)
+    memory = _reweighted(memory, model, new)
+    if found.sites and goes_stale and not record.method.single_pass:  # to spare the refit its work
+        memory = memory._replace(
+            kept=memory.observations, sites=found.sites, settled=memory.rounds, recent=None
+        )
+    contradictions = 0 if tally.weight >= tally.due_weight > 0 else tally.contradictions + 1
+    tally = tally._replace(contradictions=contradictions, has_floor=True)
+    memory = memory._replace(tally=_due_after(tally, tally.weight, tally.squares))
+    return _under(record.having({0: memory}), new)
+
+
+def _reweighted(memory: Memory, old: Model, new: Model) -> Memory:
+    """A memory of the `old` model, under the σ and the dispersions of the `new` one."""
+
+    def factor(actions: Int[Array, "_"]) -> Float[Array, "_"]:
+        return dispersions_of(old, actions) / dispersions_of(new, actions) + 0 * actions
+
+    variance = (noise_sd(new.reward) / noise_sd(old.reward)) ** 2
+    settled = Held(memory.kept, memory.fixed, memory.totals)
+    kept, fixed, totals = _with_noise(settled, variance).weighted(factor)
+    outcomes = split_in_turn(old.reward, kept)[0]
+    sites = memory.sites.raised(factor(outcomes.actions) / variance)
+    recent = memory.unsettled
+    recent = recent._replace(weights=recent.weights * factor(recent.actions))
+    return memory._replace(fixed=fixed, kept=kept, sites=sites, totals=totals).holding(recent)
+
+
+def _with_noise(held: Held, factor: float) -> Held:
+    """What is held, under a σ² that is `factor` times as large. Observations stay as they are."""
+    fixed = held.fixed._replace(values=held.fixed.values / factor**0.5)
+    return Held(held.data, fixed, held.totals._replace(within=held.totals.within / factor))
 
 
 def _under(record: Record, model: Model) -> Record:
@@ -101,10 +147,10 @@ def rescaled(record: Record, contexts: Float[Array, "n d"], places: Int[Array, "
     model = record.model
     learned = record.model.prior.learned
     assert learned is not None
-    found = np.abs(standard.deviations(learned, contexts, places))
+    found = np.abs(units.deviations(learned, contexts, places))
     if not found.any():
         return record
-    prior = standard.prior_of(standard.rescaled(learned, places, found.max(0)), model.prior.schema)
+    prior = standard.prior_of(units.rescaled(learned, places, found.max(0)), model.prior.schema)
     return _under(record, under(model, prior))
 
 
@@ -128,10 +174,12 @@ def with_features(record: Resized[Record], model: Model) -> Record:
 
     def change(memory: Resized[Memory]) -> Memory:
         fixed = memory.fixed._replace(values=wide(memory.fixed.values))
-        kept = memory.kept._replace(contexts=wide(memory.kept.contexts))
-        recent = memory.unsettled
-        recent = recent._replace(contexts=wide(recent.contexts))
-        return memory._replace(fixed=fixed, kept=kept, draws=None, recent=None).holding(recent)
+        kept, aside, recent = (
+            data._replace(contexts=wide(data.contexts))
+            for data in (memory.kept, memory.aside, memory.unsettled)
+        )
+        wider = memory._replace(fixed=fixed, kept=kept, aside=aside, draws=None, recent=None)
+        return wider.holding(recent)
 
     memories = {group: change(memory) for group, memory in record.memories.items()}
     return record._replace(model=model, matched=match(model.prior), memories=memories)
@@ -153,16 +201,20 @@ def resumed(record: Record) -> Record:
     if not can_relearn(model):
         raise InputError("Only a model whose actions all share one centre can relearn its prior.")
     learned = model.prior.learned or _as_learned(record)
-    ones = sigma * fixed.values[:, :-2] @ learned.constant
-    targets = sigma * fixed.values[:, -2]
+    dispersions = dispersions_of(model, fixed.actions)
+    ones = sigma * dispersions**0.5 * (fixed.values[:, :-2] @ learned.constant)
+    targets = sigma * dispersions**0.5 * fixed.values[:, -2]
     data = record.memory(0).observations
     weight = ones @ ones or float(record.rounds - len(data.rewards)) * bool(len(targets))
     mean = ones @ targets / weight if weight else 0.0
-    within = float(sigma**2 * max(weight - len(targets), 0))
-    squares = float(((targets - mean * ones) ** 2).sum()) + within
-    tally = Tally(float(weight), float(mean), squares, within).plus(data.rewards, data.weights)
-    prior = replaced(model.prior, learned=learned)
-    return tallying(record._replace(model=under(model, prior)), tally)
+    within = float(max(weight - len(targets), 0))
+    squares = float(((targets - mean * ones) ** 2).sum() + sigma**2 * within)
+    weights = data.weights * dispersions_of(model, data.actions)
+    tally = Tally(float(weight), float(mean), squares).plus(data.rewards, weights)
+    totals = Totals.guessed(fixed, learned.constant, weight, within)
+    totals = totals._replace(weights=totals.weights / dispersions_of(model, totals.actions))
+    record = record.having({0: record.memory(0)._replace(tally=tally, totals=totals)})
+    return record._replace(model=under(model, replaced(model.prior, learned=learned)))
 
 
 def _as_learned(record: Record) -> Learned:
@@ -178,7 +230,7 @@ def _as_learned(record: Record) -> Learned:
     if schema and schema.intercept:
         constant[0] = 1.0
     elif len(data.contexts) > prior.dim:
-        constant = standard.constant_of(data.contexts)
+        constant = units.constant_of(data.contexts)
     held = sigma * record.memory(0).fixed.values[:, :-2]
     rows = np.vstack([held, np.sqrt(data.weights)[:, None] * data.contexts])
     ones = rows @ constant
@@ -189,6 +241,6 @@ def _as_learned(record: Record) -> Learned:
     varies = varies if varies.any() else varying_features(None, range(prior.dim), schema)
     layout = schema or standard.plain_layout(prior.dim)
     learned = dataclasses.replace(standard.unlearned(layout, constant, moments, varies), unit=sigma)
-    places = standard.unscaled(learned)
-    squares = (standard.deviations(learned, rows, places) ** 2).sum(0)
-    return standard.rescaled(learned, places, np.sqrt(squares / weight))
+    places = units.unscaled(learned)
+    squares = (units.deviations(learned, rows, places) ** 2).sum(0)
+    return units.rescaled(learned, places, np.sqrt(squares / weight))

@@ -33,6 +33,7 @@ def describe(model: Model) -> tuple[Description, Arrays]:
     counted = model.actions.labels == range(len(model.actions))
     arrays["labels"] = as_array(len(model.actions) if counted else list(model.actions.labels))
     arrays["groups"] = as_array(model.groups)
+    arrays["dispersions"] = model.dispersion
     return description | {"family": family, "settings": settings}, arrays
 
 
@@ -64,4 +65,6 @@ def restore(
             )
     labels = from_array(arrays["labels"])
     groups = from_array(arrays["groups"]) if version >= 3 else "all"
-    return Model(restore_prior(description, arrays, links, version), reward, labels, groups)
+    dispersions = arrays["dispersions"] if version >= 4 else 1.0
+    prior = restore_prior(description, arrays, links, version)
+    return Model(prior, reward, labels, groups, dispersions)

@@ -19,8 +19,8 @@ from pp_dts.checks.samplers import Judged, call, enough, flatten, name_of, named
 from pp_dts.errors import InputError
 from pp_dts.fitting import fit_quietly
 from pp_dts.model.history import History, Observations
-from pp_dts.model.inputs import check_memory, whole_number
-from pp_dts.model.model import Model, as_history, observe, only
+from pp_dts.model.inputs import check_memory, instance, whole_number
+from pp_dts.model.model import Model, as_history, observe, only, with_dispersions
 from pp_dts.model.problems import draw_rewards
 from pp_dts.model.tracing import float64, key_from, to_numpy
 
@@ -116,6 +116,8 @@ def calibrate(
     Returns:
         A `Calibration`, or for a list or a mapping `Calibrations`, all on the same problems.
     """
+    instance(model, "model", Model)
+    model = with_dispersions(model, 1.0)  # since the rewards that it draws are the family's own
     data = _design(model, design, seed)
     judged = named(method, model)
     problems = whole_number(problems, "problems", 10)
@@ -183,7 +185,6 @@ def _design(model: Model, design: int | History, seed: int) -> Observations:
             raise InputError("design must have no weights: the model cannot simulate them.")
         data = observe(model, design)
     else:
-        observe(model, None)
         rng = np.random.default_rng(whole_number(seed, "seed", 0))
         rounds = whole_number(design, "design")
         contexts = rng.uniform(-1, 1, (rounds, model.prior.dim))

@@ -17,7 +17,7 @@ from pp_dts.fitting import fit, fit_quietly
 from pp_dts.inference.posterior import Posterior
 from pp_dts.model.history import History, Observations
 from pp_dts.model.inputs import check_memory, instance, memory_limit, positive_number, whole_number
-from pp_dts.model.model import Model, as_history, observe
+from pp_dts.model.model import Model, as_history, observe, undispersed
 from pp_dts.reference.choose import NAMES, is_reference
 from pp_dts.reference.nuts import Nuts, check_size
 from pp_dts.reference.posterior import Reference
@@ -221,7 +221,7 @@ def _run(
     for index, seed in enumerate(seeds[:1] if once else seeds):
         started = time.perf_counter()
         if callable(method):
-            chains.append(call(method, model, history, draws, seed, kept))
+            chains.append(call(method, *undispersed(model, history), draws, seed, kept))
             parts["a function"] = None
         else:
             posterior = fit_quietly(model, history, method, seed)

@@ -13,7 +13,7 @@ from pp_dts.errors import InputError
 from pp_dts.model.compiling import compiled
 from pp_dts.model.contexts import Features, in_order
 from pp_dts.model.inputs import instance, one_of, whole_number
-from pp_dts.model.model import Model
+from pp_dts.model.model import Model, with_dispersions
 from pp_dts.model.prior import draw_latents
 from pp_dts.model.rewards import Bernoulli, Gaussian, RewardFamily, sample_reward
 from pp_dts.model.tracing import key_from
@@ -47,7 +47,7 @@ class Environment(eqx.Module):
         instance(model, "model", Model)
         if not isinstance(contexts, str):
             raise InputError("contexts is 'shared' or 'per-action'; give their values as pool=.")
-        self.model = model
+        self.model = with_dispersions(model, 1.0)  # since its rewards are the family's own
         self.contexts = one_of(contexts, "contexts", CONTEXTS)
         shape = len(model.actions), model.prior.dim
         features = Features(model.prior.dim, model.prior.schema)

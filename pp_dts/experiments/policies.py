@@ -211,7 +211,7 @@ def _policy(
     explore: str = "thompson",
 ) -> Entrant:
     groups = model.groups if prior.covariances[1:].any() else "all"  # if there is anything to share
-    believed = Model(with_schema(prior, None), family, len(model.actions), groups)
+    believed = Model(with_schema(prior, None), family, len(model.actions), groups, 1.0)
     _check_rises(believed)
     method = resolve(method, believed)
     return Entrant(

@@ -19,7 +19,7 @@ from pp_dts.inference.method import RULES, Method
 from pp_dts.model.actions import Actions
 from pp_dts.model.inputs import check_memory, instance, one_of, whole_number
 from pp_dts.model.likelihood import likelihood_of
-from pp_dts.model.model import Model
+from pp_dts.model.model import Model, dispersions_of, only, under
 from pp_dts.model.prior import with_schema
 from pp_dts.model.tracing import as_seed
 from pp_dts.progress import Report, ticker
@@ -184,22 +184,18 @@ def _resumed(agent: Agent, actions: Actions) -> Entrant:
     own = agent.model
     record = snapshot.record
     if set(own.actions) == set(actions):
-        record = record.renumbered(
-            Model(
-                own.prior,
-                own.reward,
-                actions,
-                own.grouping.of(own.actions.positions(actions, "actions")),
-            )
-        )
+        order = own.actions.positions(actions, "actions")
+        groups = own.grouping.of(order)
+        dispersions = dispersions_of(own, order)
+        record = record.renumbered(Model(own.prior, own.reward, actions, groups, dispersions))
     elif actions != Actions(len(own.actions)):  # a count names none, and goes by position
         raise InputError(
             f"The agent has the actions {own.actions!r}, but the environment has {actions!r}. "
             "Use add_actions and remove_actions, or Environment(agent.model)."
         )
     prior = with_schema(own.prior, None)
-    groups = record.model.groups
-    record = record._replace(model=Model(prior, own.reward, len(actions), groups))
+    counted = only(under(record.model, prior), np.arange(len(actions)))
+    record = record._replace(model=counted)
 
     def start(run: Run, seed: int, rounds: int) -> Agent:
         return Agent._of(snapshot._replace(record=record, seed=seed, turns=0))

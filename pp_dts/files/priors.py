@@ -14,8 +14,8 @@ from pp_dts.model.tracing import float64, key_from
 from pp_dts.tables.schema import Schema
 
 # The fields of `Learned`, whose names are part of the file format.
-LEARNED_ARRAYS = "constant", "means", "sds", "scales", "varies", "root"
-LEARNED_NUMBERS = "offset", "unit", "weight"
+LEARNED_3 = "constant", "means", "sds", "scales", "varies", "root", "offset", "unit", "weight"
+LEARNED = (*LEARNED_3, "shared", "bounds", "dispersion", "kurtosis")
 
 
 @float64
@@ -60,7 +60,7 @@ def restore_prior(
     """The prior that `describe_prior` described. `links` holds any of the user's own."""
     prior = DiffusionPrior(restore_links(description, arrays, links), list(arrays["covariances"]))
     if version >= 3:
-        learned = _restore_learned(arrays) if description["learned"] else None
+        learned = _restore_learned(arrays, version) if description["learned"] else None
         prior = with_roots(prior, arrays["roots"])
         prior = replaced(prior, learned=learned, groups=description["groups"])
     if not description["named"]:
@@ -70,13 +70,13 @@ def restore_prior(
 
 
 def _describe_learned(learned: Learned) -> Arrays:
-    arrays = {name: np.asarray(getattr(learned, name)) for name in LEARNED_ARRAYS + LEARNED_NUMBERS}
+    arrays = {name: np.asarray(getattr(learned, name)) for name in LEARNED}
     arrays["layout"] = checkpoints.as_array(learned.layout.as_data() | {"labels": ()})
     return {f"learned.{name}": array for name, array in arrays.items()}
 
 
-def _restore_learned(arrays: Arrays) -> Learned:
+def _restore_learned(arrays: Arrays, version: int) -> Learned:
     layout = Schema.from_data(checkpoints.from_array(arrays["learned.layout"]), np.zeros((0, 0)))
-    fields: dict[str, Any] = {name: arrays[f"learned.{name}"] for name in LEARNED_ARRAYS}
-    fields |= {name: arrays[f"learned.{name}"].item() for name in LEARNED_NUMBERS}
-    return Learned(layout, **fields)
+    saved = {name: arrays[f"learned.{name}"] for name in (LEARNED if version > 3 else LEARNED_3)}
+    fields = {name: array if array.ndim else array.item() for name, array in saved.items()}
+    return Learned.unlearned(layout, **fields)

@@ -58,16 +58,16 @@ class Rows(NamedTuple):
         """The same evidence in the order of the actions, in at most d rows each."""
         return self.fold()[0]
 
-    def fold(self) -> tuple["Rows", float]:
-        """`folded`, and the sum of squares that no θ could explain, which that leaves out."""
+    def fold(self) -> tuple["Rows", Float[Array, "tried"]]:
+        """`folded`, and what that leaves out: each action's squares that no θ could explain."""
         order = np.argsort(self.actions, kind="stable")
         dim = self.dim
-        squares = 0.0
         actions = self.actions[order]
         _, starts, counts = np.unique(actions, return_index=True, return_counts=True)
         kept = np.arange(len(order)) - np.repeat(starts, counts) < dim
         values = self.values[order[kept]]
         places = np.cumsum(kept)[starts] - 1
+        squares = np.zeros(len(starts))
 
         sizes = np.where(counts > dim, 2 ** np.ceil(np.log2(counts)).astype(int), 0)
         for size in np.unique(sizes[sizes > 0]):
@@ -80,7 +80,7 @@ class Rows(NamedTuple):
                 stacks[np.arange(size) >= counts[some]] = 0.0
                 upper = triangle(stacks)
                 values[places[some] + np.arange(dim)] = upper[:, :dim]
-                squares += float(np.vdot(upper[:, dim, dim], upper[:, dim, dim]))
+                squares[some[:, 0]] = upper[:, dim, dim] ** 2
         return Rows(actions[kept], values), squares
 
     def blocks(self) -> Iterator[Float[Array, "actions d d+1"]]:

@@ -11,8 +11,8 @@ from pp_dts.inference.recursion import Evidence, cross
 from pp_dts.inference.rewards import ep
 from pp_dts.inference.scores import posterior_scores
 from pp_dts.model.history import Observations
-from pp_dts.model.model import Model
-from pp_dts.model.rewards import is_gaussian, log_normaliser
+from pp_dts.model.model import Model, log_normaliser
+from pp_dts.model.rewards import is_gaussian
 
 
 def below_centre(
@@ -28,7 +28,7 @@ def below_centre(
     mean, variance = posterior_scores(rows, root, data.contexts, data.actions)[0].moments(centre)
 
     # From the likelihood to the sites.
-    total = log_normaliser(model.reward, data.rewards, data.weights)
+    total = log_normaliser(model, data)
     if not is_gaussian(model.reward):
         total += ep.log_scales(model.reward, data, ep.Sweep(sites, mean, variance))
 

@@ -22,9 +22,8 @@ from pp_dts.model.axes import Array, Float, Int
 from pp_dts.model.by_group import JointSample
 from pp_dts.model.groups import rows_by
 from pp_dts.model.history import join, take
-from pp_dts.model.model import Model
+from pp_dts.model.model import Model, log_normaliser
 from pp_dts.model.prior import DiffusionPrior, action_root
-from pp_dts.model.rewards import log_normaliser
 from pp_dts.model.slots import slots_of
 from pp_dts.montecarlo.draws import Draws
 
@@ -153,7 +152,7 @@ class Solution:
         if not self.has_evidence:
             return None
         if self.with_effects:
-            constant = log_normaliser(self.model.reward, data.rewards, data.weights)
+            constant = log_normaliser(self.model, data)
             return constant + self.with_effects.log_mean
         if self.draws:
             return self.below_centre() + self.draws.log_mean

@@ -98,4 +98,6 @@ def within_reach(model: Model, history: History, seed: int) -> tuple[Model, Hist
         f"{len(actions):,} of its {len(model.actions):,} actions, and {len(taken):,} of their "
         f"{len(rows):,} rows. actions.csv lists them."
     )
-    return Model(model.prior, model.reward, labels, model.grouping.of(actions)), part, [note]
+    groups = model.grouping.of(actions)
+    smaller = Model(model.prior, model.reward, labels, groups, model.dispersions[actions])
+    return smaller, part, [note]

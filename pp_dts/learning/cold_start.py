@@ -11,7 +11,7 @@ import pandas as pd
 from pp_dts.errors import InputError
 from pp_dts.files.columns import check_kinds, names_in
 from pp_dts.files.items import describe_examples, describe_items, key_of
-from pp_dts.learning import standard
+from pp_dts.learning import standard, units, wild
 from pp_dts.learning.empirical_bayes import varying_features
 from pp_dts.model.contexts import Features
 from pp_dts.model.inputs import instance
@@ -43,11 +43,14 @@ def starting_model(
     schema = schema.interacting(interactions)
     check_kinds(kinds, schema)
 
+    bounds = wild.bounds_of(examples, schema.own)
+    examples = examples[~wild.outside(bounds, examples).any(1)]
     tables = [examples, *[schema.items] * bool(schema.item_columns)]
-    moments = np.hstack([*map(standard.moments, tables), np.zeros((3, len(schema.factors)))])
+    moments = np.hstack([*map(units.moments, tables), np.zeros((3, len(schema.factors)))])
     varies = varying_features(varying, schema.features, schema)
     learned = standard.unlearned(schema, np.eye(len(varies))[0], moments, varies)
     learned = dataclasses.replace(learned, unit=float(noise_sd(reward)))
+    learned.bounds[:, : schema.own] = bounds
     return Model(standard.prior_of(learned, schema), reward, actions)
 
 

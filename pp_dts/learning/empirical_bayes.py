@@ -1,4 +1,4 @@
-"""A two-level prior learned from a log: one centre, and the Σ_1 and σ that the actions show.
+"""A two-level prior learned from a log: one centre, and the scales that the actions show.
 
 This is a mixed model. The centre holds its fixed effects, and Σ_1 its random ones.
 """
@@ -15,18 +15,21 @@ import pandas as pd
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.inference.chain.moments import match
 from pp_dts.inference.evidence import Rows
+from pp_dts.inference.rewards.gaussian import gaussian_sites
 from pp_dts.inference.scores import posterior_scores
-from pp_dts.learning import notes, standard
+from pp_dts.learning import dispersion, notes, standard, units, wild
+from pp_dts.learning.dispersion import Dispersions, can_disperse
+from pp_dts.learning.held import Held
 from pp_dts.learning.restricted import Whitening, restricted
 from pp_dts.learning.search import Effort, Found, posterior_mode
 from pp_dts.learning.tally import Tally
-from pp_dts.model.axes import Array, Bool
-from pp_dts.model.history import History, Observations
+from pp_dts.model.axes import Array, Bool, Float
+from pp_dts.model.history import History, Observations, take
 from pp_dts.model.inputs import instance, one_of
-from pp_dts.model.model import Model, as_history, observe
+from pp_dts.model.model import Model, as_given, as_history
 from pp_dts.model.prior import DiffusionPrior, action_root
-from pp_dts.model.rates import per_round
-from pp_dts.model.rewards import Gaussian, RewardFamily, is_gaussian, noise_sd
+from pp_dts.model.rates import per_round, split_in_turn, split_rates, takes_rates
+from pp_dts.model.rewards import Gaussian, RewardFamily, is_gaussian, is_unbounded, noise_sd
 from pp_dts.model.tracing import float64
 from pp_dts.progress import ticker
 from pp_dts.report.tables import mixed_model
@@ -43,7 +46,7 @@ class EmpiricalBayes:
 
     Attributes:
         model: ready for `fit` or `Agent`. Σ_1 is `model.prior.covariances[0]`, and for Gaussian
-            rewards σ is `model.reward.sigma`.
+            rewards σ is `model.reward.sigma`. Each action's dispersion is in `model.dispersions`.
         on_boundary: whether the best Σ_1 is singular, so that actions differ in fewer ways than
             they were allowed to. Only REML's can be.
         converged: whether the search found its peak.
@@ -79,7 +82,7 @@ def empirical_bayes(
     varying: Sequence[str | int] | None = None,
     estimate: str = "posterior",
 ) -> EmpiricalBayes:
-    """Learn how much actions differ, Σ_1, and the noise σ, from a log.
+    """Learn from a log how much actions differ, Σ_1, and the scales of the effects and the noise.
 
     Args:
         history: the log. A row of weight 3 counts as three. A `Log` gives the model its features.
@@ -89,7 +92,8 @@ def empirical_bayes(
         varying: the features whose effects may differ between actions, by name or position. A
             categorical column's name covers its levels. By default all but the items'.
         estimate: "posterior" takes the mode under a weak prior, which is never zero. "reml" takes
-            the maximum of the likelihood, as lme4 does, which on a small log often is.
+            the maximum of the likelihood, as lme4 does, which on a small log often is. It learns
+            only Σ_1 and σ.
     """
     family = reward or Gaussian()
     instance(family, "reward", RewardFamily)
@@ -108,7 +112,9 @@ def empirical_bayes(
     if actions is None:
         actions = schema.labels if schema and schema.labels else distinct_labels(log.actions)[1]
     blank = Model(DiffusionPrior([np.eye(dim)], [1.0, 1.0]), family, actions)
-    data = observe(blank, history)
+    data = as_given(blank, history).weighty()
+    layout = schema or standard.plain_layout(dim)
+    data, bounds, left_out = _tame(data, family, layout, names, estimate == "reml")
     tick = ticker()
 
     def say(state: str) -> None:
@@ -116,37 +122,49 @@ def empirical_bayes(
 
     say("reading the contexts")
     white = Whitening.of(data, varies)
-    if is_gaussian(family):
-        family = Gaussian(_residual_sd(data, white))
-    learned = standard.unlearned(
-        schema or standard.plain_layout(dim),
-        standard.constant_of(data.contexts),
-        standard.moments(data.contexts, data.weights),
-        varies,
-    )
+    common = _residual_sd(data, white) ** 2 if is_gaussian(family) else 1.0
+    first = Dispersions(np.full(len(blank.actions), common), common)
+    moments = units.moments(data.contexts, data.weights)
+    learned = standard.unlearned(layout, units.constant_of(data.contexts), moments, varies)
+    learned = dataclasses.replace(learned, bounds=bounds)
     tally = Tally().plus(data.rewards, data.weights)
     if estimate == "reml":
-        own, centre, found = restricted(family, data, white, say)
+        own, centre, found = restricted(family, data, white, first, say)
         unit = (tally.squares / tally.weight) ** 0.5 if is_gaussian(family) else 1.0
         learned = dataclasses.replace(learned, unit=unit or 1.0, weight=tally.weight)
         prior = standard.two_levels(own, centre, schema, learned)
         zero = (~own.any(0)).sum()
     else:
-        learned, found = posterior_mode(
-            learned, family, data, Rows.none(dim), None, tally, EFFORT, say
-        )
+        held = Held.of(data)
+        learned, found = posterior_mode(learned, family, held, first, None, tally, EFFORT, say)
         prior = standard.prior_of(learned, schema)
         zero = 0
 
-    model = Model(prior, found.family, blank.actions)
+    model = found.dispersions.model(prior, blank)
     said = [notes.BOUNDARY.format(zero, white.free)] * bool(zero)
-    said += notes.of_design(model, data, white.free, white.seen.sum())
-    table, shape, grave = _summary(model, log, data, found)
+    said += notes.of_design(model, split_rates(family, data), white.free, white.seen.sum())
+    said += notes.of_dispersions(model)
+    table, shape, grave = _summary(model, data, found, estimate == "reml")
+    grave = left_out + grave
     for note in grave:
         warnings.warn(note, AccuracyWarning, stacklevel=3)
     table = table.set_axis(pd.Index(names, name="feature")).assign(varies=varies)
     table = table[["estimate", "estimate_se", "varies", "action_sd"]]
     return EmpiricalBayes(model, bool(zero), found.converged, (*said, *shape, *grave), table)
+
+
+def _tame(
+    data: Observations, family: RewardFamily, layout: Schema, names: Sequence[Any], keep_all: bool
+) -> tuple[Observations, Float[Array, "2 d"], list[str]]:
+    """The rows that have no wild value, the bounds of their contexts, and warnings of the rest."""
+    bounds = wild.bounds_of(data.contexts, layout.own)
+    if keep_all:
+        return data, bounds, []
+    values = wild.outside(bounds, data.contexts)
+    data = take(data, ~values.any(1)) if values.any() else data
+    lone = wild.lone(Tally(), data.rewards, data.weights) & is_unbounded(family)
+    said = list(map(notes.LEFT_OUT.format, wild.in_words(names, values, data.rewards[lone])))
+    return take(data, ~lone) if lone.any() else data, bounds, said
 
 
 def _residual_sd(data: Observations, white: Whitening) -> float:
@@ -161,20 +179,24 @@ def _residual_sd(data: Observations, white: Whitening) -> float:
 
 
 def _summary(
-    model: Model, log: History, data: Observations, found: Found
+    model: Model, given: Observations, found: Found, undispersed: bool
 ) -> tuple[pd.DataFrame, list[str], list[str]]:
     """The table of effects, notes on it, and the notes that are warnings too."""
+    family = model.reward
     root = action_root(model.prior)
-    asked = slice(0 if is_gaussian(model.reward) else None)
-    rows = Rows.of(data, found.sites)
+    start = match(model.prior).centre
+    data = split_in_turn(family, found.dispersions.applied(Held.of(given)).data)[0]
+    rows = Rows.of(data, found.sites or gaussian_sites(data.rewards, data.weights, 1.0))
+    asked = slice(0 if is_gaussian(family) else None)
     scores, pooled = posterior_scores(rows, root, data.contexts[asked], data.actions[asked])
-    centre = match(model.prior)[1].given(pooled)
+    centre = start.given(pooled)
     table = {"estimate": centre.mean, "estimate_se": np.linalg.norm(centre.root, axis=1)}
-    shape = []
+    shape = [] if is_gaussian(family) else notes.of_shape(model, data, scores, centre)
     grave = [notes.UNCONVERGED] * (not found.converged)
-    if not is_gaussian(model.reward):
-        shape = notes.of_shape(model, data, scores, centre)
-        grave += notes.of_dispersion(model, log, scores.moments(centre)[0])
+    if undispersed and takes_rates(family) and can_disperse(family, given.rewards):
+        posterior = rows, root, start
+        shown = dispersion.estimate(family, Held.of(given), found.dispersions, 3.0, posterior)
+        grave += notes.of_overdispersion(shown)
     return pd.DataFrame(table | {"action_sd": np.linalg.norm(root, axis=1)}), shape, grave
 
 

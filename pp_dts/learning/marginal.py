@@ -1,8 +1,8 @@
-"""The marginal likelihood of the two-level model, and the Σ_1 and σ that do best under it.
+"""The marginal likelihood of the two-level model, and the scales that do best under it.
 
-An action is θ = m + C u + V v. All share u ~ N(0, I), and each has its own v ~ N(0, root rootᵀ),
-of q coordinates. So all but q rows of an action's evidence speak of u alone, and are pooled once,
-before the search.
+An action is θ = m + C u + V v. All share u ~ N(0, diag(shared²)), and each has its own
+v ~ N(0, root rootᵀ), of q coordinates. So all but q rows of an action's evidence speak of u alone,
+and are pooled once, before the search.
 """
 
 from collections import defaultdict
@@ -15,8 +15,8 @@ from scipy import linalg, optimize
 from pp_dts.inference.evidence import Rows
 from pp_dts.inference.normal import Normal
 from pp_dts.inference.recursion import Evidence, cross, triangle
-from pp_dts.learning.hyperprior import Hyperprior
-from pp_dts.model.axes import Array, Float
+from pp_dts.learning.hyperprior import Hyperprior, Scales
+from pp_dts.model.axes import Array, Bool, Float
 
 FARTHEST = 30.0  # of any number that the search moves
 LEAST_NOISE = 1e-8  # σ, in the rewards' units
@@ -27,12 +27,16 @@ class Split(NamedTuple):
 
     own: list[Float[Array, "_ _ columns"]]  # stacks of actions that have k ≤ q rows each
     common: Float[Array, "shared shared"]  # on u alone
+    in_v: Bool[Array, "q"]  # which coordinates they have: not those that no score depends on
+    in_u: Bool[Array, "p"]
 
     @classmethod
     def of(cls, rows: Rows, varying: Float[Array, "d q"], centre: Normal) -> "Split":
         """From folded `rows`. `varying` is V, and the `centre`'s prior is N(m, C Cᵀ)."""
-        count = varying.shape[1]
-        basis = np.column_stack([varying, centre.root, -centre.mean])
+        in_v = varying.any(0)
+        in_u = centre.root.any(0)
+        count = int(in_v.sum())
+        basis = np.column_stack([varying[:, in_v], centre.root[:, in_u], -centre.mean])
         own = defaultdict(list)
         common = [np.zeros((basis.shape[1] - count,) * 2)]
         for places in rows.groups():
@@ -43,7 +47,7 @@ class Split(NamedTuple):
                 common.append(block[:, count:, count:].reshape(-1, len(common[0])))
             own[min(places.shape[1], count)].append(block[:, :count])
         stacks = [np.concatenate(blocks) for height, blocks in own.items() if height]
-        return cls(stacks, triangle(np.concatenate(common)))
+        return cls(stacks, triangle(np.concatenate(common)), in_v, in_u)
 
 
 class Noise(NamedTuple):
@@ -54,31 +58,34 @@ class Noise(NamedTuple):
 
 
 class Deviance(NamedTuple):
-    """-2 log p(evidence), up to a constant, with its derivatives in the root and in log σ."""
+    """-2 log p(evidence), up to a constant, with its derivatives in the scales and in log σ."""
 
     value: float
-    root_slope: Float[Array, "q q"]
+    slope: Scales
     noise_slope: float
 
 
 class Maximum(NamedTuple):
     """Where the search ended."""
 
-    root: Float[Array, "q q"]
+    numbers: Float[Array, "P"]  # which the hyperprior unpacks
     sigma: float
     gain: float  # in -2 log posterior, from the start
     converged: bool
 
 
-def deviance(evidence: Split, root: Float[Array, "q q"], sigma: float, noise: Noise) -> Deviance:
+def deviance(evidence: Split, scales: Scales, sigma: float, noise: Noise) -> Deviance:
     """The recursion's way up. The derivatives come from the posterior, by Fisher's identity."""
+    root = scales.root[evidence.in_v]
+    sds = scales.shared[evidence.in_u]
     count = len(root)
-    size = len(evidence.common) - 1
-    padded = np.pad(root, [(0, size), (0, 0)])
+    size = len(sds)
+    padded = np.pad(root[:, root.any(0)], [(0, size), (0, 0)])
     crossings = [cross(Evidence.of(block / sigma), padded) for block in evidence.own]
     tables = [crossing.evidence.table for crossing in crossings]
     on_centre = [table[..., count:].reshape(-1, size + 1) for table in tables]
-    pooled = triangle(np.vstack([evidence.common / sigma, np.eye(size, size + 1), *on_centre]))
+    u_prior = np.eye(size, size + 1) / sds[:, None]
+    pooled = triangle(np.vstack([evidence.common / sigma, u_prior, *on_centre]))
     shared_root = linalg.solve_triangular(pooled[:size, :size], np.eye(size), check_finite=False)
     shared_mean = shared_root @ pooled[:size, size]
 
@@ -91,48 +98,54 @@ def deviance(evidence: Split, root: Float[Array, "q q"], sigma: float, noise: No
         unexplained = rows - residuals @ (residuals.mT @ rows) - loads @ loads.mT @ rows
         slope += np.tensordot(rows, unexplained, ([0, 1], [0, 1]))
 
+    # The share of each shared effect's prior variance that its posterior second moment leaves.
+    spare = 1 - ((shared_root**2).sum(1) + shared_mean**2) / sds**2
+    slopes = Scales(np.zeros_like(scales.root), np.zeros_like(scales.shared))
+    slopes.root[evidence.in_v] = 2 * slope @ root
+    slopes.shared[evidence.in_u] = 2 * spare / sds
+
     misfit = pooled[size, size] ** 2 + noise.within / sigma**2
-    volume = np.log(np.abs(np.diag(pooled)[:size])).sum() + noise.weight * np.log(sigma)
+    volume = np.log(np.abs(np.diag(pooled)[:size]) * sds).sum() + noise.weight * np.log(sigma)
     volume -= sum(crossing.log_normaliser for crossing in crossings)
-    # Scaling σ, the root and C all alike changes only the units, and that gives the slope in σ.
-    fitted = np.vdot(slope @ root, root) + size - (shared_root**2).sum() - shared_mean @ shared_mean
-    return Deviance(2 * volume + misfit, 2 * slope @ root, 2 * (noise.weight - misfit - fitted))
+    # Scaling σ and all the scales alike changes only the units, and that gives the slope in σ.
+    fitted = np.vdot(slopes.root, scales.root) / 2 + spare.sum()
+    return Deviance(2 * volume + misfit, slopes, 2 * (noise.weight - misfit - fitted))
 
 
 def maximise(
     evidence: Split,
     prior: Hyperprior,
-    root: Float[Array, "q q"],
+    first: Float[Array, "P"],
     tick: Callable[[], None],
     precision: float,
     noise: Noise | None = None,
     sigma: float = 1.0,
 ) -> Maximum:
-    """From this `root` and `sigma`, until a step gains less than `precision` for each action.
+    """From the `first` numbers and `sigma`, until a step gains under `precision` an action.
 
     Without `noise`, σ stays as it is.
     """
     actions = max(sum(map(len, evidence.own)), 1)
     pace = (actions / noise.weight) ** 0.5 if noise else 0.0  # makes log σ as stiff as the rest
 
-    def objective(numbers: Float[Array, "P"], origin: float) -> tuple[float, Float[Array, "P"]]:
+    def objective(numbers: Float[Array, "_"], origin: float) -> tuple[float, Float[Array, "_"]]:
         tick()
         own = numbers[:-1]
         log_sigma = np.log(sigma) + pace * numbers[-1]
         found = deviance(evidence, prior.unpack(own), np.exp(log_sigma), noise or Noise(0.0, 0.0))
-        penalty, gradient = prior.penalty(own, found.root_slope)
+        penalty, gradient = prior.penalty(own, found.slope)
         noise_penalty, noise_slope = prior.noise_penalty(log_sigma)
         gradient = np.append(gradient, pace * (found.noise_slope + noise_slope))
         return (found.value + penalty + noise_penalty) / actions - origin, gradient / actions
 
-    first = objective(np.append(prior.pack(root), 0.0), 0.0)[0]
-    start = np.append(prior.pack(prior.near(root)), 0.0)
+    origin = objective(np.append(first, 0.0), 0.0)[0]
+    start = np.append(prior.near(first), 0.0)
     low, high = np.full((2, len(start)), FARTHEST) * [[-1], [1]]
     low[-1], high[-1] = np.log(np.array([LEAST_NOISE, 1 / LEAST_NOISE]) / sigma) / (pace or 1.0)
     found = optimize.minimize(
         objective,
         start,
-        first,
+        origin,
         jac=True,
         method="L-BFGS-B",
         bounds=optimize.Bounds(low, high),
@@ -141,7 +154,7 @@ def maximise(
     # The optimiser may stop on rounding, so judge the slope. At a variance of zero it need not be.
     steepest = np.abs(found.jac * np.abs(found.x).clip(max=1)).max()
     return Maximum(
-        prior.unpack(found.x[:-1]),
+        found.x[:-1],
         float(sigma * np.exp(pace * found.x[-1])),
         -found.fun * actions,
         bool(steepest < max(1e-4, 30 * precision**0.5)),

@@ -6,12 +6,10 @@ from pp_dts.inference import signs
 from pp_dts.inference.doubts import MOST_UNEVEN
 from pp_dts.inference.normal import Normal
 from pp_dts.inference.scores import Scores
-from pp_dts.model.axes import Array, Float
-from pp_dts.model.history import LIGHTEST, History, Observations
-from pp_dts.model.likelihood import likelihood_of
+from pp_dts.learning.dispersion import Dispersions
+from pp_dts.model.history import Observations
 from pp_dts.model.model import Model
 from pp_dts.model.prior import action_root
-from pp_dts.model.rates import takes_rates
 from pp_dts.model.rewards import is_gaussian
 
 ROWS_A_NUMBER = 10  # of Σ_1; with fewer rows that tell, the log says little about it
@@ -19,6 +17,9 @@ MOST_DISPERSION = 1.5  # which makes intervals a fifth too narrow
 BOUNDARY = (
     "The best Σ_1 lies on the boundary: its variance is zero in {} of {} directions. The log shows "
     "no difference between actions there, and an agent sees none until it relearns its prior."
+)
+LEFT_OUT = (
+    "{} The prior is learned without its row. Mend it if it is a mistake, or `fit` will use it."
 )
 UNCONVERGED = (
     "The search for Σ_1 did not converge, so do not trust this prior. One cause is a log that can "
@@ -60,29 +61,25 @@ def of_shape(model: Model, data: Observations, scores: Scores, centre: Normal) -
     ]
 
 
-def of_dispersion(model: Model, log: History, scores: Float[Array, "rows"]) -> list[str]:
-    """Whether counts or rates vary more about their fitted `scores` than the family allows.
-
-    This is Pearson's statistic over the number of observations, of which a rate is one.
-    """
-    if not takes_rates(model.reward):
+def of_dispersions(model: Model) -> list[str]:
+    """What a model says of its rewards' noise, beyond what their family does."""
+    dispersions = model.dispersions
+    if (dispersions == 1).all():
         return []
-    counted = log.weights >= LIGHTEST
-    rewards = log.rewards[counted]
-    weights = log.weights[counted]
-    # A rate's second outcome comes after all the rows.
-    likelihood = likelihood_of(model.reward)
-    scores = scores[: len(rewards)]
-    residuals = rewards - likelihood.mean(scores)
-    variance = likelihood.derivatives(scores, 0)[1]
-    copies = np.ones(len(rewards)) if (rewards % 1).any() else weights.clip(1)
-    terms = weights / copies * residuals**2 / variance.clip(1e-100)
-    ratio = np.average(terms, weights=copies)
-    error = (np.average((terms - ratio) ** 2, weights=copies) / copies.sum()) ** 0.5
-    if not (ratio > MOST_DISPERSION and ratio - 3 * error > 1):
+    low = dispersions.min()
+    high = dispersions.max()
+    times = f"{low:.3g}" if low == high else f"{low:.3g} to {high:.3g}"
+    return [
+        f"The actions' rewards vary {times} times as much as the family says, and count for that "
+        "much less. model.dispersions has each action's number."
+    ]
+
+
+def of_overdispersion(dispersions: Dispersions) -> list[str]:
+    """Whether counts or rates vary far more than a model with no dispersion allows."""
+    if not dispersions.common > MOST_DISPERSION:
         return []
     return [
-        f"The rewards are overdispersed: they vary {ratio:.3g} times as much as {model.reward!r} "
-        "allows, so an agent would be far too sure of which action is best. Use Gaussian rewards, "
-        "or divide the weights by that number."
+        f"The rewards vary {dispersions.common:.3g} times as much as their family allows, which "
+        "estimate='reml' ignores, so its intervals are too narrow. The default estimate learns it."
     ]

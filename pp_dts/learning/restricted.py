@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pp_dts.inference.evidence import Rows
 from pp_dts.inference.normal import Normal
+from pp_dts.learning.dispersion import Dispersions
+from pp_dts.learning.held import Held
 from pp_dts.learning.hyperprior import NoPrior
 from pp_dts.learning.search import Effort, Found, Problem, by_ep, with_noise
-from pp_dts.learning.tally import Tally
 from pp_dts.model.axes import Array, Bool, Float
 from pp_dts.model.history import Observations
-from pp_dts.model.rewards import RewardFamily, is_gaussian, noise_sd
+from pp_dts.model.rewards import Gaussian, RewardFamily, is_gaussian
 from pp_dts.progress import Report
 
 WIDE = 100.0  # the centre's prior sd, in root mean square rewards
@@ -54,33 +54,33 @@ class Whitening(NamedTuple):
 
 
 def restricted(
-    family: RewardFamily, data: Observations, white: Whitening, say: Report
+    family: RewardFamily, data: Observations, white: Whitening, first: Dispersions, say: Report
 ) -> tuple[Float[Array, "d q"], Normal, Found]:
     """A root of Σ_1, whose columns are zero where it is on the boundary, and the centre's prior.
 
-    A Gaussian `family` has the sd of the rewards about their pooled fit.
+    The `first` dispersions are alike: 1, or the variance of Gaussian rewards about a pooled fit.
     """
     basis, seen, free = white
     dim = len(white.basis)
-    nothing = Rows.none(dim)
-    start = np.eye(free) / 2 / max(free, 1) ** 0.5
+    held = Held.of(data)
+    start = Found(np.eye(free).ravel() / 2 / max(free, 1) ** 0.5, first)
+    unit = first.common**0.5
     if is_gaussian(family):
         # REML does not see what all actions share, so take that out and keep the digits.
         weight = data.weights.sum()
         pooled = white.pooled(data)
-        unit = noise_sd(family)
         flat = Normal(pooled, FLAT * unit * basis[:, seen])
-        problem = Problem(family, data, nothing, unit * basis[:, :free], flat, NoPrior(free))
-        found = with_noise(problem, start, unit, Tally(weight), Effort(1, 0.0, 1e-14), say)
+        prior = NoPrior(free, int(seen.sum()))
+        problem = Problem(Gaussian(1.0), held, unit * basis[:, :free], flat, prior)
+        found = with_noise(problem, start, unit, weight, Effort(1, 0.0, 1e-14), say)
         centre = Normal(0 * pooled, WIDE * np.sqrt(data.weights @ data.rewards**2 / weight) * basis)
     else:
-        unit = 1.0
         centre = Normal(np.zeros(dim), WIDE_SCORE * basis)
-        problem = Problem(family, data, nothing, basis[:, :free], centre, NoPrior(free))
-        found = by_ep(problem, start, None, Effort(60, 1e-4, 1e-10), say)
+        problem = Problem(family, held, basis[:, :free], centre, NoPrior(free, dim))
+        found = by_ep(problem, start, Effort(60, 1e-4, 1e-10), say)
 
     # A spread that an action's rows could not tell from zero by a wide margin is zero.
-    directions, sizes, _ = np.linalg.svd(found.root)
+    directions, sizes, _ = np.linalg.svd(problem.prior.unpack(found.numbers).root)
     each = data.weights.sum() / len(np.unique(data.actions))
-    zero = (unit * sizes / noise_sd(found.family)) ** 2 * each < 1e-6
+    zero = (unit * sizes) ** 2 / found.dispersions.common * each < 1e-6
     return problem.varying @ (directions * sizes * ~zero), centre, found

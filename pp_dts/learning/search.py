@@ -1,4 +1,8 @@
-"""The Σ_1 and σ that fit some evidence best, under a hyperprior."""
+"""The scales and dispersions that fit some evidence best, under a hyperprior.
+
+The two take turns: the scales go to the peak of the marginal likelihood, and the dispersions to
+what the residuals then show. Under other rewards than Gaussian ones, so does EP.
+"""
 
 import dataclasses
 from collections.abc import Callable
@@ -11,15 +15,18 @@ from pp_dts.inference.evidence import Rows, Sites
 from pp_dts.inference.normal import Normal, square
 from pp_dts.inference.rewards import ep, mle
 from pp_dts.inference.rewards.gaussian import gaussian_sites
+from pp_dts.learning import standard
+from pp_dts.learning.dispersion import Dispersions, can_disperse, estimate
+from pp_dts.learning.held import Held
 from pp_dts.learning.hyperprior import SHARED, Hyperprior
-from pp_dts.learning.marginal import LEAST_NOISE, Noise, Split, maximise
-from pp_dts.learning.standard import coordinates, shared_prior
+from pp_dts.learning.marginal import FARTHEST, LEAST_NOISE, Maximum, Noise, Split, maximise
 from pp_dts.learning.tally import Tally
-from pp_dts.model.axes import Array, Float
+from pp_dts.model.axes import Array, Float, Resized
 from pp_dts.model.history import Observations, join
 from pp_dts.model.learned import Learned
 from pp_dts.model.likelihood import likelihood_of
-from pp_dts.model.rewards import Gaussian, RewardFamily, is_gaussian, noise_sd
+from pp_dts.model.rates import split_in_turn, split_rates
+from pp_dts.model.rewards import Gaussian, RewardFamily, is_gaussian
 from pp_dts.progress import Report
 
 
@@ -32,113 +39,182 @@ class Effort(NamedTuple):
 
 
 class Found(NamedTuple):
-    """The end of a search."""
+    """Where a search stands."""
 
-    root: Float[Array, "q q"]  # of Σ_1, in the varying coordinates
-    family: RewardFamily  # with the learned σ
-    sites: Sites  # of the observations
-    converged: bool
+    numbers: Float[Array, "P"]  # which the hyperprior unpacks
+    dispersions: Dispersions
+    sites: Sites | None = None  # EP's, of the observations as `split_in_turn` has them
+    converged: bool = False
 
 
 class Problem(NamedTuple):
-    """The two-level model, but for Σ_1, and what is known."""
+    """The two-level model but for its scales, and what is known, at dispersions and a σ of 1."""
 
     family: RewardFamily
-    data: Observations
-    fixed: Rows  # more evidence, which has no observations behind it
+    held: Held
     varying: Float[Array, "d q"]  # the directions in which actions differ
-    centre: Normal  # its prior
+    centre: Normal  # its prior, at the typical scales
     prior: Hyperprior
+    kurtosis: float | None = None  # of any folded rewards. With None, no dispersion is learned
+
+    def roots(self, numbers: Float[Array, "P"]) -> tuple[Float[Array, "d _"], Normal]:
+        """The root of Σ_1, and the centre's prior."""
+        root, shared = self.prior.unpack(numbers)
+        own = self.varying @ root
+        own = own[:, own.any(0)] if own.any() else np.zeros((len(own), 1))
+        return own, Normal(self.centre.mean, square(self.centre.root * shared))
+
+    def dispersions(self, found: Found, rows: Rows) -> Dispersions:
+        """Those that the residuals show, given the evidence `rows` under the ones `found`."""
+        old = found.dispersions
+        if self.kurtosis is None or not can_disperse(self.family, self.held.data.rewards):
+            return old
+        posterior = rows, *self.roots(found.numbers)
+        return estimate(self.family, old.applied(self.held), old, self.kurtosis, posterior)
+
+    def where_seen(self) -> "Resized[Problem]":
+        """Without the features that are 0 in every row, such as levels that have not yet come."""
+        data, fixed, totals = self.held
+        seen = data.contexts.any(0) | fixed.values[:, :-2].any(0)
+        if seen.all() or not seen.any():
+            return self
+        data = data._replace(contexts=data.contexts[:, seen])
+        fixed = fixed._replace(values=fixed.values[:, np.append(seen, [True, True])])
+        centre = Normal(self.centre.mean[seen], self.centre.root[seen])
+        return self._replace(
+            held=Held(data, fixed, totals), varying=self.varying[seen], centre=centre
+        )
 
 
 def posterior_mode(
     learned: Learned,
     family: RewardFamily,
-    data: Observations,
-    fixed: Rows,
+    held: Held,
+    dispersions: Dispersions,
     sites: Sites | None,
     tally: Tally,
     effort: Effort,
     say: Report,
 ) -> tuple[Learned, Found]:
-    """Go on from `learned` and any `sites`. The `tally` is of the rewards behind all evidence."""
+    """Go on from `learned`, the `dispersions` and any `sites`. The `tally` is of all rewards."""
     gaussian = is_gaussian(family)
-    has_constant = bool(learned.constant.any())
-    offset = tally.mean if gaussian else _typical_score(family, data, learned.offset)
-    offset *= has_constant
+    offset = tally.mean if gaussian else _typical_score(family, held.data, learned.offset)
+    offset *= bool(learned.constant.any())
     squares = tally.squares + tally.weight * (tally.mean - offset) ** 2
-    varied = squares > 1e-24 * tally.weight * tally.mean**2
-    unit = 1.0 if not gaussian else (squares / tally.weight) ** 0.5 if varied else noise_sd(family)
+    varied = tally._replace(squares=squares).varied
+    unit = 1.0
+    if gaussian:
+        unit = (squares / tally.weight if varied else dispersions.common) ** 0.5
     learned = dataclasses.replace(learned, offset=offset, unit=unit, weight=tally.weight)
 
-    own = coordinates(learned, learned.varies)
-    problem = Problem(
-        family, data, fixed, unit * own.basis, shared_prior(learned), own.weak_prior()
-    )
+    # Correlations among q effects take more than q actions, and a reward for each pair.
+    tried = len(np.unique(np.append(held.data.actions, held.fixed.actions)))
+    own = standard.coordinates(learned, learned.varies)
+    prior = standard.weak_prior(learned, min(tried, tally.weight**0.5) > len(own.names))
+    family = Gaussian(1.0) if gaussian else family
+    centre = standard.typical_centre(learned)
+    problem = Problem(family, held, unit * own.basis, centre, prior, learned.kurtosis).where_seen()
+
+    found = Found(prior.pack(standard.scales_of(learned)), dispersions, sites)
     if not gaussian:
-        found = by_ep(problem, learned.root, sites, effort, say)
-    elif varied:
-        found = with_noise(problem, learned.root, unit, tally, effort, say)
-    else:  # rewards that are all the same say nothing of σ
-        found = Found(learned.root, family, gaussian_sites(data.rewards, data.weights, unit), False)
-    return dataclasses.replace(learned, root=found.root), found
+        found = by_ep(problem, found, effort, say)
+    elif varied:  # rewards that are all the same say nothing of any scale
+        found = with_noise(problem, found, unit, tally.weight, effort, say)
+    learned = dataclasses.replace(
+        standard.with_scales(learned, prior.unpack(found.numbers)),
+        dispersion=1.0 if gaussian else found.dispersions.common,
+        kurtosis=found.dispersions.kurtosis,
+    )
+    return learned, found
 
 
 def with_noise(
-    problem: Problem,
-    root: Float[Array, "q q"],
-    unit: float,
-    tally: Tally,
-    effort: Effort,
-    say: Report,
+    problem: Problem, found: Found, unit: float, weight: float, effort: Effort, say: Report
 ) -> Found:
-    """For Gaussian rewards, whose σ is about a `unit` at most."""
-    family, data, fixed, varying, centre, prior = problem
-    sigma = noise_sd(family)
+    """For Gaussian rewards of this total `weight`, whose σ is about a `unit` at most."""
     tick = _saying(say, "searching")
-    rows = join(fixed, Rows.of(data, gaussian_sites(data.rewards, data.weights, sigma)))
-    rows, squares = rows._replace(values=rows.values * (sigma / unit)).fold()
-    evidence = Split.of(rows, varying, centre)
-    start = float(np.clip(sigma / unit, 0.03, 1.0))
-    noise = Noise(tally.weight, tally.within / unit**2 + squares)
-    found = maximise(evidence, prior, root, tick, effort.precision, noise, start)
-    if found.sigma < 10 * LEAST_NOISE:  # no noise so far, so suppose that one reward was a unit off
-        noise = noise._replace(within=1.0)
-        found = maximise(evidence, prior, root, tick, effort.precision, noise, start)
-        found = found._replace(converged=False)
-    sigma = unit * found.sigma
-    sites = gaussian_sites(data.rewards, data.weights, sigma)
-    return Found(found.root, Gaussian(sigma), sites, found.converged)
+    for _ in range(effort.rounds):
+        old = found.dispersions
+        rows, squares = _gaussian_rows(old.applied(problem.held))
+        if old.alike:  # then σ is one more scale
+            to_units = old.common**0.5 / unit
+            noise = Noise(weight, squares * to_units**2)
+            in_units = rows._replace(values=rows.values * to_units)
+            peak = _with_sigma(problem, in_units, found.numbers, noise, to_units, effort, tick)
+            old = old.all((unit * peak.sigma) ** 2)
+            rows = rows._replace(values=in_units.values / peak.sigma)
+        else:
+            evidence = Split.of(rows, problem.varying, problem.centre)
+            peak = maximise(evidence, problem.prior, found.numbers, tick, effort.precision)
+        found = Found(peak.numbers, old, None, peak.converged)
+        new = problem.dispersions(found, rows)
+        if new.is_near(old) or (new.alike and old.alike):
+            return found._replace(dispersions=old._replace(kurtosis=new.kurtosis))
+        found = Found(peak.numbers, new)
+    return found
 
 
-def by_ep(
-    problem: Problem, root: Float[Array, "q q"], sites: Sites | None, effort: Effort, say: Report
-) -> Found:
+def _gaussian_rows(held: Held) -> tuple[Rows, float]:
+    """All the evidence, folded, and the sum of squares that no θ could explain."""
+    data, fixed, totals = held
+    rows, squares = join(
+        fixed, Rows.of(data, gaussian_sites(data.rewards, data.weights, 1.0))
+    ).fold()
+    return rows, squares.sum() + totals.within.sum()
+
+
+def _with_sigma(
+    problem: Problem,
+    rows: Rows,
+    numbers: Float[Array, "P"],
+    noise: Noise,
+    sigma: float,
+    effort: Effort,
+    tick: Callable[[], None],
+) -> Maximum:
+    """The peak in the scales and σ together, from these `numbers` and this `sigma`."""
+    evidence = Split.of(rows, problem.varying, problem.centre)
+    start = float(np.clip(sigma, 0.03, 1.0))
+    peak = maximise(evidence, problem.prior, numbers, tick, effort.precision, noise, start)
+    if peak.sigma >= 10 * LEAST_NOISE:
+        return peak
+    noise = noise._replace(within=1.0)  # no noise so far, so suppose that one reward was a unit off
+    peak = maximise(evidence, problem.prior, numbers, tick, effort.precision, noise, start)
+    return peak._replace(converged=False)
+
+
+def by_ep(problem: Problem, found: Found, effort: Effort, say: Report) -> Found:
     """For other rewards. EP's evidence at a fixed point has the slope that fixed sites give."""
-    family, data, fixed, varying, centre, prior = problem
-    start = Normal(centre.mean, square(centre.root))
-    converged = False
-    past: list[Float[Array, "q q"]] = []
+    family = problem.family
+    prior = problem.prior
+    past: list[Float[Array, P]] = []
     for number in range(1, effort.rounds + 2):
         tick = _saying(say, f"round {number}")
-        own = varying @ root if root.size else np.zeros((len(varying), 1))
-        sites, ended = ep.refit(family, data, fixed, own, start, 200, sites, tick)
+        held = found.dispersions.applied(problem.held)
+        data = split_in_turn(family, held.data)[0]
+        own, centre = problem.roots(found.numbers)
+        sites, ended = ep.refit(family, data, held.fixed, own, centre, 200, found.sites, tick)
         if not np.isfinite(sites).all():
             raise InputError(f"No prior can be learned: {OVERFLOW}")
-        if converged or number > effort.rounds or np.linalg.norm(root) > prior.largest:
+        found = found._replace(sites=sites)
+        diverged = np.linalg.norm(prior.unpack(found.numbers).root) > prior.largest
+        if found.converged or number > effort.rounds or diverged:
             break
         if not ended["ep_change"] <= ep.TOLERANCE:
-            break  # unsettled sites say nothing about Σ_1
-        evidence = Split.of(join(fixed, Rows.of(data, sites)).folded(), varying, centre)
-        found = maximise(evidence, prior, root, tick, effort.precision)
-        root = found.root
-        converged = found.gain < effort.settled and found.converged
-        past = [*past[-2:], root @ root.T]
+            break  # unsettled sites say nothing about the scales
+
+        rows = join(held.fixed, Rows.of(data, sites)).folded()
+        evidence = Split.of(rows, problem.varying, problem.centre)
+        peak = maximise(evidence, prior, found.numbers, tick, effort.precision)
+        old = found.dispersions
+        new = problem.dispersions(found._replace(numbers=peak.numbers), rows)
+        converged = peak.converged and peak.gain < effort.settled and new.is_near(old)
+        past = [*past[-2:], peak.numbers]
         if len(past) == 3 and not converged:
-            root = _ahead(*past)
-            past = [root @ root.T]
-    assert sites is not None
-    return Found(root, family, sites, converged)
+            past = [_ahead(*past)]
+        sites = sites.raised(old.of(data.actions) / new.of(data.actions))
+        found = Found(past[-1], new, sites, converged)
+    return found
 
 
 def _saying(say: Report, state: str) -> Callable[[], None]:
@@ -149,18 +225,17 @@ def _typical_score(family: RewardFamily, data: Observations, otherwise: float) -
     """The one score that fits all the rewards best, drawn a little towards zero."""
     if not len(data.rewards):
         return otherwise
-    pooled = data._replace(contexts=np.ones((len(data.rewards), 1)))
+    pooled = split_rates(family, data._replace(contexts=np.ones((len(data.rewards), 1))))
     return float(mle.maximise(likelihood_of(family), pooled, SHARED**-2, np.zeros(1))[0][0])
 
 
 def _ahead(
-    first: Float[Array, "q q"], second: Float[Array, "q q"], third: Float[Array, "q q"]
-) -> Float[Array, "q q"]:
-    """A root of where these Σ_1 are heading, if their steps shrink steadily: Aitken's method."""
+    first: Float[Array, "P"], second: Float[Array, "P"], third: Float[Array, "P"]
+) -> Float[Array, "P"]:
+    """Where these numbers are heading, if their steps shrink steadily: Aitken's method."""
     before = second - first
     step = third - second
-    rate = np.vdot(before, step) / max(np.vdot(before, before), 1e-300)
+    rate = before @ step / max(before @ before, 1e-300)
     rate = min(rate, 0.9) if 0.3 < rate < 1 else 0.0
-    values, vectors = np.linalg.eigh(third + step * rate / (1 - rate))
-    least = np.linalg.eigvalsh(third).min(initial=np.inf) / 4  # so that it stays off the boundary
-    return vectors * np.sqrt(values.clip(max(least, 0.0)))
+    leap = step * rate / (1 - rate)
+    return (third + leap / max(np.abs(leap).max(initial=0), 1.0)).clip(-FARTHEST, FARTHEST)

@@ -4,6 +4,9 @@ A numeric column is centred and divided by its standard deviation, or by its ran
 two values. Every level of a categorical column has a coordinate, the first too, so that all are
 alike. An interaction is the product of its columns' coordinates. The model keeps the user's own
 features: these coordinates only give its covariances their roots.
+
+A term is the coordinates of the intercept, of one column or of one interaction, and they are
+numbered in that order. All the coordinates of a term have one scale.
 """
 
 import dataclasses
@@ -13,7 +16,15 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.inference.normal import Normal
-from pp_dts.learning.hyperprior import SHARED, SHARED_INTERCEPT, WeakPrior
+from pp_dts.learning.hyperprior import (
+    INTERCEPT,
+    SHARED,
+    SHARED_INTERCEPT,
+    SLOPES,
+    Nested,
+    Scales,
+    WeakPrior,
+)
 from pp_dts.model.axes import Array, Bool, Float, Int, Resized, Shaped
 from pp_dts.model.covariances import lower_root
 from pp_dts.model.learned import Learned
@@ -30,10 +41,12 @@ class Coordinates(NamedTuple):
     basis: Float[Array, "d q"]
     centred: bool
     size: float  # the mean square of a context in the others, and at least 1
+    terms: Int[Array, "q"]  # the number of each one's term
 
-    def weak_prior(self) -> WeakPrior:
-        """The prior of a Σ_1 in these coordinates."""
-        return WeakPrior(len(self.names), self.centred, self.size)
+    @property
+    def typical(self) -> Float[Array, "q"]:
+        """The actions' standard deviations in these, at their prior's mode."""
+        return np.where(self.terms == 0, INTERCEPT, SLOPES / self.size**0.5)
 
 
 class Term(NamedTuple):
@@ -49,29 +62,6 @@ def plain_layout(dim: int) -> Schema:
     return Schema(False, tuple(Variable(str(place)) for place in range(dim)))
 
 
-def moments(
-    contexts: Float[Array, "n d"], weights: Float[Array, "n"] | None = None
-) -> Float[Array, "3 d"]:
-    """The features' means, standard deviations and scales."""
-    low = contexts.min(0)
-    high = contexts.max(0)
-    means = low + np.average(contexts - low, 0, weights)
-    sds = np.sqrt(np.average((contexts - means) ** 2, 0, weights))
-    two_values = ((contexts == low) | (contexts == high)).all(0)
-    return np.array([means, sds, np.where(two_values, high - low, sds)])
-
-
-def constant_of(contexts: Float[Array, "n d"]) -> Float[Array, "d"]:
-    """The θ that gives every one of `contexts` a score of 1, or zeros if there is none."""
-    steady = (contexts == contexts[0]).all(0) & (contexts[0] != 0)
-    if steady.any():
-        first = steady.argmax()
-        return np.eye(len(steady))[first] / contexts[0, first]
-    scale = np.abs(contexts).max(0).clip(1e-100)  # the levels of a category may sum to 1
-    found = np.linalg.lstsq(contexts / scale, np.ones(len(contexts)))[0].round(9) / scale
-    return found * np.allclose(contexts @ found, 1, rtol=0, atol=1e-8)
-
-
 def unlearned(
     layout: Schema,
     constant: Float[Array, "d"],
@@ -80,8 +70,9 @@ def unlearned(
 ) -> Learned:
     """From the features' `moments`, with the Σ_1 that its prior expects."""
     means, sds, scales = found
-    learned = Learned(layout, constant, means, sds, scales, varies, np.zeros((0, 0)))
-    return dataclasses.replace(learned, root=coordinates(learned, varies).weak_prior().typical)
+    fields = {"constant": constant, "means": means, "sds": sds, "scales": scales, "varies": varies}
+    learned = Learned.unlearned(layout, root=np.zeros((0, 0)), **fields)
+    return dataclasses.replace(learned, root=np.diag(coordinates(learned, varies).typical))
 
 
 def coordinates(learned: Learned, chosen: Bool[Array, "d"]) -> Coordinates:
@@ -96,7 +87,9 @@ def coordinates(learned: Learned, chosen: Bool[Array, "d"]) -> Coordinates:
     size = sum(term.size for term in terms)
     for term, places in zip(terms, layout.places, strict=True):
         names += term.names
-        blocks.append(np.column_stack([constant, np.eye(dim)[:, places]]) @ term.matrix)
+        block = np.outer(constant, term.matrix[0])
+        block[places] += term.matrix[1:]
+        blocks.append(block)
 
     first = dim - len(layout.factors)  # of an interaction's products
     for own, item in layout.interactions if chosen[first:].all() else ():
@@ -108,7 +101,8 @@ def coordinates(learned: Learned, chosen: Bool[Array, "d"]) -> Coordinates:
         names += [f"{one}:{two}" for one in left.names for two in right.names]
         size += left.size * right.size
         first += len(layout.places[own]) * len(layout.places[other])
-    return Coordinates(names, np.hstack(blocks), centred, max(size, 1.0))
+    numbers = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
+    return Coordinates(names, np.hstack(blocks), centred, max(size, 1.0), numbers)
 
 
 def _products(
@@ -152,17 +146,86 @@ def _term(learned: Learned, column: int, chosen: Bool[Array, "d"], centred: bool
     return Term(list(names[kept]), indicators[:, kept], float(kept.any()))
 
 
-def shared_prior(learned: Learned) -> Normal:
-    """The centre's prior. Its root has a column for each standard coordinate."""
-    _, basis, centred, size = coordinates(learned, np.ones(len(learned.varies), bool))
-    sds = np.where(np.arange(basis.shape[1]) < centred, SHARED_INTERCEPT, SHARED / size**0.5)
-    return Normal(learned.offset * learned.constant, learned.unit * sds * basis)
+def _all(learned: Learned) -> Coordinates:
+    """The coordinates of the shared effects."""
+    return coordinates(learned, np.ones(len(learned.varies), bool))
+
+
+def weak_prior(learned: Learned, correlated: bool) -> WeakPrior:
+    """The prior of the scales. The blocks are the rounds' columns, the items', and interactions."""
+    layout = learned.layout
+    sizes = 1, len(layout.columns), len(layout.item_columns), len(layout.interactions)
+    blocks = np.repeat([-1, 0, 1, 2], sizes)
+    own = coordinates(learned, learned.varies)
+    shared = _all(learned).terms
+    return WeakPrior(
+        own.typical,
+        Nested.of(own.terms, blocks[own.terms]),
+        Nested.of(shared - 1, blocks[shared]),  # the shared intercept's prior stays wide
+        correlated,
+    )
+
+
+def scales_of(learned: Learned) -> Scales:
+    """Its scales, for each coordinate."""
+    return Scales(learned.root, learned.shared[_all(learned).terms])
+
+
+def with_scales(learned: Learned, scales: Scales) -> Learned:
+    """The inverse of `scales_of`."""
+    shared = learned.shared.copy()
+    shared[_all(learned).terms] = scales.shared
+    return dataclasses.replace(learned, root=scales.root, shared=shared)
+
+
+def typical_centre(learned: Learned) -> Normal:
+    """The centre's prior at the typical scales. Its root has a column for each coordinate."""
+    found = _all(learned)
+    sds = np.where(found.terms == 0, SHARED_INTERCEPT, SHARED / found.size**0.5)
+    return Normal(learned.offset * learned.constant, learned.unit * sds * found.basis)
 
 
 def prior_of(learned: Learned, schema: Schema | None) -> DiffusionPrior:
     """The prior that `learned` now stands for."""
     own = learned.unit * coordinates(learned, learned.varies).basis @ learned.root
-    return two_levels(own, shared_prior(learned), schema, learned)
+    mean, root = typical_centre(learned)
+    return two_levels(own, Normal(mean, root * scales_of(learned).shared), schema, learned)
+
+
+def unseen_variance(learned: Learned, contexts: Float[Array, "n d"]) -> Float[Array, "n"]:
+    """What levels that have no coordinate add to the variance of each context's score.
+
+    Such a level stands as the average of the m known ones. Its own effect differs from that by
+    the variance of its term, and by an m-th as much again for the error of the average.
+    """
+    layout = learned.layout
+    variables = layout.columns + layout.item_columns
+    unseen = np.zeros((len(variables), len(contexts)))
+    for column, (variable, places) in enumerate(zip(variables, layout.places, strict=True)):
+        if variable.levels:
+            averaged = (contexts[:, places] % 1).any(1)
+            unseen[column] = averaged * (1 + 1 / len(variable.levels))
+    if not unseen.any():
+        return unseen.sum(0)
+
+    variances = (learned.shared * SHARED) ** 2 / _all(learned).size + _own_sds(learned) ** 2
+    everything = np.ones(len(learned.varies), bool)
+    squares = np.zeros_like(unseen)  # of each column's coordinates
+    for column, places in enumerate(layout.places):
+        matrix = _term(learned, column, everything, bool(learned.constant.any())).matrix
+        squares[column] = ((matrix[0] + contexts[:, places] @ matrix[1:]) ** 2).sum(1)
+    found = variances[1 : 1 + len(variables)] @ unseen
+    for term, (own, item) in enumerate(layout.interactions, 1 + len(variables)):
+        pair = [own, len(layout.columns) + item]
+        found += variances[term] * ((squares + unseen)[pair].prod(0) - squares[pair].prod(0))
+    return learned.unit**2 * found
+
+
+def _own_sds(learned: Learned) -> Float[Array, "terms"]:
+    """The actions' standard deviation in each term, or 0 where they do not differ."""
+    terms = coordinates(learned, learned.varies).terms
+    squares = np.bincount(terms, (learned.root**2).sum(1), len(learned.shared))
+    return np.sqrt(squares / np.bincount(terms, minlength=len(squares)).clip(1))
 
 
 def two_levels(
@@ -174,39 +237,10 @@ def two_levels(
     return replaced(with_roots(prior, roots), schema=schema, learned=learned)
 
 
-def unscaled(learned: Learned) -> Int[Array, "places"]:
-    """The places of the numeric columns that have not varied yet, and so have no coordinate."""
-    layout = learned.layout
-    columns = zip(layout.columns + layout.item_columns, layout.places, strict=True)
-    places = np.array([at[0] for column, at in columns if column.levels is None], int)
-    return places[(learned.scales[places] == 0) & (learned.constant[places] == 0)]
-
-
-def deviations(
-    learned: Learned, rows: Float[Array, "n d"], places: Int[Array, "places"]
-) -> Float[Array, "n places"]:
-    """Some columns of `rows` less their means, or zero where that is rounding."""
-    expected = np.outer(rows @ learned.constant, learned.means[places])
-    if not learned.constant.any():
-        expected = expected + learned.means[places]
-    found = rows[:, places] - expected
-    return found * (np.abs(found) > 1e-12 * np.abs(expected))
-
-
-def rescaled(
-    learned: Learned, places: Int[Array, "places"], scales: Float[Array, "places"]
-) -> Learned:
-    """With these `scales` for the features at some `places`."""
-    sds = learned.sds.copy()
-    all_scales = learned.scales.copy()
-    sds[places] = all_scales[places] = scales
-    return _carried(learned, dataclasses.replace(learned, sds=sds, scales=all_scales))
-
-
 def widened(learned: Learned, layout: Schema) -> Resized[Learned]:
     """For a `layout` with more levels. Each varies between actions if its column's others do."""
     old = pd.Index(layout.features).get_indexer(pd.Index(learned.layout.features))
-    arrays: dict[str, Shaped[Array, d]] = {}
+    arrays: dict[str, Shaped[Array, "*_ d"]] = {}
     for name in ("constant", "means", "sds", "scales", "varies"):
         arrays[name] = np.zeros(len(layout.features), getattr(learned, name).dtype)
         arrays[name][old] = getattr(learned, name)
@@ -214,16 +248,19 @@ def widened(learned: Learned, layout: Schema) -> Resized[Learned]:
         learned.layout.places[: len(layout.columns)], layout.places, strict=False
     ):
         arrays["varies"][now[len(before) :]] = learned.varies[before].all()
-    return _carried(learned, dataclasses.replace(learned, layout=layout, **arrays))
+    arrays["bounds"] = np.outer([-np.inf, np.inf], np.ones(len(layout.features)))
+    arrays["bounds"][:, old] = learned.bounds
+    return carried(learned, dataclasses.replace(learned, layout=layout, **arrays))
 
 
-def _carried(old: Resized[Learned], new: Learned) -> Learned:
-    """`new` with the Σ_1 of `old`, and its prior's in any coordinate that is new."""
+def carried(old: Resized[Learned], new: Learned) -> Learned:
+    """`new` with the Σ_1 of `old`, where a new coordinate has its term's scale or a typical one."""
     before = coordinates(old, old.varies)
     now = coordinates(new, new.varies)
     if before.names == now.names:
         return new
-    root = now.weak_prior().typical
-    kept = [now.names.index(name) for name in before.names]
+    sds = _own_sds(old)[now.terms]
+    root = np.diag(np.where(sds > 0, sds, now.typical))
+    kept = pd.Index(now.names).get_indexer(pd.Index(before.names))
     root[np.ix_(kept, kept)] = old.root
     return dataclasses.replace(new, root=root)

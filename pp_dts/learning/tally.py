@@ -6,14 +6,20 @@ from pp_dts.model.axes import Array, Float
 
 
 class Tally(NamedTuple):
-    """The rewards so far, which say what evidence does not of σ, and when a prior is relearned."""
+    """The rewards so far, and when they call for a prior to be relearned."""
 
     weight: float = 0.0
     mean: float = 0.0
     squares: float = 0.0  # about the mean
-    within: float = 0.0  # the sum of squares that folding has left out of the evidence
     due_weight: float = 0.0  # the weight at which it next is
     due_squares: float = 0.0  # and the squares that bring that forward
+    contradictions: int = 0  # that have brought it forward since it was last due
+    has_floor: bool = True  # false for an agent of format 3, until it has relearned
+
+    @property
+    def varied(self) -> bool:
+        """Whether the rewards differ by more than rounding."""
+        return self.squares > 1e-24 * self.weight * self.mean**2
 
     def plus(self, rewards: Float[Array, "n"], weights: Float[Array, "n"]) -> "Tally":
         """With more rewards, by Chan's formula."""
@@ -29,4 +35,9 @@ class Tally(NamedTuple):
 
     def scaled(self, factor: float) -> "Tally":
         """With every weight multiplied."""
-        return Tally(*(each * factor for each in self))._replace(mean=self.mean)
+        return self._replace(
+            weight=self.weight * factor,
+            squares=self.squares * factor,
+            due_weight=self.due_weight * factor,
+            due_squares=self.due_squares * factor,
+        )

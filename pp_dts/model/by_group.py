@@ -54,7 +54,12 @@ def part_of(model: Model, group: int) -> Model:
     if not model.grouping.several:
         return model
     sizes = model.grouping.sizes
-    return one_group(model, int(sizes.max() if group == UNTRIED else sizes[group]))
+    if group == UNTRIED:
+        return one_group(model, int(sizes.max()), np.ones(()))
+    dispersion = model.dispersion
+    if dispersion.ndim:
+        dispersion = dispersion[model.grouping.of_action == group]
+    return one_group(model, int(sizes[group]), dispersion)
 
 
 def seed_of(seed: int, group: int) -> int:

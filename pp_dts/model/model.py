@@ -15,10 +15,17 @@ from pp_dts.model.axes import Array, Float, Int
 from pp_dts.model.contexts import Features
 from pp_dts.model.groups import Groups
 from pp_dts.model.history import History, Observations
-from pp_dts.model.inputs import instance
+from pp_dts.model.inputs import frozen, instance, real_array
 from pp_dts.model.prior import DiffusionPrior
 from pp_dts.model.rates import per_round, split_rates, takes_rates
-from pp_dts.model.rewards import FAMILIES, RewardFamily, fixed_copy
+from pp_dts.model.rewards import (
+    FAMILIES,
+    RewardFamily,
+    fixed_copy,
+    is_gaussian,
+    left_out,
+    noise_sd,
+)
 from pp_dts.model.tracing import float64, is_traced, refuse_after_fork
 from pp_dts.tables.log import Log
 
@@ -39,15 +46,24 @@ class Model(eqx.Module):
             every action its own. Or give a label for each action, in a sequence or in a mapping
             from the actions, and those with equal labels share. The default is "all", but "each"
             for a prior that `train_diffusion` learned from one pool.
+        dispersions: how many times the family's own variance each action's rewards have: one
+            number, or K. The weights of an action's rows are divided by it. The default is 1, or
+            the common one of the counts or rates that the prior was learned from.
     """
 
     prior: DiffusionPrior
     reward: RewardFamily
     actions: Actions = eqx.field(static=True)
     grouping: Groups = eqx.field(static=True)
+    dispersion: Float[Array, "*actions"]  # one number if all actions have the same
 
     def __init__(
-        self, prior: DiffusionPrior, reward: RewardFamily, actions: Any, groups: Any = None
+        self,
+        prior: DiffusionPrior,
+        reward: RewardFamily,
+        actions: Any,
+        groups: Any = None,
+        dispersions: Any = None,
     ) -> None:
         instance(prior, "prior", DiffusionPrior)
         instance(reward, "reward", RewardFamily)
@@ -63,6 +79,13 @@ class Model(eqx.Module):
                 groups.to_numpy() if groups.index.equals(actions.index) else groups
             )  # one table's
         self.grouping = Groups(prior.groups if groups is None else groups, self.actions)
+        dispersions = common_dispersion(self) if dispersions is None else dispersions
+        self.dispersion = _checked_dispersions(dispersions, self.actions)
+
+    @property
+    def dispersions(self) -> Float[np.ndarray, "K"]:
+        """Each action's dispersion, (K,)."""
+        return np.broadcast_to(self.dispersion, len(self.actions))
 
     @property
     def groups(self) -> str | tuple[Label, ...]:
@@ -76,7 +99,7 @@ class Model(eqx.Module):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is built anew, since its family must be fixed and its labels hashed here."""
-        return Model, (self.prior, self.reward, self.actions, self.groups)
+        return Model, (self.prior, self.reward, self.actions, self.groups, self.dispersion)
 
     def __repr__(self) -> str:
         given = repr(self.groups) if isinstance(self.groups, str) else len(self.grouping.labels)
@@ -86,18 +109,47 @@ class Model(eqx.Module):
 
 def under(model: Model, prior: DiffusionPrior, reward: RewardFamily | None = None) -> Model:
     """The same actions and groups under another prior, and perhaps another family."""
-    return Model(prior, reward or model.reward, model.actions, model.groups)
+    return Model(prior, reward or model.reward, model.actions, model.groups, model.dispersion)
+
+
+def with_dispersions(model: Model, dispersions: Any) -> Model:
+    """The same model with other dispersions. With 1, it is (1) as the paper has it."""
+    return Model(model.prior, model.reward, model.actions, model.groups, dispersions)
+
+
+def common_dispersion(model: Model) -> float:
+    """That of an action of which nothing is known. For Gaussian rewards, σ says it all."""
+    learned = model.prior.learned
+    return learned.dispersion if learned and takes_rates(model.reward) else 1.0
+
+
+def dispersions_of(model: Model, positions: Int[Array, "n"]) -> Float[Array, "*#n"]:
+    """Those of some actions, or one number for them all. A removed action has the common one."""
+    if not model.dispersion.ndim:
+        return model.dispersion
+    return np.where(positions < 0, common_dispersion(model), model.dispersion[positions.clip(0)])
+
+
+def _checked_dispersions(given: Any, actions: Actions) -> Float[Array, "*actions"]:
+    if isinstance(given, pd.Series) and len(given) == len(actions):
+        given = given.iloc[actions.ordering(given.index, "the index of dispersions")]
+    values = real_array(given, "dispersions")
+    if values.shape not in ((), (len(actions),)) or not (values > 0).all():
+        raise InputError(f"dispersions must be one positive number, or {len(actions)} of them.")
+    return frozen(np.array(values.flat[0]) if np.ptp(values) == 0 else values)
 
 
 def only(model: Model, positions: Int[Array, "K"]) -> Model:
     """The model of these actions alone, which are then numbered from 0."""
-    return Model(model.prior, model.reward, len(positions), model.grouping.of(positions))
+    groups = model.grouping.of(positions)
+    dispersions = dispersions_of(model, positions)
+    return Model(model.prior, model.reward, len(positions), groups, dispersions)
 
 
-def one_group(model: Model, actions: int) -> Model:
+def one_group(model: Model, actions: int, dispersion: Float[Array, "*actions"]) -> Model:
     """The model of one group of so many actions."""
     part = object.__new__(Model)  # whose family needs no second check
-    vars(part).update(vars(model), **_members(actions))
+    vars(part).update(vars(model), **_members(actions), dispersion=dispersion)
     return part
 
 
@@ -123,10 +175,10 @@ def _check_family(family: RewardFamily) -> None:
     with jax.ensure_compile_time_eval():
         scores, rewards = np.meshgrid(SCORES, REWARDS[family.allows(REWARDS)])
         whole = np.asarray(RewardFamily.log_likelihood(family, scores, rewards))
-        left_out = whole - np.asarray(family.log_likelihood(scores, rewards))
+        omitted = whole - np.asarray(family.log_likelihood(scores, rewards))
     # Far out, the distribution may be the less precise of the two.
     plausible = whole > whole.max(axis=1, keepdims=True) - 10
-    for row, reward in zip(np.ma.array(left_out, mask=~plausible), rewards[:, 0], strict=True):
+    for row, reward in zip(np.ma.array(omitted, mask=~plausible), rewards[:, 0], strict=True):
         if row.count() and not row.ptp() < 1e-4:
             raise InputError(
                 f"{type(family).__name__}.log_likelihood is not that of its distribution: for the "
@@ -180,10 +232,27 @@ def observe(model: Model, history: Data) -> Observations:
 
 
 def every_row(model: Model, history: Data) -> Observations:
-    """`observe`, but with the rows of weight zero. `Observations` have been checked already."""
+    """`observe`, but with the rows of weight zero. `Observations` have been through it already."""
     instance(model, "model", Model)
     if isinstance(history, Observations):
         return history
+    data = as_given(model, history)
+    weights = data.weights / dispersions_of(model, data.actions)
+    return split_rates(model.reward, data._replace(weights=weights))
+
+
+def undispersed(model: Model, history: History | None) -> tuple[Model, History | None]:
+    """The same problem with its dispersions in the history's weights, for a user's sampler."""
+    if history is None or (model.dispersion == 1).all():
+        return model, history
+    contexts, positions, rewards, weights = every_row(model, history)
+    weighted = History(contexts, model.actions.array()[positions], rewards, weights)
+    weighted.columns = list(model.features or ()) or history.columns
+    return with_dispersions(model, 1.0), weighted
+
+
+def as_given(model: Model, history: History | Log | None) -> Observations:
+    """A history's rows, checked against a model, with their own rates and weights."""
     history = None if history is None else as_history(history, model)
     if history is None or history.contexts.shape == (0, 0):
         return Observations.none(model.prior.dim)
@@ -194,8 +263,19 @@ def every_row(model: Model, history: Data) -> Observations:
         )
     actions = model.actions.positions(history.actions, "actions")
     check_rewards(model.reward, history.rewards, history.weights)
-    data = Observations(history.contexts, actions, history.rewards, history.weights)
-    return split_rates(model.reward, data)
+    return Observations(history.contexts, actions, history.rewards, history.weights)
+
+
+def log_normaliser(model: Model, data: Observations) -> float:
+    """The part of the rewards' log probability that is free of the scores.
+
+    That is what `log_likelihood` leaves out or, for Gaussian rewards, what their exponent does.
+    """
+    if not is_gaussian(model.reward):
+        return float(data.weights @ left_out(model.reward, data.rewards))
+    dispersions = dispersions_of(model, data.actions)
+    variances = noise_sd(model.reward) ** 2 * dispersions
+    return float(-(data.weights * dispersions * np.log(2 * np.pi * variances)).sum() / 2)
 
 
 @float64

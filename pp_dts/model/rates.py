@@ -7,6 +7,7 @@ outcomes says exactly what a mix of those does: 0.03 of weight 1000 is thirty 1s
 import numpy as np
 
 from pp_dts.errors import InputError
+from pp_dts.model.axes import Array, Int
 from pp_dts.model.history import Observations, join, take
 from pp_dts.model.rewards import Bernoulli, Poisson, RewardFamily
 from pp_dts.tables.log import Log, as_rates
@@ -52,3 +53,17 @@ def split_rates(family: RewardFamily, data: Observations) -> Observations:
     below = data._replace(rewards=data.rewards - share, weights=data.weights * (1 - share))
     above = data._replace(rewards=np.ceil(data.rewards), weights=data.weights * share)
     return join(below, take(above, share > 0))
+
+
+def split_in_turn(family: RewardFamily, data: Observations) -> tuple[Observations, Int[Array, "_"]]:
+    """`split_rates` with a rate's two outcomes side by side, and the row that each came from.
+
+    More rows then only add to the end of the result, as an agent needs.
+    """
+    split = split_rates(family, data)
+    origins = np.arange(len(data.rewards))
+    if split is data:
+        return data, origins
+    origins = np.append(origins, np.flatnonzero(data.rewards % 1))
+    order = np.argsort(origins, kind="stable")
+    return take(split, order), origins[order]

@@ -195,21 +195,21 @@ def is_gaussian(family: RewardFamily) -> bool:
     return type(family) is Gaussian
 
 
+def is_unbounded(family: RewardFamily) -> bool:
+    """Whether a reward can be as large as any, or as far below zero."""
+    if type(family) in FAMILIES.values():
+        return type(family) is not Bernoulli
+    return bool(family.allows(np.array([-1e15, 1e15])).any())
+
+
 def noise_sd(family: RewardFamily) -> Any:
     """σ of Gaussian rewards, and 1 for any other family."""
     return vars(family)["sigma"] if is_gaussian(family) else 1.0
 
 
-def log_normaliser(
-    family: RewardFamily, rewards: Float[np.ndarray, "n"], weights: Float[np.ndarray, "n"]
-) -> float:
-    """The part of the rewards' log probability that is free of the scores.
-
-    That is what `log_likelihood` leaves out or, for Gaussian rewards, what their exponent does.
-    """
-    if is_gaussian(family):
-        return float(-weights.sum() * np.log(2 * np.pi * noise_sd(family) ** 2) / 2)
-    return float(weights @ by_rows(functools.partial(_left_out, family), rewards))
+def left_out(family: RewardFamily, rewards: Float[np.ndarray, "n"]) -> Float[np.ndarray, "n"]:
+    """The part of each reward's log probability that `log_likelihood` leaves out."""
+    return by_rows(functools.partial(_left_out, family), rewards)
 
 
 @compiled

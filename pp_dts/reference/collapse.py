@@ -24,9 +24,9 @@ import numpy as np
 from pp_dts.model.axes import Array, Bool, Float, Int, Scalar, Shaped
 from pp_dts.model.history import Observations, merged
 from pp_dts.model.inputs import check_memory
-from pp_dts.model.model import Model
+from pp_dts.model.model import Model, log_normaliser
 from pp_dts.model.prior import DiffusionPrior
-from pp_dts.model.rewards import RewardFamily, is_gaussian, log_normaliser
+from pp_dts.model.rewards import RewardFamily, is_gaussian
 from pp_dts.model.slots import times
 from pp_dts.model.tracing import padded
 
@@ -213,7 +213,7 @@ def collapse(model: Model, data: Observations, stand_ins: StandIns) -> tuple[Col
     )
     pooled: Any = np.linalg.qr(np.vstack([misfit, np.zeros((dim + 1, dim + 1))]), mode="r")
     constant = log_volume - pooled[dim, dim] ** 2 / 2
-    constant += log_normaliser(model.reward, data.rewards, data.weights)
+    constant += log_normaliser(model, data)
     remainder = None
     if len(slots) and not exact:
         remainder = _remainder(model.reward, data, stand_ins, slots, completion)

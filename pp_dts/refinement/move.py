@@ -16,9 +16,8 @@ from pp_dts.inference.solver import Solver
 from pp_dts.model.axes import Array, Float
 from pp_dts.model.groups import rows_by
 from pp_dts.model.history import Observations, join
-from pp_dts.model.model import Model, one_group
+from pp_dts.model.model import Model, log_normaliser, one_group
 from pp_dts.model.prior import action_root, differentiable
-from pp_dts.model.rewards import log_normaliser
 from pp_dts.model.tracing import float64, padded, refuse_after_fork
 from pp_dts.montecarlo.draws import Draws
 from pp_dts.montecarlo.effects import Effects, directions_of
@@ -101,10 +100,7 @@ def _of_smc(solver: Solver, fast: Solution, found: SmcPosterior, most: int) -> D
             yield from np.concatenate(some["theta"].to_numpy()).swapaxes(0, 1)
 
     data = fast.gathered.data
-    if solver.rewards.exact:
-        constant = fast.below_centre()
-    else:
-        constant = log_normaliser(fast.model.reward, data.rewards, data.weights)
+    constant = fast.below_centre() if solver.rewards.exact else log_normaliser(fast.model, data)
     latents = found.chains([0], most)
     psi, centres = (np.concatenate(latents[name].to_numpy()) for name in ("psi", "centre"))
     log_weights = np.full(len(centres), found.log_evidence - constant)

@@ -58,7 +58,7 @@ def test_rewards_that_never_vary_do_not_hold_it_at_its_first_action():
     for _ in range(100):
         chosen.append(agent.select({}))
         agent.update({}, chosen[-1], {"a": 500, "b": 501, "c": 502}[chosen[-1]] * 1.0)
-    assert set(chosen[-50:]) == {"c"}
+    assert agent.propensities({})["c"] > 0.88  # the rest is the floor's
 
 
 def test_every_form_of_a_raw_context_is_the_same():

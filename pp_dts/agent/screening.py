@@ -1,0 +1,64 @@
+"""A learning agent tallies its rewards, and sets wild rows aside until such rows are common."""
+
+import dataclasses
+
+import numpy as np
+
+from pp_dts.agent.memory import as_table, from_table
+from pp_dts.agent.record import Record
+from pp_dts.learning import wild
+from pp_dts.model.axes import Array, Float
+from pp_dts.model.history import LIGHTEST
+from pp_dts.model.model import under
+from pp_dts.model.prior import replaced
+from pp_dts.model.rewards import is_unbounded
+
+SET_ASIDE = (
+    "{} Its row is set aside, and will count if more like it come. Mend it at its source if it is "
+    "a mistake."
+)
+
+
+def screened(
+    record: Record, rows: Float[Array, "n d+3"]
+) -> tuple[Record, Float[Array, "_ d+3"], list[str]]:
+    """The record with new `rows` tallied or set aside, the rows to learn from, and any warnings."""
+    memory = record.memory(0)
+    tally = memory.tally
+    learned = record.model.prior.learned
+    rows = rows[rows[:, 2] >= LIGHTEST]
+    if tally is None or learned is None:
+        return record, rows, []
+    unbounded = is_unbounded(record.model.reward)
+    suspect = len(rows) >= wild.FEWEST or wild.outside(learned.bounds, rows[:, 3:]).any()
+    if not (suspect or (unbounded and wild.is_absurd(tally, rows[:, 1], rows[:, 2]))):
+        return _tallied(record, rows), rows, []
+
+    # Bounds that are unknown as yet come from the batch itself.
+    of_batch = wild.bounds_of(rows[:, 3:], learned.layout.own)
+    bounds = np.where(np.isinf(learned.bounds), of_batch, learned.bounds)
+    earlier = len(memory.aside.actions)
+    rows = np.vstack([as_table(memory.aside), rows])
+    outside = wild.outside(bounds, rows[:, 3:])
+    common = outside.sum(0) > max(2, wild.RARE * (memory.rounds + len(rows)))
+    values = outside & ~common
+    aside = values.any(1)
+    lone = np.zeros(len(rows), bool)
+    lone[~aside] = wild.lone(tally, rows[~aside, 1], rows[~aside, 2]) & unbounded
+    aside |= lone
+
+    if common.any() or not aside[:earlier].all():  # so its scales are wrong
+        memory = memory._replace(tally=tally._replace(due_weight=0.0))
+        bounds = np.where(common, [[-np.inf], [np.inf]], learned.bounds)
+        prior = replaced(record.model.prior, learned=dataclasses.replace(learned, bounds=bounds))
+        record = record._replace(model=under(record.model, prior))
+    record = record.having({0: memory._replace(aside=from_table(rows[aside]))})
+    new = slice(earlier, None)
+    found = wild.in_words(learned.layout.features, values[new], rows[new][lone[new], 1])
+    return _tallied(record, rows[~aside]), rows[~aside], list(map(SET_ASIDE.format, found))
+
+
+def _tallied(record: Record, rows: Float[Array, "n d+3"]) -> Record:
+    memory = record.memory(0)
+    assert memory.tally is not None
+    return record.having({0: memory._replace(tally=memory.tally.plus(rows[:, 1], rows[:, 2]))})
