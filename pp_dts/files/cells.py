@@ -20,6 +20,10 @@ _ERROR = re.compile(  # in English, German, French and Spanish
 _SPACES = " '’\u00a0\u202f"  # which may part thousands, as may the mark that is not the decimal one
 _MISSING = "is a missing number. Fill it in or remove the row."
 _INFINITE = "is not finite. Replace it or remove the row."
+_TIME = (
+    "is not a number. Replace the column by what matters in it, such as the hour or the weekday, "
+    "or, if few values recur, name it in --categorical."
+)
 _AMBIGUOUS = "is ambiguous. Give the decimal mark with --decimal '.' or --decimal ','."
 
 
@@ -37,7 +41,7 @@ class Column:
 
     def error(self, row: int, fault: str) -> InputError:
         value = self.values.iloc[row]
-        shown = repr(value[:80]) if isinstance(value, str) else str(value)[:80]
+        shown = repr(value[:80]) if isinstance(value, str) else " ".join(str(value).split())[:80]
         return InputError(f"{self.where(row)}, column {self.name!r}: {shown} {fault}")
 
     def refuse(self, bad: np.ndarray | pd.Series, fault: str) -> None:
@@ -53,6 +57,9 @@ class Column:
 def read_codes(column: Column) -> tuple[np.ndarray, list[str | int]]:
     """Each row's position among the distinct labels, and those in order of first appearance."""
     values = column.values
+    if pd.api.types.infer_dtype(values) == "decimal":  # as floats, long labels would merge
+        whole = all(value.as_tuple().exponent >= 0 for value in values.dropna())
+        values = values.map(int if whole else str, na_action="ignore")
     empty = "is an empty label. Fill it in or remove the row."
     mixed = "cannot be a label: labels are all text or all integers. Convert the column."
     try:
@@ -83,7 +90,10 @@ def read_numbers(table: Table, positions: list[int], decimal: str | None) -> lis
     for position in positions:
         column = Column(table.names[position], table.column(position), table.where)
         column.refuse(column.values.isna(), _MISSING)
-        if column.values.dtype.kind in "biuf":
+        kind = pd.api.types.infer_dtype(column.values)
+        if kind.startswith(("date", "time", "period")):
+            raise column.error(0, _TIME)
+        if column.values.dtype.kind in "biuf" or kind == "decimal":
             numbers = column.values.to_numpy(dtype=np.float64, copy=True)
         else:
             cells = column.values if column.values.dtype == "string" else column.values.map(str)

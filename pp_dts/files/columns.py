@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 import warnings
 from pathlib import Path
 from typing import Any
@@ -17,10 +16,11 @@ from pp_dts.files.tables import MAX_BYTES, Table, check_size, reading
 from pp_dts.files.text import read_text
 from pp_dts.files.workbooks import read_workbook
 from pp_dts.tables.frames import is_frame, open_frame
+from pp_dts.tables.levels import as_level, twin_notes
 from pp_dts.tables.names import match_columns, plain
 from pp_dts.tables.places import Places
 from pp_dts.tables.schema import Schema
-from pp_dts.tables.variables import as_level, check_levels
+from pp_dts.tables.variables import check_levels
 
 # Other names may mislead: log.parquet.gz is compressed inside, and log.xls is often text.
 _NAMED = ".csv", ".tsv", ".txt", ".zip", ".xlsx", ".parquet"
@@ -116,22 +116,29 @@ def is_category(column: Column) -> bool:
     return isinstance(column.values.dtype, pd.CategoricalDtype)
 
 
-def read_levels(column: Column) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Each row's place among the levels that occur, in a Categorical's order or else sorted."""
-    codes, distinct = pd.factorize(column.values, sort=is_category(column))
+def read_categories(column: Column) -> tuple[np.ndarray, list[str]]:
+    """Each row's place among the distinct values, and the level that each of those names."""
+    try:
+        codes, distinct = pd.factorize(column.values, sort=is_category(column))
+    except TypeError:  # lists and the like have no hash
+        row = int(np.argmin(column.values.map(pd.api.types.is_hashable)))
+        raise column.error(row, "is not one word or number, as a category is.") from None
     column.refuse_errors(codes, distinct)
-    texts = [as_level(value) for value in distinct]
+    texts = [as_level(value) for value in distinct.tolist()]
     blank = np.array([not text for text in texts] + [True])
     column.refuse(blank[codes], "is a missing category. Fill it in, such as with 'unknown'.")
+    return codes, texts
+
+
+def read_levels(column: Column) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each row's place among the levels that occur, in a Categorical's order or else sorted."""
+    codes, texts = read_categories(column)
     levels = list(dict.fromkeys(texts))
     check_levels(column.name, len(levels))
     if not is_category(column):  # by value where they are numbers, so a file sorts as a frame does
         numbers = pd.to_numeric(np.array(levels, object), errors="coerce")
         levels = [levels[place] for place in np.lexsort((levels, numbers))]
-    loose = pd.Index([unicodedata.normalize("NFKC", x).casefold().rstrip(".") for x in levels])
-    alike = [x for x, twin in zip(levels, loose.duplicated(keep=False), strict=True) if twin]
-    if alike:
-        message = f"{alike[:6]} are read as different categories. If not meant, spell them alike."
-        warnings.warn(message, AccuracyWarning, stacklevel=2)
+    for note in twin_notes(column.name, levels):
+        warnings.warn(note, AccuracyWarning, stacklevel=2)
     places = {level: place for place, level in enumerate(levels)}
     return np.array([places[text] for text in texts])[codes], tuple(levels)

@@ -2,23 +2,38 @@
 
 import dataclasses
 import re
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pp_dts.errors import InputError
+from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.files.cells import Column, read_codes, read_numbers
-from pp_dts.files.columns import find_columns, is_category, names_in, open_table, read_levels
+from pp_dts.files.columns import (
+    find_columns,
+    is_category,
+    names_in,
+    open_table,
+    read_categories,
+    read_levels,
+)
 from pp_dts.files.tables import Table
+from pp_dts.tables.embeddings import holds_lists, read_embedding, spread
+from pp_dts.tables.encoding import Encoder
 from pp_dts.tables.labels import Labels, as_text, spell_integers
+from pp_dts.tables.levels import nearly_all_differ, unrepeated_note
 from pp_dts.tables.names import match_columns, plain
 from pp_dts.tables.schema import Schema
 from pp_dts.tables.variables import Variable
 
 _UNNAMED = re.compile(r"(Unnamed: \d+|__index_level_\d+__)?\s*")  # row numbers of pandas and R
 _NUMERAL = re.compile(r"\s*[-+−$€£]?\s*[.,]?\d[\d\s.,']*([eE][-+]?\d+)?\s*%?\s*")
+_DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
+_MOMENT = re.compile(rf"{_DATE}[T, ]+\d\d?:\d\d")
+# Dates, times, hashes and UUIDs, and sentences: what nobody would list as a column's categories.
+_NO_NAME = re.compile(rf"{_DATE}|\d:\d\d:\d\d|[\da-fA-F-]{{16}}|(\s\S+){{4}}")
 
 
 def describe_items(
@@ -49,7 +64,7 @@ def describe_examples(source: Any, kinds: Sequence[str]) -> tuple[Schema, np.nda
     if not names:
         raise InputError(f"{table.where.source} has no named column. Leave the contexts out.")
     schema = Schema(True, _variables(table, names, kinds, False, True), growing=True)
-    return schema, schema.encode(pd.DataFrame(_raw(schema.columns, table, None)))
+    return schema, schema.encode(_raw(schema.encoder, table, None))
 
 
 def key_of(source: Any) -> str:
@@ -69,7 +84,12 @@ def _variables(
     variables = []
     for name, position in zip(names, find_columns(table, names), strict=True):
         column = Column.of(table, position)
-        stated = plain(name) in map(plain, kinds) or is_category(column)
+        named = plain(name) in map(plain, kinds)
+        if not named and holds_lists(column.values):
+            size = read_embedding(column.values.iloc[:1], None, column.error).shape[1]
+            variables += spread(name, size)
+            continue
+        stated = named or is_category(column)
         words = not stated and _is_words(column)
         if of_items and words and column.values.nunique() == table.rows > 2:
             raise InputError(
@@ -77,9 +97,34 @@ def _variables(
                 "nothing of another. Leave it out, or choose the columns with --item-features."
             )
         levels = read_levels(column)[1] if stated or words else None
+        if growing and levels and _never_repeats(levels, table.rows, len(table.names) == 1):
+            _object_to(name, table.where.source, named)
         # A lone level that may get company keeps its feature, which holds the column's place.
         variables.append(Variable(name, levels, int(not (growing and levels and len(levels) == 1))))
     return tuple(variables)
+
+
+def _never_repeats(levels: Sequence[str], rows: int, alone: bool) -> bool:
+    """Whether a column's `levels` show that later rows will bring others.
+
+    Few rows show that only if they are timestamps. A column that is `alone` in its table may be a
+    list of the categories and no sample, so there the values have to look like no names either.
+    """
+    if len(levels) == rows > 1 and all(map(_MOMENT.search, levels)):
+        return True
+    listed = alone and sum(bool(_NO_NAME.search(level)) for level in levels) < len(levels) / 2
+    return nearly_all_differ(len(levels), rows) and not listed
+
+
+def _object_to(name: str, source: str, named: bool) -> None:
+    """Refuse a column that never repeats, or warn of one that is `named` as categorical."""
+    if named:
+        warnings.warn(unrepeated_note(name), AccuracyWarning, stacklevel=2)
+        return
+    raise InputError(
+        f"{source}: {unrepeated_note(name)} If these categories do come again, name the column in "
+        "categorical."
+    )
 
 
 def more_items(schema: Schema, source: Any, present: Sequence[Any]) -> tuple[Schema, list[Any]]:
@@ -99,22 +144,26 @@ def _read(
         labels = list(map(as_text, Labels(others).respelt(labels, "the item")))
     elif others is not None and spell_integers(labels):
         labels = list(map(int, labels))
-    return schema.with_items(labels, _raw(schema.item_columns, table, decimal)), labels
+    return schema.with_items(labels, _raw(schema.item_encoder, table, decimal)), labels
 
 
-def _raw(variables: Sequence[Variable], table: Table, decimal: str | None) -> dict[str, Any]:
-    """Each column's numbers, or the names of its levels."""
-    positions = find_columns(table, [variable.name for variable in variables])
-    raw = {}
-    numeric = {}
-    for variable, position in zip(variables, positions, strict=True):
-        if variable.levels is None:
-            numeric[variable.name] = position
-        else:
-            codes, levels = read_levels(Column.of(table, position))
-            raw[variable.name] = np.array(levels, object)[codes]
-    raw.update(zip(numeric, read_numbers(table, list(numeric.values()), decimal), strict=True))
-    return raw
+def _raw(encoder: Encoder, table: Table, decimal: str | None) -> pd.DataFrame:
+    """The encoder's columns, with their cells checked, numbers parsed and embeddings spread."""
+    layout = encoder.layout_of(table.names)
+    positions = find_columns(table, list(layout.names))
+    raw: dict[str, Any] = {}
+    for at in layout.words:
+        column = Column.of(table, positions[at])
+        read_categories(column)
+        raw[layout.names[at]] = column.values.to_numpy(object)
+    for at, features in layout.lists.items():
+        column = Column.of(table, positions[at])
+        numbers = read_embedding(column.values, len(features), column.error)
+        names = [variable.name for variable in spread(layout.names[at], len(features))]
+        raw.update(zip(names, numbers.T, strict=True))
+    numeric = read_numbers(table, [positions[at] for at in layout.numbers], decimal)
+    raw.update(zip([layout.names[at] for at in layout.numbers], numeric, strict=True))
+    return pd.DataFrame(raw)
 
 
 def _keyed(source: Any, key: str) -> Any:
@@ -132,5 +181,7 @@ def _keyed(source: Any, key: str) -> Any:
 
 def _is_words(column: Column) -> bool:
     """One number among words is more likely a fault in a numeric column, and is left to fail."""
-    distinct = column.values.unique()
-    return all(isinstance(value, str) and not _NUMERAL.fullmatch(value) for value in distinct)
+    present = column.values.dropna()
+    if pd.api.types.infer_dtype(present) != "string":
+        return False
+    return not any(map(_NUMERAL.fullmatch, present.unique()))

@@ -15,6 +15,7 @@ from pp_dts.files.columns import check_kinds, is_category, names_in, open_table,
 from pp_dts.files.items import describe_items
 from pp_dts.files.tables import Table, check_size
 from pp_dts.files.totals import refuse_totals
+from pp_dts.tables.embeddings import holds_lists, read_embedding, spread
 from pp_dts.tables.log import Log, as_rates
 from pp_dts.tables.names import plain
 from pp_dts.tables.schema import Schema
@@ -57,7 +58,7 @@ def read_log(
         source: The file's path, or the DataFrame, which is neither kept nor changed.
         action: The column of action labels.
         reward: The column of rewards: numbers, or true and false.
-        context: The columns that describe a round.
+        context: The columns that describe a round. One of lists or arrays is an embedding.
         categorical: Those of them, or of the items' columns, that hold categories. A frame's
             categorical column needs no mention, nor does an item's column of words.
         items: A file or DataFrame with one row for each action, under the column `action`.
@@ -105,14 +106,18 @@ def read_log(
     weights = None if weight is None else numbers.pop()
     if weights is not None:
         Column.of(table, positions[2 + len(names)]).refuse(weights < 0, "is a negative weight.")
-    numeric = [column for column, own in zip(numbers, levels, strict=False) if own is None]
-    refuse_totals(table.where, codes, labels, numeric)
+    rewards = numbers[0]
+    columns: list[Variable] = []
+    values: list[np.ndarray] = []
+    for name, found, own in zip(names, numbers[1:], levels[1:], strict=False):
+        columns += spread(name, found.shape[1]) if found.ndim == 2 else [Variable(name, own)]
+        values.extend(np.atleast_2d(found.T))
+    numeric = [x for x, column in zip(values, columns, strict=True) if column.levels is None]
+    refuse_totals(table.where, codes, labels, [rewards, *numeric])
 
-    columns = [Variable(name, own) for name, own in zip(names, levels[1:], strict=False)]
     first = next((i for i, column in enumerate(columns) if column.levels), None)
     if first is not None and not intercept:
         columns[first] = columns[first]._replace(dropped=0)
-    rewards = numbers[0]
     may_count = counts is None and weights is not None and not (rewards % 1).any()
     summed = bool(counts or (may_count and rewards.max() > 1))
     schema = Schema(bool(intercept), tuple(columns), key=str(action), counts=summed)
@@ -123,7 +128,7 @@ def read_log(
     check_kinds(kinds, schema)
     check_size(table.where.source, table.rows, len(schema.features))
 
-    contexts = _contexts(schema, numbers[1:], table.rows)
+    contexts = _contexts(schema, values, table.rows)
     if items is not None:
         unknown = [i for i, label in enumerate(labels) if not schema.knows(label)]
         if unknown:
@@ -142,12 +147,17 @@ def read_log(
 def _read_columns(
     table: Table, positions: list[int], stated: list[bool], decimal: str | None
 ) -> tuple[list[np.ndarray], list[Any]]:
-    """Each column's numbers or codes, and its levels or None. `stated` covers the first ones."""
+    """Each column's numbers or codes, and its levels or None. `stated` covers the first ones.
+
+    An embedding's numbers are (n, size).
+    """
     found: dict[int, Any] = {}
     for position, listed in zip(positions[1:], stated[1:], strict=False):
         column = Column.of(table, position)
         if is_category(column) or listed:
             found[position] = read_levels(column)
+        elif holds_lists(column.values):
+            found[position] = read_embedding(column.values, None, column.error), None
     numeric = [position for position in positions if position not in found]
     for position, numbers in zip(numeric, read_numbers(table, numeric, decimal), strict=True):
         found[position] = numbers, None

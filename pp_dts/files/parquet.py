@@ -8,6 +8,7 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
 from pp_dts.files.tables import Table, reading
+from pp_dts.tables.frames import from_arrow
 from pp_dts.tables.places import Places
 
 
@@ -23,15 +24,8 @@ def read_parquet(path: Path) -> Table:
             schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(saved)))
 
     @reading(path, remedy)
-    def column(i: int, as_labels: bool = False) -> pd.Series:
-        cells = file.read([schema.names[i]])[schema.names[i]]
-        values = cells.to_pandas()
-        if pa.types.is_decimal(cells.type):  # as floats, long labels would merge
-            kind = (str if cells.type.scale else int) if as_labels else float
-            return values.map(kind, na_action="ignore")
-        if cells.type == pa.uuid():
-            return pd.Series(cells.to_pylist(), dtype=object).map(str, na_action="ignore")
+    def column(i: int) -> pd.Series:
+        values = from_arrow(file.read([schema.names[i]])[schema.names[i]])
         return values.astype("category") if pa.types.is_dictionary(schema.types[i]) else values
 
-    rows = file.metadata.num_rows
-    return Table(schema.names, rows, column, Places(str(path)), lambda i: column(i, True))
+    return Table(schema.names, file.metadata.num_rows, column, Places(str(path)))

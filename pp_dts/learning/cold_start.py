@@ -17,7 +17,7 @@ from pp_dts.model.contexts import Features
 from pp_dts.model.inputs import instance
 from pp_dts.model.model import Model
 from pp_dts.model.rewards import RewardFamily, noise_sd
-from pp_dts.tables.frames import is_frame
+from pp_dts.tables.frames import as_pandas, is_frame
 from pp_dts.tables.schema import Schema
 
 
@@ -59,12 +59,25 @@ def _as_table(contexts: Any) -> Any:
     try:
         if isinstance(table, pd.Series) and table.index.inferred_type == "string":
             table = dict(table)
-        if isinstance(table, Mapping) and not any(np.ndim(value) for value in table.values()):
-            table = [table]
-        elif not isinstance(table, Mapping) and np.array(table, object).ndim != 2:
+        if isinstance(table, Mapping):
+            table = [table] if _is_one_round(table) else {k: _column(v) for k, v in table.items()}
+        elif np.array(table, object).ndim != 2:
             raise ValueError(f"it has the shape {np.array(table, object).shape}.")
         return pd.DataFrame(table).infer_objects()
     except (TypeError, ValueError) as error:
         raise InputError(
             f"contexts must be a frame or an array, with a row for each example: {error}"
         ) from None
+
+
+def _is_one_round(values: Mapping[Any, Any]) -> bool:
+    """Whether a dict holds a single value, and beside that only others and lists of numbers."""
+    lists = [np.array(x, object) for x in values.values() if pd.api.types.is_list_like(x)]
+    numeric = "integer", "floating", "mixed-integer-float"
+    embeddings = [x.ndim == 1 and pd.api.types.infer_dtype(x) in numeric for x in lists]
+    return len(lists) < len(values) and all(embeddings)
+
+
+def _column(values: Any) -> Any:
+    """A dict's column as pandas takes it. A matrix is an embedding, with a row for each example."""
+    return list(values) if getattr(values, "ndim", 1) == 2 else as_pandas(values, "contexts")

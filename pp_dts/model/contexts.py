@@ -17,9 +17,11 @@ from pp_dts.model.inputs import real_array
 from pp_dts.tables.frames import as_pandas, is_frame
 from pp_dts.tables.log import Log
 from pp_dts.tables.names import column_keys, has_columns, match_columns
+from pp_dts.tables.raw import Records
 from pp_dts.tables.schema import Schema
 
-KEYED = Mapping | pd.Series | pd.DataFrame
+KEYED = Mapping | pd.Series | pd.DataFrame | Records
+_WHOLE_LOG = "{} is a whole log. To learn from one, call update(log)."
 
 
 class Features:
@@ -41,10 +43,13 @@ class Features:
         A schema that grows has no fixed features, so for that an array is a table of raw columns.
         """
         if self._growing:
-            return self._from_raw(self._growing, value, name), True
+            if isinstance(value, History | Log):
+                raise InputError(_WHOLE_LOG.format(name))
+            features = self._growing.encode(self.raw(value, name), name)
+            return real_array(features, name, copy=False), True
         if type(value) is np.ndarray:
             return real_array(value, name, copy=False), False
-        table = self.tabulated(value, name)
+        table = self._keyed(value, name)
         if not isinstance(table, KEYED):
             return real_array(table, name, copy=False), False
         if isinstance(table, Mapping) and not self.names:
@@ -53,33 +58,36 @@ class Features:
                 "or give a list of numbers."
             )
         if self.schema and self._is_raw(self.schema, table, name):
-            return real_array(self.schema.encode(table, name), name), True
-        rows = in_order(table, self.names, name)
+            return real_array(self.schema.encode(table, name), name, copy=False), True
+        rows = in_order(_framed(table), self.names, name)
         if rows.shape[-1] != self.dim or rows.ndim > 2:
             raise InputError(f"{name} must have {self.dim} columns, not the shape {rows.shape}.")
         return np.atleast_2d(rows), True
 
     def tabulated(self, value: Any, name: str) -> Any:
         """Any table as a mapping, a Series or a pandas frame, and anything else as it is."""
+        return _framed(self._keyed(value, name))
+
+    def _keyed(self, value: Any, name: str) -> Any:
+        """`tabulated`, but with a list of named rows as `Records`."""
         if isinstance(value, History | Log):
-            raise InputError(f"{name} is a whole log. To learn from one, call update(log).")
+            raise InputError(_WHOLE_LOG.format(name))
         if isinstance(value, tuple) and hasattr(value, "_asdict"):  # as from `itertuples`
             row = value._asdict()
             named = self.schema or (self.names and has_columns(row, self.names, name))
             return row if named else value
         if isinstance(value, list | tuple):
-            if not (value and isinstance(self.tabulated(value[0], name), Mapping | pd.Series)):
+            if not (value and isinstance(self._keyed(value[0], name), Mapping | pd.Series)):
                 return value
-            rows = [self.tabulated(row, name) for row in value]
+            rows = [self._keyed(row, name) for row in value]
             if not all(isinstance(row, Mapping | pd.Series) for row in rows):
                 raise InputError(f"{name} mixes rows that name their columns with rows that don't.")
-            return pd.DataFrame([dict(row) for row in rows])
+            return Records([dict(row) for row in rows])
         return as_pandas(value, name) if is_frame(value) else value
 
     def raw(self, value: Any, name: str) -> Any:
-        """The raw columns of a growing schema, by name. Those that come unnamed go by position."""
+        """The raw columns of a growing schema: by name, or else as an array (n, columns)."""
         assert self._growing is not None
-        names = [column.name for column in self._growing.columns]
         if isinstance(value, Log) and value.schema:
             words = [c.name for c in self._growing.columns if c.levels]
             numbers = [c.name for c in value.schema.columns if c.levels is None]
@@ -93,17 +101,10 @@ class Features:
             return self._growing.decode(value.contexts)
         if isinstance(value, History):
             value = pd.DataFrame(value.contexts, columns=value.columns)
-        table = self.tabulated(value, name)
-        if isinstance(table, KEYED) and (_is_named(table) or not names):
+        table = value if type(value) is np.ndarray else self._keyed(value, name)
+        if isinstance(table, KEYED) and (_is_named(table) or not self._growing.columns):
             return table
-        rows = np.atleast_2d(table if hasattr(table, "dtype") else np.array(table, object))
-        rows = rows.reshape(0, len(names)) if names and rows.shape == (1, 0) else rows
-        if rows.ndim > 2 or rows.shape[1] != len(names):
-            raise InputError(
-                f"{name} must have the {len(names)} columns {names[:50]}, not the shape "
-                f"{np.shape(table)}."
-            )
-        return pd.DataFrame(rows, columns=names)
+        return _by_position(self._growing, _framed(table), name)
 
     def of_log(self, log: History | Log) -> np.ndarray:
         """A log's own `contexts` if they need no change, and otherwise what `read` makes of them.
@@ -144,12 +145,6 @@ class Features:
                 return frame.drop(columns=frame.columns[at]).iloc[order]
         return frame
 
-    def _from_raw(self, schema: Schema, value: Any, name: str) -> np.ndarray:
-        plain = type(value) is np.ndarray and value.dtype.kind in "biuf" and 0 < value.ndim < 3
-        if plain and schema.numeric and value.shape[-1] == len(schema.columns):  # needs no frame
-            return np.insert(real_array(np.atleast_2d(value), name, copy=False), 0, 1.0, axis=1)
-        return real_array(schema.encode(self.raw(self.tabulated(value, name), name), name), name)
-
     def _is_raw(self, schema: Schema, table: Any, name: str) -> bool:
         """Whether a table holds a log's raw columns, and not the features that they become."""
         if len(table.keys()) == self.dim:
@@ -172,6 +167,29 @@ def in_order(value: Any, names: Sequence[str] | None, name: str) -> np.ndarray:
 def names_of(value: Any) -> list[str] | None:
     """The names that a frame, a Series or a list of named rows gives its columns, if any."""
     return column_names(Features(0, None).tabulated(value, "contexts"))
+
+
+def _framed(table: Any) -> Any:
+    return pd.DataFrame(table.rows) if isinstance(table, Records) else table
+
+
+def _by_position(schema: Schema, table: Any, name: str) -> np.ndarray:
+    """Unnamed rows, (n, columns). An embedding is a list in one column, or is spread over many."""
+    names = schema.encoder.packed.names
+    if isinstance(table, np.ma.MaskedArray):
+        table = np.ma.filled(table.astype(object), np.nan)
+    given = np.asarray(table) if hasattr(table, "dtype") else np.array(table, object)
+    rows = np.atleast_2d(given)
+    if names and rows.shape == (1, 0):
+        return rows.reshape(0, len(names))
+    if rows.ndim == 3 and rows.shape[1] == len(names) == len(schema.encoder.embeddings):
+        rows = rows.reshape(len(rows), rows.shape[1] * rows.shape[2])  # lists of one length
+    if rows.ndim > 2 or rows.shape[1] not in (len(names), len(schema.columns)):
+        raise InputError(
+            f"{name} must have the {len(names)} columns {list(names[:50])}, not the shape "
+            f"{given.shape}."
+        )
+    return rows
 
 
 def _is_named(table: Any) -> bool:

@@ -3,11 +3,14 @@
 Narwhals is imported only when such a frame arrives, and only the columns in use are converted.
 """
 
+import enum
 import functools
+import uuid
 from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from pp_dts.errors import InputError
 
@@ -48,7 +51,7 @@ def as_pandas(value: Any, name: str) -> Any:
 def open_frame(frame: Any, name: str) -> tuple[list[str], int, Callable[[int], pd.Series]]:
     """Any frame's column names, its number of rows, and a function from a position to a column."""
     if isinstance(frame, pd.DataFrame):
-        return list(map(str, frame.columns)), len(frame), lambda i: frame.iloc[:, i]
+        return list(map(str, frame.columns)), len(frame), lambda i: plain_column(frame.iloc[:, i])
     import narwhals as nw
 
     try:
@@ -63,17 +66,44 @@ def open_frame(frame: Any, name: str) -> tuple[list[str], int, Callable[[int], p
     return names, len(opened), lambda i: _as_series(opened.get_column(names[i]))
 
 
+def plain_column(values: pd.Series) -> pd.Series:
+    """A pandas column with the type that the same values have in any other kind of table."""
+    if isinstance(values.dtype, pd.ArrowDtype):
+        return from_arrow(pa.array(values)).set_axis(values.index)
+    first = first_present(values)
+    if isinstance(first, uuid.UUID):
+        return values.map(str, na_action="ignore")
+    if isinstance(first, enum.Enum):
+        return values.astype("category")
+    return values
+
+
+def first_present(values: pd.Series) -> Any:
+    """The first value that is not missing in a column of Python objects, or else None."""
+    cells = values if values.dtype == object else ()
+    return next((cell for cell in cells if pd.isna(cell) is not True), None)
+
+
+def from_arrow(cells: pa.Array | pa.ChunkedArray) -> pd.Series:
+    """An Arrow column in pandas. A dictionary is a Categorical in its order, and a UUID is text."""
+    if cells.type == pa.uuid():
+        return plain_column(pd.Series(cells.to_pylist(), dtype=object))
+    return cells.to_pandas()
+
+
 def _as_series(series: Any) -> pd.Series:
     """A Narwhals series in pandas, where a null is NaN or None."""
     import narwhals as nw
 
     dtype = series.dtype
-    if series.implementation.is_pyarrow():  # whose own conversion keeps a dictionary's order
-        return series.to_native().to_pandas()
+    if series.implementation.is_pyarrow():
+        return from_arrow(series.to_native())
     if not series.implementation.is_polars():
         return series.to_pandas().reset_index(drop=True)
     if dtype in (nw.Categorical, nw.Enum):
         return pd.Series(pd.Categorical(series.to_list(), getattr(dtype, "categories", None)))
     if dtype == nw.Boolean or (dtype.is_numeric() and dtype not in (nw.Int128, nw.UInt128)):
         return pd.Series(series.to_numpy())
-    return pd.Series(series.to_list(), dtype=object)
+    if dtype in (nw.List, nw.Array) and dtype.inner.is_float():  # without a Python float for each
+        return from_arrow(series.to_arrow())
+    return plain_column(pd.Series(series.to_list(), dtype=object))

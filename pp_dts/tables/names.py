@@ -17,12 +17,19 @@ def plain(name: str) -> str:
 
 def match_columns(names: Sequence[str], wanted: Sequence[str], source: str) -> list[int]:
     """The position among `names` of each wanted column, or -1 where there is none."""
+    return list(_matched(tuple(names), tuple(wanted), source))
+
+
+@functools.lru_cache(maxsize=64)  # each round's row has the same columns as the last
+def _matched(names: tuple[str, ...], wanted: tuple[str, ...], source: str) -> list[int]:
     exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
     for position, name in enumerate(names):
         exact.setdefault(name, []).append(position)
+        loose.setdefault(plain(name), []).append(position)
     positions: list[int] = []
     for name in wanted:
-        found = exact.get(name) or [i for i, x in enumerate(names) if plain(x) == plain(name)]
+        found = exact.get(name) or loose.get(plain(name), [])
         if len(found) > 1:
             listed = " and ".join(f"{names[i]!r} (column {i + 1})" for i in found)
             raise InputError(f"{source}: {name!r} could mean {listed}. Give each its own name.")
@@ -44,7 +51,7 @@ def column_keys(table: Any, wanted: Sequence[str], source: str) -> list[Any]:
     if -1 in positions:
         raise InputError(
             f"The column {wanted[positions.index(-1)]!r} is missing from {source}, which has "
-            f"{keys[:50]} and needs {list(wanted)}. Rename its columns, or give an array to go "
-            "by position."
+            f"{keys[:50]} and needs {list(wanted[:50])}. Rename its columns, or give an array "
+            "to go by position."
         )
     return [keys[position] for position in positions]

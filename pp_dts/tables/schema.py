@@ -6,8 +6,9 @@ the products of one of the round's columns and one of the item's.
 
 import dataclasses
 import functools
+import itertools
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,9 +16,11 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.errors import AccuracyWarning, InputError
+from pp_dts.tables.encoding import Encoder, Unseen
 from pp_dts.tables.labels import Labels
-from pp_dts.tables.names import column_keys, match_columns
-from pp_dts.tables.variables import Variable
+from pp_dts.tables.levels import twin_notes
+from pp_dts.tables.names import match_columns
+from pp_dts.tables.variables import MOST_LEVELS, Variable
 
 MOST_PRODUCTS = 1000
 
@@ -71,11 +74,49 @@ class Schema:
         """Whether none of the round's columns is categorical."""
         return all(column.levels is None for column in self.columns)
 
+    @functools.cached_property
+    def encoder(self) -> Encoder:
+        """That of the round's columns."""
+        return Encoder(self.columns, self.intercept)
+
+    @functools.cached_property
+    def item_encoder(self) -> Encoder:
+        """That of the item's columns."""
+        return Encoder(self.item_columns, False)
+
+    @functools.cached_property
+    def features_of(self) -> dict[str, list[int]]:
+        """The places of each column's features, by its name. An embedding counts as a column."""
+        parts = (self.encoder, 0), (self.item_encoder, len(self.columns))
+        return {
+            name: [place for at in columns for place in self.places[first + at]]
+            for encoder, first in parts
+            for name, columns in encoder.named.items()
+        }
+
+    @functools.cached_property
+    def full(self) -> list[int]:
+        """The places in `columns` of the categorical ones that have no room for another level."""
+        return [at for at, column in enumerate(self.columns) if column.levels and not self.room(at)]
+
+    def room(self, at: int) -> int:
+        """How many more levels fit a column, by its place among the round's and then the item's."""
+        levels = (self.columns + self.item_columns)[at].levels or ()
+        pairs = [(own, len(self.columns) + item) for own, item in self.interactions]
+        partners = [right if left == at else left for left, right in pairs if at in (left, right)]
+        products = sum(len(self.places[partner]) for partner in partners)  # that each level adds
+        fitting = (MOST_PRODUCTS - len(self.factors)) // products if products else MOST_LEVELS
+        return max(min(MOST_LEVELS - len(levels), fitting), 0)
+
     def encode(self, raw: Any, name: str = "context") -> np.ndarray:
-        """A mapping, Series or frame of raw columns as the rounds' own features, (n, own)."""
-        rows = len(raw) if isinstance(raw, pd.DataFrame) else 1
-        first = [np.ones((rows, 1))] * self.intercept
-        return self.side_by_side(self.columns, raw, first, rows, name)
+        """Raw columns, in any form that an `Encoder` reads, as the rounds' features, (n, own).
+
+        An unseen level is the average of the known ones: 1/count in each feature of its column.
+        """
+        features, unseen = self.encoder.encode(raw, name)
+        if not self.growing:
+            _warn(_unseen_notes(self.columns, unseen))
+        return features
 
     def joined(self, own: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Whole contexts, (n, d), from the features of n items and of their rounds, or of one."""
@@ -85,29 +126,47 @@ class Schema:
 
     def interacting(self, pairs: Any) -> "Schema":
         """With the products of these pairs of columns, or of "all" that there can be."""
-        own, of_items = ([c.name for c in part] for part in (self.columns, self.item_columns))
-        if isinstance(pairs, str) and pairs == "all":
-            pairs = [(left, right) for left in own for right in of_items] or ["all"]
-        if isinstance(pairs, str) or not np.iterable(pairs):
-            pairs = [pairs]
-        found = dict.fromkeys(_interaction(pair, own, of_items) for pair in pairs)
+        own = self.encoder
+        items = self.item_encoder
+        if isinstance(pairs, str) and pairs == "all" and self.columns and self.item_columns:
+            blocks = [(range(len(self.columns)), range(len(self.item_columns)))]
+        elif isinstance(pairs, str) or not np.iterable(pairs):
+            blocks = [_interaction(pairs, own, items)]
+        else:
+            blocks = [_interaction(pair, own, items) for pair in pairs]
+        found = dict.fromkeys(pair for block in blocks for pair in itertools.product(*block))
         return dataclasses.replace(self, interactions=tuple(found)).checked()
 
     def admitting(self, raw: Any, part: str, name: str) -> "Schema":
-        """With the new levels in `raw`, if it is `growing`. `part` is the field that they join."""
-        columns = getattr(self, part)
-        if not (self.growing and any(column.levels for column in columns)):
+        """With those new levels in `raw` that fit, if it is `growing`. The rest stay unseen.
+
+        `part` is the field that they join: "columns" or "item_columns".
+        """
+        if not self.growing:
             return self
-        keys = column_keys(raw, [column.name for column in columns], name)
-        grown = tuple(c.admitting(raw[key]) for c, key in zip(columns, keys, strict=True))
-        if grown == columns:
-            return self
-        schema = dataclasses.replace(self, **{part: grown}).checked()  # type: ignore[arg-type]
-        if part == "columns":
+        of_items = part == "item_columns"
+        encoder = self.item_encoder if of_items else self.encoder
+        schema = self
+        for at, levels in encoder.unseen(raw, name).items():
+            schema = schema._with_levels(at + len(self.columns) * of_items, levels)
+        if schema is self or not of_items:
             return schema
         old, new = ([name for c in s.item_columns for name in c.features] for s in (self, schema))
         items = pd.DataFrame(self.items, columns=old).reindex(columns=new, fill_value=0.0)
         return dataclasses.replace(schema, items=items.to_numpy())
+
+    def _with_levels(self, at: int, levels: list[str]) -> "Schema":
+        """With the first of these levels that a column has `room` for, and a free name for."""
+        columns = [*self.columns, *self.item_columns]
+        column = columns[at]
+        taken = set(self.features)
+        free = [level for level in levels if f"{column.name}[{level}]" not in taken]
+        admitted = free[: self.room(at)]
+        if not admitted:
+            return self
+        columns[at] = column._replace(levels=(*(column.levels or ()), *admitted))
+        own = tuple(columns[: len(self.columns)])
+        return dataclasses.replace(self, columns=own, item_columns=tuple(columns[len(own) :]))
 
     def checked(self) -> "Schema":
         """Itself, unless it has too many products or two features of one name."""
@@ -115,7 +174,7 @@ class Schema:
         if products > MOST_PRODUCTS:
             raise InputError(
                 f"The interactions make {products:,} features, and the limit is {MOST_PRODUCTS:,}. "
-                "Name fewer pairs, or columns with fewer categories."
+                "Name fewer pairs, columns with fewer categories, or shorter embeddings."
             )
         names = pd.Index(self.features)
         if names.has_duplicates:
@@ -137,10 +196,17 @@ class Schema:
         assert -1 not in places
         return self.items[places]
 
-    def with_items(self, labels: Sequence[Any], raw: Mapping[str, Any]) -> "Schema":
+    def with_items(self, labels: Sequence[Any], raw: Any) -> "Schema":
         """Knowing these items too, from their raw columns."""
         schema = self.admitting(raw, "item_columns", "items")
-        rows = schema.side_by_side(schema.item_columns, raw, [], len(labels), "items")
+        rows, unseen = schema.item_encoder.encode(raw, "items")
+        if self.growing:
+            _warn(pooling_note(schema.item_columns[at]) for at in unseen)
+        else:
+            _warn(_unseen_notes(self.item_columns, unseen))
+        for old, new in zip(self.item_columns, schema.item_columns, strict=True):
+            if new != old:
+                _warn(twin_notes(new.name, new.levels or (), len(old.levels or ())))
         return schema.knowing(labels, rows)
 
     def covering(self, labels: Iterable[Any]) -> "Schema":
@@ -194,30 +260,39 @@ class Schema:
             growing=data.get("growing", False),
         )
 
-    def side_by_side(
-        self, columns: Sequence[Variable], raw: Any, first: list[np.ndarray], rows: int, name: str
-    ) -> np.ndarray:
-        """The blocks in `first`, and then the features of each of these `raw` columns."""
-        keys = column_keys(raw, [column.name for column in columns], name)
-        blocks = [np.zeros((rows, 0)), *first]
-        blocks += (c.encode(raw[k], not self.growing) for c, k in zip(columns, keys, strict=True))
-        lengths = {len(block) for block in blocks} - {1}
-        if len(lengths) > 1:
-            raise InputError(f"The columns must have one length, not {sorted(lengths)}.")
-        for rows in lengths:  # beside which a single value stands for all
-            blocks = [np.broadcast_to(block, (rows, block.shape[1])) for block in blocks]
-        return np.hstack(blocks)
+
+def pooling_note(column: Variable) -> str:
+    """The warning that a growing column has no room for a level that has come."""
+    return (
+        f"{column.name!r} has no room for more categories, so each new one gets the average effect "
+        f"of the known ones. The limits are {MOST_LEVELS} categories a column and "
+        f"{MOST_PRODUCTS:,} features of interactions. If new ones matter, start again with the "
+        "rare ones merged. If they are ids or times, leave the column out."
+    )
 
 
-def _interaction(pair: Any, own: list[str], of_items: list[str]) -> tuple[int, int]:
+def _unseen_notes(columns: Sequence[Variable], unseen: Unseen) -> list[str]:
+    return [
+        f"{columns[at].name!r} has values that the model has not seen, which get the average "
+        f"effect of the known ones: {levels[:5]}."
+        for at, levels in unseen.items()
+    ]
+
+
+def _warn(notes: Iterable[str]) -> None:
+    for note in notes:
+        warnings.warn(note, AccuracyWarning, stacklevel=3)
+
+
+def _interaction(pair: Any, own: Encoder, items: Encoder) -> tuple[range, range]:
     """The places of a pair of names, in either order, among the round's columns and the item's."""
     names = list(pair) if isinstance(pair, tuple | list) and len(pair) == 2 else []
     for left, right in (names, names[::-1]) if names else ():
-        (first,) = match_columns(own, [str(left)], "the context")
-        (second,) = match_columns(of_items, [str(right)], "the items")
+        (first,) = match_columns(list(own.named), [str(left)], "the context")
+        (second,) = match_columns(list(items.named), [str(right)], "the items")
         if min(first, second) >= 0:
-            return first, second
+            return list(own.named.values())[first], list(items.named.values())[second]
     raise InputError(
-        f"interactions holds {pair!r:.80}, but each must pair a column of the context, {own}, with "
-        f"one of the item table, {of_items}."
+        f"interactions holds {pair!r:.80}, but each must pair a column of the context, "
+        f"{list(own.packed.names)}, with one of the item table, {list(items.packed.names)}."
     )

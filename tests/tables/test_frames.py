@@ -63,7 +63,7 @@ def test_a_columns_own_type_makes_it_a_category():
         ({"x": [1, None]}, "row 1.*missing number"),
         ({"y": [True, None]}, "row 1.*missing number"),
         ({"x": [datetime.date(2024, 1, 1)] * 2}, "row 0.*not a number"),
-        ({"x": [[1.0], [2.0]]}, "row 0.*not a number"),
+        ({"x": [[1.0], [2.0, 3.0]]}, "row 1.*length 2, not 1"),
     ],
 )
 def test_a_bad_cell_is_located(make, column, words):
