@@ -252,6 +252,8 @@ class Agent(Stateful):
         else:  # its prior has a new effect
             record = counting(named_by(record, context), context)
             self._commit(*engine.refit_all(record.plus(record.by_group(rows), rounds)))
+        if arguments.grows:
+            self._unsaid += self._growth.notes(model.prior.schema, rows[:, 3:], rounds)
         if not self._imprecise and self.rounds * arguments.sharpness(rows) > SHARPEST:
             self._imprecise = True
             self._unsaid = [*self._unsaid, IMPRECISE]

@@ -16,6 +16,7 @@ from pp_dts.agent.record import Record
 from pp_dts.agent.turns import Turns
 from pp_dts.errors import AccuracyWarning
 from pp_dts.model.axes import Resized
+from pp_dts.tables.growth import Growth
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -69,6 +70,7 @@ class Stateful:
         self._doubted: set[str] = set()  # the causes that its engine last had
         self._unsaid = []
         self._imprecise = False
+        self._growth = Growth(state.record.model.prior.schema)
         self._lock = threading.RLock()
         self._saving = threading.RLock()
         _AGENTS.add(self)
