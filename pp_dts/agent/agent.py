@@ -285,6 +285,8 @@ class Agent(Stateful):
         else:
             self._commit(*engine.refit_all(record.plus(record.by_group(rows), rounds)))
         self._unsaid = [*self._unsaid, *said]
+        if arguments.grows:
+            self._unsaid += self._growth.notes(model.prior.schema, rows[:, 3:], rounds)
         if not self._imprecise and self.rounds * arguments.sharpness(rows) > SHARPEST:
             self._imprecise = True
             self._unsaid = [*self._unsaid, IMPRECISE]

@@ -210,8 +210,7 @@ def varying_features(varying: Any, names: Sequence[Any], schema: Schema | None) 
         raise InputError(f"varying must be a list of features, such as [{varying!r}].")
     known: dict[Any, list[int]] = {i: [i] for i in range(len(names))}
     known |= {name: [i] for i, name in enumerate(names)}
-    for column in schema.columns + schema.item_columns if schema else ():
-        known[column.name] = [names.index(name) for name in column.features]
+    known |= schema.features_of if schema else {}
     for name in varying:
         if isinstance(name, bool | np.bool_) or name not in known:
             raise InputError(f"varying names {name!r}, but the features are {list(names)}.")
