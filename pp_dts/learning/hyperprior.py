@@ -61,10 +61,12 @@ class Nested(NamedTuple):
 
     A term, such as all the levels of one column, has a factor. So has a block of terms, such as all
     the items' columns. Many weak columns thus shrink each other, and a strong one still stands out.
+    Among t terms some will look strong by chance, so their densities have the power √t.
     """
 
     factors: Float[Array, "coordinates factors"]  # 1 where a coordinate has it; the blocks first
     blocks: int
+    powers: Float[Array, "factors"]
 
     @classmethod
     def of(cls, terms: Int[Array, "coordinates"], blocks: Int[Array, "coordinates"]) -> "Nested":
@@ -72,14 +74,18 @@ class Nested(NamedTuple):
         of_blocks, of_terms = (
             each[:, None] == np.unique(each[each >= 0]) for each in (blocks, terms)
         )
-        return cls(np.hstack([of_blocks, of_terms]).astype(float), of_blocks.shape[1])
+        members = of_blocks.T @ of_terms
+        rivals = (members.sum(1) @ members).clip(1)
+        powers = np.append(np.ones(len(members)), np.sqrt(rivals))
+        return cls(np.hstack([of_blocks, of_terms]).astype(float), len(members), powers)
 
     def pack(self, sds: Float[Array, "coordinates"]) -> Float[Array, "factors"]:
         """The likeliest logs of the factors that give these."""
         of_blocks, of_terms = np.hsplit(self.factors, [self.blocks])
         logs = np.log(sds) @ of_terms / of_terms.sum(0)
         members = of_blocks.T @ of_terms > 0
-        commons = np.array([_common_log(logs[own]) for own in members])
+        powers = self.powers[self.blocks :]
+        commons = np.array([_common_log(logs[own], powers[own]) for own in members])
         return np.append(commons, logs - commons @ members)
 
     def unpack(self, numbers: Float[Array, "factors"]) -> Float[Array, "coordinates"]:
@@ -125,7 +131,8 @@ class WeakPrior(NamedTuple):
 
     def penalty(self, numbers: Float[Array, "P"], slope: Scales) -> tuple[float, Float[Array, "P"]]:
         own, _, entries = self._parts(numbers)
-        values, derivatives = _half_cauchy(numbers[: len(numbers) - len(entries)])
+        powers = np.append(self.own.powers, self.shared.powers)
+        values, derivatives = powers * np.array(_half_cauchy(numbers[: len(powers)]))
         root, shared = self.unpack(numbers)
         by_sd = np.vecdot(slope.root, root)  # in its log
         by_shared = slope.shared * shared
@@ -169,9 +176,9 @@ class WeakPrior(NamedTuple):
 Hyperprior = NoPrior | WeakPrior
 
 
-def _common_log(logs: Float[Array, "terms"]) -> float:
+def _common_log(logs: Float[Array, "terms"], powers: Float[Array, "terms"]) -> float:
     """The likeliest log of a block's factor, given the logs of its terms' sds."""
-    return optimize.brentq(lambda common: np.tanh(logs - common).sum() - np.tanh(common), -99, 99)
+    return optimize.brentq(lambda log: powers @ np.tanh(logs - log) - np.tanh(log), -99, 99)
 
 
 def _half_cauchy(
