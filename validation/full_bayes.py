@@ -22,11 +22,11 @@ CHAINS, DRAWS = 4, 1500
 
 
 def full_model(model: dts.Model, log: dts.History) -> None:
-    """`WeakPrior`, for an intercept and at most one slope, around the program."""
+    """`WeakPrior`'s Σ_1 and σ, for an intercept and at most one slope, around the program."""
     learned = model.prior.learned
     assert learned is not None
     own = coordinates(learned, learned.varies)
-    scales = np.diag(own.weak_prior().typical)
+    scales = own.typical
     root = numpyro.sample("intercept_sd", dist.HalfCauchy(scales[0])) * jnp.eye(1)
     if len(scales) > 1:
         common = numpyro.sample("common", dist.HalfCauchy(scales[1]))

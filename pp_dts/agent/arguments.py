@@ -155,9 +155,14 @@ class Arguments:
         rewards = real_array(reward, "reward")
         labels = label_array(action, "actions")
         rows, is_table = self._features.read(context, "contexts")
-        if is_table and len(rows) == len(labels):
-            rows = self._with_chosen(rows, self.actions.positions(labels, "actions"))
-        return self._table(rows, labels, rewards, row_weights(weight, rewards.shape, "weight"))
+        weights = row_weights(weight, rewards.shape, "weight")
+        if not (rewards.shape == labels.shape == rows.shape[:1] and rows.ndim == 2):
+            return self._table(rows, labels, rewards, weights)  # which says what is wrong
+        positions = self.actions.positions(labels, "actions")
+        rows = self._with_chosen(rows, positions) if is_table else rows
+        if rows.shape[1] != self._shape[1] or not self._family.allows(rewards).all():
+            return self._table(rows, labels, rewards, weights)  # as this may
+        return np.column_stack([positions, rewards, weights, rows]), len(rows)
 
     def _table(self, *columns: Shaped[Array, "_ ..."]) -> tuple[Float[Array, "n d+3"], int]:
         """From the arguments of a `History` whose contexts are the model's features already."""

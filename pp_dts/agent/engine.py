@@ -13,16 +13,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pp_dts.agent import contradiction, relearning
+from pp_dts.agent import relearning
 from pp_dts.agent.floor import Floor
 from pp_dts.agent.groups import GroupedBelief
-from pp_dts.agent.memory import Memory, as_table, from_table, outcomes_of
+from pp_dts.agent.memory import Memory, as_table, outcomes_of
 from pp_dts.agent.record import Record
 from pp_dts.inference.doubts import Doubt
 from pp_dts.inference.evidence import Sites
 from pp_dts.inference.online.belief import Belief, LedgerBelief
 from pp_dts.inference.online.drawn import DrawnBelief
-from pp_dts.inference.seams.rewards import Learn
+from pp_dts.inference.seams.rewards import Learn, Use
 from pp_dts.inference.solution import Solution
 from pp_dts.inference.solver import Solver
 from pp_dts.model.axes import Array, Float
@@ -69,14 +69,6 @@ class Learner:
                 self.recent_sites.append(site)
             if self.belief.stale:
                 return
-
-    def contradiction(self, rows: Float[Array, "n d+3"], refitted: bool) -> float:
-        """How far the last rows that it learned from contradict the prior."""
-        if refitted:
-            return contradiction.of_solution(self.solution, from_table(rows))
-        if isinstance(self.belief, LedgerBelief):
-            return contradiction.of_belief(self.solver.model, self.belief, from_table(rows))
-        return 0.0  # such rows soon use up the draws, and so come to a refit
 
 
 class Engine:
@@ -154,16 +146,27 @@ def advance(
                 engine.note_change(group, own[:, 0].astype(int).tolist())
                 continue
         has_failed = learner and learner.solution.doubts
-        refitted[group], new = _refit(record, group, may_restart=due or not has_failed)
+        use = Use.ANSWER if due else Use.CHOICES
+        refitted[group], new = _refit(record, group, use, may_restart=due or not has_failed)
         new.asked = learner.asked if learner else None
         engine.set_learner(group, new)
-    if record.tally and len(rows):
-        worst = engine.learners[0].contradiction(by_group[0], 0 in refitted)
-        if relearning.is_contradicted(record.tally, worst):
-            return refit_all(relearning.relearned(record))
+    if record.tally and len(rows) and _is_contradicted(engine, record, len(rows), bool(refitted)):
+        return refit_all(relearning.relearned(record))
     if engine.floor:
         engine.floor.count(rows)
     return record.having(refitted), engine
+
+
+def _is_contradicted(engine: Engine, record: Record, added: int, refitted: bool) -> bool:
+    """Whether the recent rows contradict the prior. That is asked at a refit, and now and then."""
+    learner = engine.learners[0]
+    belief = learner.belief
+    if refitted:
+        solution = learner.solution
+        return relearning.is_contradicted(record, solution.summed.rows, solution.gaussian_centre)
+    if isinstance(belief, LedgerBelief) and relearning.is_time_to_ask(record.memory(0), added):
+        return relearning.is_contradicted(record, belief.ledger.held(), belief.centre.moments)
+    return False  # under draws of θ, such rows soon cause a refit
 
 
 def rebuild(record: Record) -> tuple[Record, Engine]:
@@ -193,11 +196,13 @@ def _each_group(
     return record, Engine(record, learners)
 
 
-def _refit(record: Record, group: int, may_restart: bool = True) -> tuple[Memory, Learner]:
+def _refit(
+    record: Record, group: int, use: Use = Use.ANSWER, may_restart: bool = True
+) -> tuple[Memory, Learner]:
     """Settle a group's recent rows, and solve it as `fit` would, to the precision of a choice."""
     solver = record.solver(group)
     old = record.memory(group)
-    memory = old.settle(solver, record.keep_of(group))
+    memory = old.settle(solver, record.keep_of(group), use)
     earlier = old.draws if old.settled else None  # a record may lack those of no data
     return _solved(record, solver, memory, earlier, may_restart)
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pp_dts.inference.evidence import Gathered, Rows, Sites
+from pp_dts.inference.seams.rewards import Use
 from pp_dts.inference.solver import Solver
 from pp_dts.learning.held import Held, Totals
 from pp_dts.learning.tally import Tally
@@ -118,7 +119,7 @@ class Memory(NamedTuple):
             wait = min(wait, max(LEAST_WAIT, self.settled))
         return self.recent is not None and self.recent.total >= wait
 
-    def settle(self, solver: Solver, keep: int | None) -> "Memory":
+    def settle(self, solver: Solver, keep: int | None, use: Use = Use.ANSWER) -> "Memory":
         """The same knowledge with no recent rows, and with the latest `keep` observations kept.
 
         Its evidence is what `fit` finds. It has no draws, since those were of fewer rows.
@@ -131,7 +132,9 @@ class Memory(NamedTuple):
         # Exact evidence leaves the observations behind it of no further use.
         keep = 0 if solver.rewards.exact else count if keep is None else min(keep, count)
         outcomes, origins = split_in_turn(family, data)
-        sites, diagnostics = solver.rewards.fit(outcomes, fixed, old, freezing=keep < count)
+        sites, diagnostics = solver.rewards.fit(
+            outcomes, fixed, old, Use.FREEZING if keep < count else use
+        )
 
         early = origins < count - keep
         fixed, squares = join(fixed, Rows.of(take(outcomes, early), take(sites, early))).fold()

@@ -14,16 +14,21 @@ from pp_dts.agent.memory import Memory
 from pp_dts.agent.record import Record
 from pp_dts.errors import InputError
 from pp_dts.inference.chain.moments import match
-from pp_dts.learning import standard, units
+from pp_dts.inference.evidence import Rows
+from pp_dts.inference.normal import Normal
+from pp_dts.inference.rewards import ep
+from pp_dts.inference.scores import posterior_scores
+from pp_dts.learning import contradiction, standard, units
 from pp_dts.learning.dispersion import Dispersions
 from pp_dts.learning.empirical_bayes import varying_features
 from pp_dts.learning.held import Held, Totals
 from pp_dts.learning.search import Effort, posterior_mode
 from pp_dts.learning.tally import Tally
 from pp_dts.model.axes import Array, Float, Int, Resized
+from pp_dts.model.history import take
 from pp_dts.model.learned import Learned
 from pp_dts.model.model import Model, dispersions_of, under
-from pp_dts.model.prior import DiffusionPrior, replaced, with_schema
+from pp_dts.model.prior import DiffusionPrior, action_root, replaced, with_schema
 from pp_dts.model.rates import split_in_turn
 from pp_dts.model.rewards import is_gaussian, noise_sd
 from pp_dts.progress import ticker
@@ -31,8 +36,10 @@ from pp_dts.tables.schema import Schema
 
 GROWTH = 2.0
 CONTRADICTION = 25.0  # five standard deviations, squared
-SURER = 4.0  # times that, for each contradiction since the rewards last doubled
-EFFORT = Effort(rounds=8, settled=0.1, precision=1e-7)  # the next search goes on from this one
+SURER = 2.0  # times that, for each contradiction since the rewards last doubled
+SOONEST = 16  # rows, after which it looks for one
+# The next search goes on from this one, and a refit follows it.
+EFFORT = Effort(rounds=8, settled=0.1, precision=1e-7, tolerance=ep.ROUGH)
 
 
 def can_relearn(model: Model) -> bool:
@@ -61,13 +68,36 @@ def is_due(record: Record) -> bool:
     return surprised or tally.weight >= tally.due_weight
 
 
-def is_contradicted(tally: Tally, contradiction: float) -> bool:
-    """Whether this `contradiction` brings relearning forward.
+def is_time_to_ask(memory: Memory, added: int) -> bool:
+    """Whether the last rows `added` took the recent ones past a mark: 16, 32, 48, 64, 96, 128..."""
+    count = memory.rounds - memory.settled
+    step = max(SOONEST, 2 ** (count.bit_length() - 2))
+    return count % step < added
 
-    A prior from more rewards than the agent has is given up only for a gross one.
+
+def is_contradicted(record: Record, rows: Rows, centre: Normal) -> bool:
+    """Whether its recent rows bring relearning forward, given all its evidence and the centre.
+
+    A prior from more rewards than the agent has is given up only for a gross contradiction.
     """
+    model = record.model
+    tally = record.tally
+    assert tally is not None and model.prior.learned is not None
+    kurtosis = model.prior.learned.kurtosis
+    data = record.memory(0).unsettled
+    root = action_root(model.prior)
+    rows = take(rows, np.isin(rows.actions, data.actions))
+    scores = posterior_scores(rows, root, data.contexts, data.actions)[0]
+    dispersions = dispersions_of(model, data.actions) + 0 * data.weights
+    tails = (kurtosis - 3) / dispersions
+    effects = contradiction.of_effects(
+        model.reward, data.contexts, scores, centre.mean, root, tails
+    )
+    score = scores.slope @ centre.mean + scores.intercept
+    noise = contradiction.of_noise(model.reward, data, dispersions, score, kurtosis)
     outweighed = GROWTH * tally.weight <= tally.due_weight
-    return contradiction > CONTRADICTION * SURER ** min(tally.contradictions + 2 * outweighed, 99)
+    bar = CONTRADICTION * SURER ** min(tally.contradictions + 4 * outweighed, 99)
+    return bool(max(effects.max(), noise) > bar)
 
 
 def _due_after(tally: Tally, weight: float, squares: float) -> Tally:

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
-from pp_dts.inference.recursion import Evidence, conditional, triangle
+from pp_dts.inference.recursion import Evidence, triangle
 from pp_dts.model.axes import Array, Float
 
 MOMENT_DRAWS = 2**15  # draws behind moments that have no closed form
@@ -17,9 +18,14 @@ class Normal(NamedTuple):
     root: Float[Array, "d _"]  # which must be square for `given`
 
     def given(self, evidence: Evidence) -> "Normal":
-        """The posterior under this prior."""
-        found = conditional(evidence, self.root)
-        return Normal(found.mean(self.mean), found.root)
+        """The posterior under this prior: `conditional` at one prior mean, for half the work."""
+        rows, targets = evidence
+        dim = len(self.mean)
+        on_noise = np.column_stack([rows @ self.root, targets - rows @ self.mean])
+        upper = triangle(np.vstack([on_noise, np.eye(dim, dim + 1)]))[:dim]
+        upper *= np.sign(np.diag(upper))[:, None]
+        root = self.root @ lapack.dtrtri(upper[:, :dim])[0]
+        return Normal(self.mean + root @ upper[:, dim], root)
 
     def given_row(self, row: Float[Array, "d+1"]) -> "Normal":
         """The posterior after one row (r, z) of evidence, by Potter's formula."""

@@ -28,7 +28,7 @@ from pp_dts.model.likelihood import likelihood_of
 from pp_dts.model.model import Model, common_dispersion
 from pp_dts.model.prior import DiffusionPrior
 from pp_dts.model.rates import takes_rates
-from pp_dts.model.rewards import Bernoulli, Gaussian, Poisson, RewardFamily, is_gaussian, noise_sd
+from pp_dts.model.rewards import Bernoulli, Gaussian, RewardFamily, is_gaussian, noise_sd
 
 CLEAR = 2.0  # standard errors, within which the family is believed, and the actions are alike
 MOST_VARIED = 0.5  # ω², so that a few rewards never outweigh the common φ
@@ -84,11 +84,22 @@ def can_disperse(family: RewardFamily, rewards: Float[Array, "n"]) -> bool:
     return is_gaussian(family) or takes_rates(family)
 
 
-def variance_at(family: RewardFamily, mean: Float[Array, "*n"]) -> Float[Array, "*n"]:
-    """The variance that a built-in family gives a reward of this mean."""
-    if is_gaussian(family):
-        return noise_sd(family) ** 2 + 0 * mean
-    return np.maximum(mean if type(family) is Poisson else mean * (1 - mean), 1e-100)
+def copies_in(
+    family: RewardFamily, data: Observations, dispersions: Float[Array, "n"]
+) -> Float[Array, "n"]:
+    """How many observations each row is: one among rates, and otherwise its undivided weight."""
+    has_rates = takes_rates(family) and (data.rewards % 1).any()
+    return np.ones(len(data.rewards)) if has_rates else data.weights * dispersions
+
+
+def pearson(
+    family: RewardFamily, data: Observations, score: Float[Array, "n"]
+) -> tuple[Float[Array, "n"], Float[Array, "n"]]:
+    """Each row's term of Pearson's statistic, and the variance that the family gives its reward."""
+    likelihood = likelihood_of(family)
+    curvature = np.maximum(likelihood.derivatives(score, 0 * score)[1], 1e-300)
+    variance = 1 / curvature if is_gaussian(family) else curvature.clip(1e-50)
+    return data.weights * (data.rewards - likelihood.mean(score)) ** 2 / variance, variance
 
 
 def estimate(
@@ -104,9 +115,7 @@ def estimate(
     of Σ_1 and the centre's prior.
     """
     data, fixed, totals = held
-    # A row is one observation among rates, and otherwise as many as its weight.
-    has_rates = takes_rates(family) and (data.rewards % 1).any()
-    copies = np.ones(len(data.rewards)) if has_rates else data.weights * old.of(data.actions)
+    copies = copies_in(family, data, old.of(data.actions))
     squares, leverages, variances = _residuals(family, data, posterior)
     columns = [(data.actions, squares, copies - leverages)]
     folded = totals.weights * old.of(totals.actions) * is_gaussian(family)
@@ -144,9 +153,7 @@ def _residuals(
     rows, root, prior = posterior
     scores, evidence = posterior_scores(rows, root, data.contexts, data.actions)
     score, score_variance = scores.moments(prior.given(evidence))
-    mean = likelihood_of(family).mean(score)
-    variance = variance_at(family, mean)
-    squares = data.weights * (data.rewards - mean) ** 2 / variance
+    squares, variance = pearson(family, data, score)
     return squares, data.weights * variance * score_variance, variance
 
 

@@ -2,6 +2,9 @@
 
 The two take turns: the scales go to the peak of the marginal likelihood, and the dispersions to
 what the residuals then show. Under other rewards than Gaussian ones, so does EP.
+
+One action that differs among many that are alike hardly moves that peak, and would be predicted as
+one of them. So Σ_1 is at last widened until no action's own rewards contradict it.
 """
 
 import dataclasses
@@ -15,19 +18,24 @@ from pp_dts.inference.evidence import Rows, Sites
 from pp_dts.inference.normal import Normal, square
 from pp_dts.inference.rewards import ep, mle
 from pp_dts.inference.rewards.gaussian import gaussian_sites
-from pp_dts.learning import standard
+from pp_dts.inference.scores import posterior_scores
+from pp_dts.learning import contradiction, standard
 from pp_dts.learning.dispersion import Dispersions, can_disperse, estimate
 from pp_dts.learning.held import Held
-from pp_dts.learning.hyperprior import SHARED, Hyperprior
+from pp_dts.learning.hyperprior import SHARED, Hyperprior, WeakPrior
 from pp_dts.learning.marginal import FARTHEST, LEAST_NOISE, Maximum, Noise, Split, maximise
 from pp_dts.learning.tally import Tally
 from pp_dts.model.axes import Array, Float, Resized
+from pp_dts.model.covariances import lower_root
 from pp_dts.model.history import Observations, join
 from pp_dts.model.learned import Learned
 from pp_dts.model.likelihood import likelihood_of
 from pp_dts.model.rates import split_in_turn, split_rates
 from pp_dts.model.rewards import Gaussian, RewardFamily, is_gaussian
 from pp_dts.progress import Report
+
+BEYOND_CHANCE = 16.0  # of a contradiction, over the 2 log n that the worst of n rows has by chance
+ALLOWED = 9.0  # what is left of it once Σ_1 has been widened
 
 
 class Effort(NamedTuple):
@@ -36,6 +44,7 @@ class Effort(NamedTuple):
     rounds: int  # of EP and maximisation in turn, at most
     settled: float  # the least gain in -2 log posterior for which another is made
     precision: float  # of each maximisation
+    tolerance: float = ep.TOLERANCE  # of each run of EP
 
 
 class Found(NamedTuple):
@@ -120,6 +129,7 @@ def posterior_mode(
         found = by_ep(problem, found, effort, say)
     elif varied:  # rewards that are all the same say nothing of any scale
         found = with_noise(problem, found, unit, tally.weight, effort, say)
+    found = _uncontradicted(problem, prior, found, effort, say)
     learned = dataclasses.replace(
         standard.with_scales(learned, prior.unpack(found.numbers)),
         dispersion=1.0 if gaussian else found.dispersions.common,
@@ -193,14 +203,15 @@ def by_ep(problem: Problem, found: Found, effort: Effort, say: Report) -> Found:
         held = found.dispersions.applied(problem.held)
         data = split_in_turn(family, held.data)[0]
         own, centre = problem.roots(found.numbers)
-        sites, ended = ep.refit(family, data, held.fixed, own, centre, 200, found.sites, tick)
+        given = family, data, held.fixed, own, centre
+        sites, ended = ep.refit(*given, 200, found.sites, tick, effort.tolerance)
         if not np.isfinite(sites).all():
             raise InputError(f"No prior can be learned: {OVERFLOW}")
         found = found._replace(sites=sites)
         diverged = np.linalg.norm(prior.unpack(found.numbers).root) > prior.largest
         if found.converged or number > effort.rounds or diverged:
             break
-        if not ended["ep_change"] <= ep.TOLERANCE:
+        if not ended["ep_change"] <= effort.tolerance:
             break  # unsettled sites say nothing about the scales
 
         rows = join(held.fixed, Rows.of(data, sites)).folded()
@@ -215,6 +226,46 @@ def by_ep(problem: Problem, found: Found, effort: Effort, say: Report) -> Found:
         sites = sites.raised(old.of(data.actions) / new.of(data.actions))
         found = Found(past[-1], new, sites, converged)
     return found
+
+
+def _uncontradicted(
+    problem: Problem, prior: WeakPrior, found: Found, effort: Effort, say: Report
+) -> Found:
+    """With a multiple of the typical Σ_1 added, if some action's rewards call for that."""
+    family = problem.family
+    dispersions = found.dispersions
+    data, fixed, totals = held = dispersions.applied(problem.held)
+    if is_gaussian(family):
+        rows = _gaussian_rows(held)[0]
+    else:
+        assert found.sites is not None
+        rows = join(fixed, Rows.of(split_in_turn(family, data)[0], found.sites)).folded()
+    # A folded row is a context too, times the root of its action's weight.
+    totals = totals.summed()
+    weights = totals.weights[totals.actions.searchsorted(fixed.actions)].clip(1e-300)
+    contexts = np.vstack([data.contexts, fixed.values[:, :-2] / np.sqrt(weights)[:, None]])
+    actions = np.append(data.actions, fixed.actions)
+    tails = (dispersions.kurtosis - 3) / dispersions.of(actions)
+
+    def contradictions(numbers: Float[Array, "P"]) -> Float[Array, "_"]:
+        root, centre = problem.roots(numbers)
+        scores, evidence = posterior_scores(rows, root, contexts, actions)
+        mean = centre.given(evidence).mean
+        return contradiction.of_effects(family, contexts, scores, mean, root, tails)
+
+    worst = contradictions(found.numbers) > BEYOND_CHANCE + 2 * np.log(max(len(actions), 1))
+    if not worst.any():
+        return found
+    scales = prior.unpack(found.numbers)
+    least = (np.linalg.norm(scales.root, axis=1) / prior.typical).min()
+    for multiple in least * 2.0 ** np.arange(30):
+        root = lower_root(np.hstack([scales.root, multiple * np.diag(prior.typical)]))
+        found = found._replace(numbers=prior.pack(scales._replace(root=root)))
+        if contradictions(found.numbers)[worst].max() <= ALLOWED:
+            break
+    if is_gaussian(family):
+        return found._replace(dispersions=problem.dispersions(found, rows))
+    return by_ep(problem, found, effort._replace(rounds=0), say)
 
 
 def _saying(say: Report, state: str) -> Callable[[], None]:

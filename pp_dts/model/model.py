@@ -11,7 +11,7 @@ import pandas as pd
 
 from pp_dts.errors import InputError
 from pp_dts.model.actions import Actions, Label
-from pp_dts.model.axes import Array, Float, Int
+from pp_dts.model.axes import Array, Float, Int, Resized
 from pp_dts.model.contexts import Features
 from pp_dts.model.groups import Groups
 from pp_dts.model.history import History, Observations
@@ -107,9 +107,9 @@ class Model(eqx.Module):
         return f"Model({self.prior!r}, {self.reward!r}, actions={len(self.actions)}{groups})"
 
 
-def under(model: Model, prior: DiffusionPrior, reward: RewardFamily | None = None) -> Model:
-    """The same actions and groups under another prior, and perhaps another family."""
-    return Model(prior, reward or model.reward, model.actions, model.groups, model.dispersion)
+def under(model: Resized[Model], prior: DiffusionPrior) -> Model:
+    """The same actions and groups under another prior."""
+    return Model(prior, model.reward, model.actions, model.groups, model.dispersion)
 
 
 def with_dispersions(model: Model, dispersions: Any) -> Model:

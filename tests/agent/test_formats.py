@@ -46,6 +46,7 @@ def test_an_agent_of_each_method_opens_whole_and_learns_on(version, name, tmp_pa
     refitted = version == 1 and name in ("ep", "ep-particles")
     # An agent goes on from the particles that it has, where earlier releases drew them anew.
     slack = 0.15 if "particles" in name else slack
+    slack = 0.01 if name == "ep" else slack  # and its refits of a stale belief are rougher
     assert gap(agent.posterior, expected["later"]) < (0.2 if refitted else slack)
     assert gap(agent.posterior, expected["saved"]) > 0.4  # so those rows mattered
 
@@ -58,7 +59,11 @@ def test_an_agent_that_started_from_nothing_opens_and_relearns(version):
     assert_allclose(agent.predict(columns[0][:1]), expected["saved"])
     sigma = agent.model.reward.sigma
     agent.update(*(column[60:] for column in columns))
-    assert_allclose(agent.predict(columns[0][-1:]), expected["later"], rtol=1e-3)
+    # Format 3's release went on to learn fewer scales, so it agrees only within its intervals.
+    assert_allclose(
+        agent.predict(columns[0][-1:]), expected["later"], 0.05 if version < 4 else 1e-3
+    )
+    assert (agent.model.prior.learned.shared[1:] != 1).all()
     assert agent.model.reward.sigma != sigma
 
 

@@ -246,4 +246,8 @@ def live(kind: str, seed: int, rounds: int = 20_000) -> dict[str, float]:
         worse += list(gaps[each, chosen] > CLEARLY * (noise[each, best] + noise[each, chosen]) / 2)
         regrets += gaps[each, chosen].sum(), gaps.mean(1).sum()
     locked = np.mean(worse[-rounds // 10 :]) > 0.5
-    return found | {"covered": covered(), "locked": float(locked), "regret": regrets[0] / regrets[1]}
+    return found | {
+        "covered": covered(),
+        "locked": float(locked),
+        "regret": regrets[0] / regrets[1],
+    }

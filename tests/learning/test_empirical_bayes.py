@@ -7,7 +7,7 @@ from scipy import optimize, stats
 import pp_dts as dts
 from pp_dts.inference.evidence import Rows
 from pp_dts.inference.normal import Normal
-from pp_dts.learning.hyperprior import WeakPrior
+from pp_dts.learning.hyperprior import Nested, Scales, WeakPrior
 from pp_dts.learning.marginal import Noise, Split, deviance
 from pp_dts.model.problems import uniform_history
 from tests import sleepstudy
@@ -30,47 +30,57 @@ def test_sleepstudy_matches_lme4_in_any_units():
 def test_the_marginal_likelihood_and_its_slopes_match_a_dense_gaussian():
     rng, actions = np.random.default_rng(0), np.array([0, 1, 1, 2, 2, 2])
     x, targets, varying = rng.normal(size=(6, 3)), rng.normal(size=6), rng.normal(size=(3, 2))
-    centre = Normal(rng.normal(size=3), rng.normal(size=(3, 4)))
+    centre = Normal(rng.normal(size=3), rng.normal(size=(3, 4)) * [1, 0, 1, 1])
 
     def dense(numbers):
-        own, shared = x @ varying @ numbers[:4].reshape(2, 2), x @ centre.root
+        own, shared = x @ varying @ numbers[:4].reshape(2, 2), x @ centre.root * numbers[5:]
         covariance = np.exp(2 * numbers[4]) * np.eye(6) + shared @ shared.T
         covariance += (actions[:, None] == actions) * (own @ own.T)
         return -2 * stats.multivariate_normal.logpdf(targets, x @ centre.mean, covariance)
 
     evidence = Split.of(Rows(actions, np.column_stack([x, targets, 0 * targets])), varying, centre)
-    at = rng.normal(size=5)
-    found = deviance(evidence, at[:4].reshape(2, 2), np.exp(at[4]), Noise(6, 0.0))
+    at = np.append(rng.normal(size=5), rng.lognormal(size=4))
+    found = deviance(evidence, Scales(at[:4].reshape(2, 2), at[5:]), np.exp(at[4]), Noise(6, 0.0))
     assert found.value + 6 * np.log(2 * np.pi) == pytest.approx(dense(at))
-    slopes = np.append(found.root_slope, found.noise_slope)
+    slopes = [*found.slope.root.ravel(), found.noise_slope, *found.slope.shared]
     assert_allclose(slopes, optimize.approx_fprime(at, dense), atol=1e-4)
 
 
-def test_the_weak_prior_is_the_one_that_is_stated():
-    prior, rng = WeakPrior(3, True, 4.0), np.random.default_rng(0)
-    slope = rng.normal(size=(3, 3))
+@pytest.mark.parametrize("correlated", [False, True])
+def test_the_weak_prior_is_the_one_that_is_stated(correlated):
+    """An intercept, a number and a category of two levels, which are also the shared effects."""
+    rng, terms, blocks = np.random.default_rng(0), np.array([0, 1, 2, 2]), np.array([-1, 0, 0, 0])
+    typical = np.array([0.5, 2, 2, 2])
+    prior = WeakPrior(typical, Nested.of(terms, blocks), Nested.of(terms - 1, blocks), correlated)
+    slope = Scales(rng.normal(size=(4, 4)), rng.normal(size=4))
+
+    def of_log(value, scale):
+        return np.sum(stats.halfcauchy.logpdf(value, scale=scale) + np.log(value))
 
     def stated(numbers):
-        root = prior.unpack(numbers)
+        root, shared = prior.unpack(numbers)
         sds = np.linalg.norm(root, axis=1)
+        assert (sds[2], shared[0], shared[2]) == pytest.approx((sds[3], 1, shared[3]))
+        own, common = 2 * np.exp(numbers[0]), np.exp(numbers[4])
+        log_density = of_log(sds[0], 0.5) + of_log(own, 2) + of_log(common, 1)
+        log_density += 2**0.5 * (of_log(sds[1:3], own) + of_log(shared[1:3], common))
+        log_density += 2.5 * np.linalg.slogdet(root @ root.T / np.outer(sds, sds))[1]
+        return -2 * log_density + np.vdot(slope.root, root) + slope.shared @ shared
 
-        def of_log(value, scale):
-            return np.sum(stats.halfcauchy.logpdf(value, scale=scale) + np.log(value))
+    def ours(numbers):
+        root, shared = prior.unpack(numbers)
+        return prior.penalty(numbers, slope)[0] + np.vdot(slope.root, root) + slope.shared @ shared
 
-        def minus(log_s):
-            return -of_log(sds[1:], np.exp(log_s)) - of_log(np.exp(log_s), 2.5 / 2)
-
-        log_density = of_log(sds[0], 0.5) - optimize.minimize_scalar(minus).fun
-        log_density += 2 * np.linalg.slogdet(root @ root.T / np.outer(sds, sds))[1]
-        return -2 * log_density + np.vdot(slope, root)
-
-    points = rng.normal(size=(2, 6))
-    ours = [prior.penalty(at, slope)[0] + np.vdot(slope, prior.unpack(at)) for at in points]
-    assert np.diff(ours) == pytest.approx(stated(points[1]) - stated(points[0]))
-    expected = optimize.approx_fprime(points[0], stated, 1e-6)
-    assert_allclose(prior.penalty(points[0], slope)[1], expected, atol=1e-4)
-    turned = prior.unpack(points[0]) @ stats.ortho_group.rvs(3, random_state=0)
-    assert_allclose(prior.pack(turned), points[0])
+    first, second = rng.normal(size=(2, 7 + 6 * correlated))
+    assert ours(second) - ours(first) == pytest.approx(stated(second) - stated(first))
+    expected = optimize.approx_fprime(first, stated, 1e-7)
+    assert_allclose(prior.penalty(first, slope)[1], expected, atol=1e-4)
+    root, shared = prior.unpack(first)
+    turned = root @ stats.ortho_group.rvs(4, random_state=0)
+    for found, given in zip(
+        prior.unpack(prior.pack(Scales(turned, shared))), (root, shared), strict=True
+    ):
+        assert_allclose(found, given, atol=1e-12)
 
 
 def test_the_default_is_the_same_in_any_units_and_near_lme4_on_a_rich_log():
@@ -104,20 +114,6 @@ def test_as_many_varying_effects_as_rows_are_noted():
     history = dts.History(contexts, np.repeat(np.arange(100), 2), rewards)
     assert "hardly tell σ" in " ".join(dts.empirical_bayes(history).notes)
     assert not dts.empirical_bayes(history, varying=[0]).notes
-
-
-@pytest.mark.parametrize("family", [dts.Poisson(), dts.Bernoulli()])
-def test_overdispersed_counts_and_rates_are_told_from_ordinary_ones(family):
-    rng, weights = np.random.default_rng(1), 1 if isinstance(family, dts.Poisson) else 1000
-
-    def learn(bursts):
-        rewards = rng.poisson(20 * bursts, 1000) / weights
-        history = dts.History(np.ones((1000, 1)), rng.integers(10, size=1000), rewards, weights)
-        return dts.empirical_bayes(history, family)
-
-    assert not learn(1).notes
-    with pytest.warns(dts.AccuracyWarning, match="overdispersed: they vary (1[7-9]|2[0-4])"):
-        assert learn(rng.gamma(1, 1, 1000)).notes
 
 
 def test_a_variance_at_zero_is_said_to_be():

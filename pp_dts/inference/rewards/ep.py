@@ -26,6 +26,7 @@ from pp_dts.model.rewards import RewardFamily
 from pp_dts.progress import ticker
 
 TOLERANCE = 2e-3  # on the change of any score's marginal in a sweep, in standard deviations
+ROUGH = 0.05  # the same, for sites that will soon be fitted again
 NARROWING = 8.0  # the most that a sweep may divide a score's variance by
 CUT = 4.0  # divides a step that does more, and multiplies it again at each later sweep
 SHORTEST = 1e-12  # step, which is taken whatever it does
@@ -66,6 +67,7 @@ def propagate(
     sweeps: int,
     start: Sites | None = None,
     tick: Callable[[], None] | None = None,
+    tolerance: float = TOLERANCE,
 ) -> tuple[Sites, dict[str, Any]]:
     """The sites of a fixed point, beside the evidence `fixed`, and how the search ended.
 
@@ -91,7 +93,7 @@ def propagate(
     number = 0
     now = marginals(start or Sites.none(len(copies)))
     past: list[Array] = []
-    while change > TOLERANCE and number < sweeps:
+    while change > tolerance and number < sweeps:
         last = now
         step = min(damping, CUT * step)
         new = site(likelihood, last.tilted(data)).raised(copies)
@@ -105,7 +107,7 @@ def propagate(
         change = _moved(last, now) / step
         damping = np.clip(damping * (0.6 if change > before else 1.1), 0.1, 1.0)
         number += 1
-        if len(past) > 2 and TOLERANCE < change < NEAR:
+        if len(past) > 2 and tolerance < change < NEAR:
             ahead = marginals(_extrapolated(past, now, step))
             now = ahead if _moved(now, ahead) < NEAR else now
     return now.sites._replace(scores=now.mean), {"ep_sweeps": number, "ep_change": float(change)}
@@ -120,6 +122,7 @@ def refit(
     sweeps: int,
     old: Sites | None,
     tick: Callable[[], None] | None = None,
+    tolerance: float = TOLERANCE,
 ) -> tuple[Sites, dict[str, Any]]:
     """`propagate`, which is sooner done if the first rows have `old` sites.
 
@@ -133,7 +136,9 @@ def refit(
     elif count > LONG:
         sample = order[::SAMPLE]
         start = Sites.none(count)
-        found = refit(family, take(data, sample), fixed, root, centre, sweeps, None, tick)[0]
+        found = refit(
+            family, take(data, sample), fixed, root, centre, sweeps, None, tick, tolerance
+        )[0]
         for whole, part in zip(start, found, strict=True):
             whole[sample] = part
 
@@ -141,9 +146,11 @@ def refit(
     problem = (family, take(data, order), fixed, root, centre)
     back = np.argsort(order)
     if start:
-        sites, ended = propagate(*problem, min(WARM_SWEEPS, sweeps), take(start, order), tick)
-    if not (start and ended["ep_change"] <= TOLERANCE):
-        sites, ended = propagate(*problem, sweeps, None, tick)
+        sites, ended = propagate(
+            *problem, min(WARM_SWEEPS, sweeps), take(start, order), tick, tolerance
+        )
+    if not (start and ended["ep_change"] <= tolerance):
+        sites, ended = propagate(*problem, sweeps, None, tick, tolerance)
     return take(sites, back), ended
 
 

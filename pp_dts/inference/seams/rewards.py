@@ -1,5 +1,6 @@
 """The rewards seam's parts: how observations become Gaussian evidence, at once or one by one."""
 
+import enum
 from collections.abc import Callable
 from typing import Any
 
@@ -31,6 +32,14 @@ Learn = Callable[[Float[Array, "d"], int, float, float], Sites | None]
 Fitted = tuple[Sites, dict[str, Any]]  # with the diagnostics of the search for them
 
 
+class Use(enum.Enum):
+    """What sites are fitted for."""
+
+    ANSWER = "a posterior that is as precise as `fit`'s"
+    CHOICES = "a belief that went stale, and will again"
+    FREEZING = "evidence of which some will never be fitted again"
+
+
 class RewardsPart:
     """What the parts have in common. `start` is the centre's prior under the matched chain."""
 
@@ -45,12 +54,12 @@ class RewardsPart:
         self._start = start
         self._likelihood = likelihood_of(model.reward)
 
-    def fit(self, data: Observations, fixed: Rows, old: Sites, freezing: bool = False) -> Fitted:
+    def fit(self, data: Observations, fixed: Rows, old: Sites, use: Use = Use.ANSWER) -> Fitted:
         """Every row's site, beside the evidence `fixed`.
 
-        The first rows had the `old` sites. `freezing` says that some will never be fitted again.
+        The first rows had the `old` sites.
         """
-        sites, diagnostics = self._fit(data, fixed, old, freezing)
+        sites, diagnostics = self._fit(data, fixed, old, use)
         if not np.isfinite(sites).all():
             raise InputError(f"The evidence is not finite, so nothing was learned: {OVERFLOW}")
         return sites, diagnostics
@@ -63,7 +72,7 @@ class RewardsPart:
         """Signs of error, which need the posterior that the sites led to."""
         return {}
 
-    def _fit(self, data: Observations, fixed: Rows, old: Sites, freezing: bool) -> Fitted:
+    def _fit(self, data: Observations, fixed: Rows, old: Sites, use: Use) -> Fitted:
         raise NotImplementedError
 
 
@@ -72,7 +81,7 @@ class Exact(RewardsPart):
 
     exact = True
 
-    def _fit(self, data: Observations, fixed: Rows, old: Sites, freezing: bool) -> Fitted:
+    def _fit(self, data: Observations, fixed: Rows, old: Sites, use: Use) -> Fitted:
         return gaussian_sites(data.rewards, data.weights, noise_sd(self._model.reward)), {}
 
     def updater(self, belief: LedgerBelief, solution: Solution) -> Learn:
@@ -91,7 +100,7 @@ class Mle(RewardsPart):
     has_evidence = False
     can_freeze = False
 
-    def _fit(self, data: Observations, fixed: Rows, old: Sites, freezing: bool) -> Fitted:
+    def _fit(self, data: Observations, fixed: Rows, old: Sites, use: Use) -> Fitted:
         return mle.at_maxima(self._model.reward, data, self._method.ridge)
 
     def updater(self, belief: LedgerBelief, solution: Solution) -> Learn:
@@ -115,11 +124,14 @@ class Ep(RewardsPart):
 
     goes_stale = True
 
-    def _fit(self, data: Observations, fixed: Rows, old: Sites, freezing: bool) -> Fitted:
+    def _fit(self, data: Observations, fixed: Rows, old: Sites, use: Use) -> Fitted:
         model = self._model
         problem = model.reward, data, fixed, action_root(model.prior), self._start
-        sites, diagnostics = ep.refit(*problem, self._method.sweeps, old)
-        if freezing or len(fixed.actions):
+        tolerance = ep.ROUGH if use is Use.CHOICES else ep.TOLERANCE
+        sites, diagnostics = ep.refit(*problem, self._method.sweeps, old, None, tolerance)
+        if ep.TOLERANCE < diagnostics["ep_change"] <= tolerance:  # which is then no sign of error
+            del diagnostics["ep_change"]
+        if use is Use.FREEZING or len(fixed.actions):
             rows = join(fixed, Rows.of(data, sites))
             diagnostics |= signs.of_sites(model, self._start, rows, data, frozen=fixed)
         return sites, diagnostics
@@ -176,7 +188,7 @@ class SinglePassEp(Ep):
     """EP that visits each row once, in order. A refit only measures how its sites drift."""
 
     @np.errstate(all="ignore")  # what is not finite is refused
-    def _fit(self, data: Observations, fixed: Rows, old: Sites, freezing: bool) -> Fitted:
+    def _fit(self, data: Observations, fixed: Rows, old: Sites, use: Use) -> Fitted:
         model = self._model
         visited = len(old.scales)
         summed = Summed.of(join(fixed, Rows.of(take(data, slice(visited)), old)), model.prior)
