@@ -23,6 +23,7 @@ TIMED = [
 STUDIES = [  # the quick ones first
     *TIMED,
     *("theory", "new_items", "pilots", "differences", "full_bayes"),
+    *("floor", "worlds", "text_features"),
     *("evaluation", "race", "optimism", "witness", "power", "embeddings", "groups", "many_modes"),
     *("reference_diffusions", "trained"),
     *("false_alarms", "atlas", "awkward", "reference_calibration", "refinement", "agents"),

@@ -192,6 +192,44 @@ def pilots(found: DataFrame) -> DataFrame:
     return table(about | {"Times the told agent's": with_error(found["ratio"], found["ratio_se"])})
 
 
+@of("worlds")
+def worlds(found: DataFrame) -> DataFrame:
+    columns = {
+        "World": found["kind"],
+        "Locked, of 20": numbers(found["locked"]),
+        "Covered at 2,000": in_percent(found["covered_early"], found["covered_early_se"]),
+        "Covered at 20,000": in_percent(found["covered"], found["covered_se"]),
+        "Regret": numbers(found["regret"]),
+    }
+    return table(columns)
+
+
+@of("floor")
+def floor(found: DataFrame) -> DataFrame:
+    columns = {
+        "Rewards": found["family"].str.title(),
+        "K": found["actions"],
+        "Context's columns": found["columns"],
+        "Spread": numbers(found["spread"]),
+        "Regret without it": numbers(found["without"]),
+        "Times that, with it": with_error(found["ratio"], found["ratio_se"]),
+    }
+    return table(columns)
+
+
+@of("text_features")
+def text_features(found: DataFrame) -> DataFrame:
+    columns = {
+        "": found["measure"].map({"error": "Error for new films", "regret": "Regret in play"}),
+        "With the features": found["features"].map("{:.3g}".format),
+        "Without": found["no features"].map("{:.3g}".format),
+        "Ridge regression": found["ridge regression"].map("{:.3g}".format, "ignore").fillna(""),
+        "Over that of": found["rival"],
+        "Ratio": with_error(found["ratio"], found["ratio_se"]),
+    }
+    return table(columns)
+
+
 @of("differences")
 def differences(found: DataFrame) -> DataFrame:
     estimate = found["estimate"].replace("posterior", "default")

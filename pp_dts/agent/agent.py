@@ -386,7 +386,8 @@ class Agent(Stateful):
 
     def _rule(self, mask: Mask) -> Rule:
         count = len(self._checks.labels) if mask is None else int(mask.sum())
-        return self._bound or rule_of(self._record.explore, count)
+        described = self._checks.has_items and len(self._checks.labels) > 1
+        return self._bound or rule_of(self._record.explore, count, described)
 
     def _choose(self, rounds: Float[Array, "n *K _"], eligible: Any) -> list[Label]:
         checks = self._arguments()

@@ -43,7 +43,8 @@ class Arguments:
             unscaled(prior.learned) if prior.learned and record.tally else np.zeros(0, int)
         )
         self.grows = bool(prior.schema and prior.schema.growing and not prior.schema.numeric)
-        if prior.schema and self._own < dim:
+        self.has_items = self._own < dim
+        if prior.schema and self.has_items:
             self._items = prior.schema.item_rows(self.actions)
             self._joined = prior.schema.joined
 

@@ -22,10 +22,12 @@ class Rule(NamedTuple):
     """An action's value is mean + sd · (optimism + noise · z), for a standard normal z.
 
     The defaults are Thompson sampling. With no noise, the value is an upper confidence bound.
+    The mean and sd are those given a draw of the centre, unless they are `marginal`.
     """
 
     optimism: float = 0.0
     noise: float = 1.0
+    marginal: bool = False
 
     def values(
         self, belief: Belief, contexts: Float[Array, "#m #K d"], draws: Shaped[Array, "m ..."]
@@ -33,7 +35,12 @@ class Rule(NamedTuple):
         """The means and standard deviations of the values, in the shapes of `Belief.scores`."""
         if self is THOMPSON:
             return belief.scores(contexts, draws)
-        mean, sd = belief.given_centre(contexts, draws)
+        if self.marginal:
+            mean, sd = belief.moments(contexts[0])
+            mean = np.broadcast_to(mean, (len(draws), len(mean)))
+            sd = sd[None]
+        else:
+            mean, sd = belief.given_centre(contexts, draws)
         return mean + self.optimism * sd, self.noise * sd
 
 
@@ -41,17 +48,19 @@ THOMPSON = Rule()
 EXPLORE = "thompson", "optimistic"
 
 
-def rule_of(explore: str, actions: int) -> Rule:
+def rule_of(explore: str, actions: int, described: bool = False) -> Rule:
     """The rule that has this name, for a choice among so many actions.
 
     Thompson sampling favours the luckiest of K uncertain actions by about √(2 log K) standard
     deviations, so among many it never stops trying new ones. Under the optimistic rule that luck
     is half a standard deviation whatever K is, and the rest is a margin: wide where there are few
-    actions to rule out, and narrower where there are many.
+    actions to rule out, and narrower where there are many. Where the actions are `described` by
+    item features, a draw of the centre would bring that luck back, so none is made.
     """
     if explore == "thompson":
         return THOMPSON
-    return Rule(1.5 + 100 / (100 + actions), 0.5 / math.sqrt(2 * math.log(max(actions, 2))))
+    noise = 0.5 / math.sqrt(2 * math.log(max(actions, 2)))
+    return Rule(1.5 + 100 / (100 + actions), noise, described)
 
 
 def choose(

@@ -125,6 +125,11 @@ class GroupedBelief:
                 mean[row, at], sd[row, at] = belief.moments(_of(context[None], at)[0])
         return np.broadcast_to(mean, (len(draws), mean.shape[1])), sd
 
+    def moments(self, context: Float[Array, "K d"]) -> tuple[Float[Array, "K"], Float[Array, "K"]]:
+        """See `Belief.moments`."""
+        mean, sd = self.given_centre(context[None], np.zeros(1, int))
+        return mean[0], sd[0]
+
     def _common_centres(
         self, rng: np.random.Generator, count: int
     ) -> tuple[list[Float[Array, "_ d"]], Int[Array, "m G"]]:

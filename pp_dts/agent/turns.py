@@ -49,11 +49,19 @@ def select(
         some = rounds[first : first + BATCH]
         draws = belief.draw(rng, len(some))
         if expand(some[0]).ndim > 1:
-            for own, draw in zip(some, draws, strict=True):
-                chosen += choose(belief, expand(own)[None], draw[None], mask, rule, rng).tolist()
+            for at in _runs(some):
+                context = expand(some[at.start])[None]
+                chosen += choose(belief, context, draws[at], mask, rule, rng).tolist()
         else:
             chosen += _under_shared_contexts(belief, some, draws, mask, rule, rng)
     return chosen
+
+
+def _runs(rounds: Float[Array, "m *K _"]) -> list[slice]:
+    """The runs of equal rounds, as where actions differ only by their item features."""
+    changes = (rounds[1:] != rounds[:-1]).any(axis=tuple(range(1, rounds.ndim)))
+    ends = np.flatnonzero(np.append(changes, True)) + 1
+    return list(map(slice, [0, *ends], ends))
 
 
 def _under_shared_contexts(

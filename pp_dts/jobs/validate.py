@@ -174,8 +174,11 @@ def _from_log(
         model = learned.model
         notes = logs.describe(learned, features)
     else:
-        reward = empirical_bayes(history).model.reward if is_gaussian(reward) else reward
         model = Model(prior, reward, pd.unique(history.actions))
+        if is_gaussian(reward):
+            noise = empirical_bayes(history, actions=model.actions).model
+            reward = noise.reward
+            model = Model(prior, reward, model.actions, dispersions=noise.dispersions)
         notes = [
             f"The prior is the one in the file, with L = {prior.levels}, for "
             f"{', '.join(features)}. The rewards are {reward!r}"

@@ -23,7 +23,7 @@ from pp_dts.inference.normal import Normal
 from pp_dts.inference.scores import posterior_scores
 from pp_dts.learning.held import Held
 from pp_dts.model.axes import Array, Float, Int
-from pp_dts.model.history import Observations
+from pp_dts.model.history import Observations, take
 from pp_dts.model.likelihood import likelihood_of
 from pp_dts.model.model import Model, common_dispersion
 from pp_dts.model.prior import DiffusionPrior
@@ -115,6 +115,9 @@ def estimate(
     of Σ_1 and the centre's prior.
     """
     data, fixed, totals = held
+    # Whole rewards before any rate may be the outcomes of rates, as an agent of format 3 held them.
+    first = int((data.rewards % 1 > 0).argmax()) if takes_rates(family) else 0
+    data = take(data, slice(first, None)) if data.rewards[:first].any() else data
     copies = copies_in(family, data, old.of(data.actions))
     squares, leverages, variances = _residuals(family, data, posterior)
     columns = [(data.actions, squares, copies - leverages)]

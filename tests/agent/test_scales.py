@@ -60,6 +60,15 @@ def test_bursty_rates_count_for_less_whether_they_come_alone_or_in_a_batch(keep,
     assert_allclose(agent.posterior.mean(), dts.fit(agent.model, log).mean(), atol=0.003)
 
 
+def test_clicks_and_misses_that_came_as_rows_of_their_own_are_not_taken_for_rates():
+    rng, agent = np.random.default_rng(0), dts.Agent.start(2, dts.Bernoulli())
+    clicks, actions = rng.binomial(200, 0.1, (2, 100)), [0, 1] * 50
+    weights = np.append(clicks[0], 200 - clicks[0])
+    agent.update([{}] * 200, actions * 2, np.repeat([1, 0], 100), weights)
+    agent.update([{}] * 100, actions, clicks[1] / 200, 200)
+    assert agent.model.prior.learned.weight == 40_000 and agent.model.dispersions.max() < 1.5
+
+
 @pytest.mark.parametrize("family", [dts.Bernoulli(), dts.Poisson(), dts.Gaussian()])
 @pytest.mark.parametrize(("old", "batch"), [(20, 1), (20, 2000), (500, 100)])
 def test_a_new_action_that_contradicts_the_prior_is_believed(family, old, batch):

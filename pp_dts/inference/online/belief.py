@@ -12,6 +12,7 @@ from pp_dts.inference.evidence import Sites
 from pp_dts.inference.online.centre import Centre
 from pp_dts.inference.online.ledger import Ledger, Score, Tried
 from pp_dts.inference.recursion import Evidence
+from pp_dts.inference.scores import squares
 from pp_dts.inference.solution import Summed
 from pp_dts.model.axes import Array, Float, Shaped
 from pp_dts.model.model import Model
@@ -41,6 +42,9 @@ class Belief(Protocol):
     ) -> tuple[Float[Array, "m columns"], Float[Array, "#m columns"]]:
         """`scores`, but given only each draw's centre. That differs where a draw holds θ too."""
 
+    def moments(self, context: Float[Array, "K d"]) -> tuple[Float[Array, "K"], Float[Array, "K"]]:
+        """The mean and standard deviation of each action's score, whatever the centre is."""
+
 
 class LedgerBelief:
     """Gaussian evidence on each action, in a ledger, and the posterior of the centre under it.
@@ -61,6 +65,13 @@ class LedgerBelief:
         self.given_centre = self.scores
         # G and B of the centre for `replace`, since rows cannot be subtracted.
         self._gram = summed.crossed.T @ summed.crossed
+
+    def moments(self, context: Float[Array, "K d"]) -> tuple[Float[Array, "K"], Float[Array, "K"]]:
+        """See `Belief.moments`."""
+        centre = self.centre.of_draws()
+        mean, sd = self.scores(context[None], centre.mean[None])
+        loads = self.ledger.slopes(context) @ centre.root
+        return mean[0], np.sqrt(sd[0] ** 2 + squares(loads))
 
     def marginal(self, score: Score) -> tuple[float, float]:
         """A score's mean and variance, with the centre's Gaussian integrated out."""

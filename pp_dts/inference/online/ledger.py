@@ -13,6 +13,7 @@ action has a few more than d rows, they are folded into d.
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from pp_dts.inference.evidence import Rows
 from pp_dts.inference.recursion import Evidence, combine, cross
@@ -190,8 +191,10 @@ class Ledger:
 
     def slopes(self, context: Float[Array, "#K d"]) -> Float[Array, "K d"]:
         """How each action's mean score changes with its centre."""
-        terms = self._gains(context[None] @ self.root) * self.on_centre[: self.used, :-1].T
-        return context - sum_by(self._actions(), terms, len(self.tried.slots)).T
+        gains = self._gains(context[None] @ self.root)[0]
+        places = self._actions(), np.arange(self.used)
+        by_action = sparse.csr_array((gains, places), (len(self.tried.slots), self.used))
+        return context - by_action @ self.on_centre[: self.used, :-1]
 
     def _gains(self, own: Float[Array, "m #K r"]) -> Float[Array, "m k"]:
         """Each row's wS·xS, from each action's xS."""
