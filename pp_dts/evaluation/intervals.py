@@ -49,14 +49,19 @@ class Estimate(NamedTuple):
         Rare rewards and large weights skew the terms, so that a low estimate comes with a low
         standard error, and a symmetric interval falls short. Hall's (1992) cubic transformation
         corrects for that. The result is stretched from the normal quantile to Student's.
+
+        Unlike Hall's, this interval never pulls an end in. A few large terms that fall on one side
+        by chance make both the estimate and its skewness, and the end that would come in is then
+        the one that faces the truth.
         """
         error = self.error
         standard = self.terms / (error or 1.0)
         skew = standard**2 @ standard
         normal = np.array([Z, -Z]) - skew / 6
         root = np.cbrt(1 + skew * normal)
+        hall = 3 * normal / (root**2 + root + 1)
         student = special.stdtrit(self.freedom, QUANTILE)
-        return -error * 3 * normal / (root**2 + root + 1) * student / Z
+        return error * np.maximum(np.abs(hall), Z) * [-1, 1] * student / Z
 
 
 class Bounded(NamedTuple):
@@ -65,8 +70,8 @@ class Bounded(NamedTuple):
     Attributes:
         worst: the estimate if the policy earns the least reward wherever the log is blind.
         best: the same with the most. The two are Manski's (1990) bounds.
-        missed: how far down and up it could be moved by rounds that are rare enough to be absent
-            by chance. A standard error knows nothing of those.
+        missed: how far down and up it could be moved by rounds or units that are rare enough to
+            be absent by chance. A standard error knows nothing of those.
     """
 
     estimate: Estimate
@@ -89,7 +94,7 @@ class Bounded(NamedTuple):
 
 
 def effective_size(weights: np.ndarray) -> float:
-    """Kish's effective size: how many rows of equal weight `weights` are worth."""
+    """Kish's effective size: how many rows, or units, of equal weight `weights` are worth."""
     if not weights.any():
         return 0.0
     weights = weights / weights.max()
