@@ -8,8 +8,8 @@ from scipy import special
 
 from pp_dts.agent.agent import Agent
 from pp_dts.agent.arguments import Arguments
-from pp_dts.evaluation.estimators import Sample
 from pp_dts.evaluation.intervals import effective_size
+from pp_dts.evaluation.sample import Sample
 from pp_dts.model.rewards import noise_sd
 from pp_dts.tables.log import Log
 
@@ -20,21 +20,36 @@ LEAST_BLIND = 5e-4  # the share of a policy's choices that is worth a word if no
 FALSE_ALARMS = 1e-4  # the chance that a test of right propensities fails
 
 
-def of_size(rewards: np.ndarray, weights: np.ndarray, name: str) -> Iterator[str]:
-    """Too few rows count, or too few of those that do have an unusual reward."""
-    rows = effective_size(weights)
-    squares = (rewards - np.median(rewards)) ** 2
+def of_size(sample: Sample, weights: np.ndarray, name: str) -> Iterator[str]:
+    """Too few rows or units count, or too few of those that do have an unusual reward."""
+    rows = effective_size(weights * sample.rounds)
+    units = effective_size(sample.totals(weights))
+    squares = (sample.rewards - np.median(sample.rewards)) ** 2
+    variances = (weights * sample.rounds) ** 2 * squares
     # The second is for clicks that the heavy rows might have had, and by chance did not.
-    terms = min(effective_size(weights**2 * squares), rows * effective_size(squares) / len(rewards))
+    row_terms = min(effective_size(variances), rows * effective_size(squares) / len(weights))
+    # Units count by their standard deviations. By their variances a few heavy users would outweigh
+    # all the rest, and the interval allows for those already.
+    unit_terms = effective_size(np.sqrt(np.bincount(sample.units, variances)))
     if rows < FEWEST_ROWS:
         yield (
-            f"The log cannot tell: for {name}, its {len(weights):,} rows are worth {rows:.0f}. "
-            "Log more rounds, or explore more while logging."
+            f"The log cannot tell: for {name}, its {len(weights):,} rows are worth {rows:.0f} at "
+            "most. Log more rounds, or explore more while logging."
         )
-    elif terms < FEWEST_TERMS:
+    elif units < FEWEST_UNITS:
         yield (
-            f"The log cannot tell: the interval of {name} rests on about {terms:.0f} of its rows, "
-            "as when clicks are rare or a few weights are large, so it may be far too narrow."
+            f"The log cannot tell: for {name}, its {sample.units.max() + 1:,} units are worth "
+            f"{units:.1f} of equal size. Log more units."
+        )
+    elif row_terms < FEWEST_TERMS:
+        yield (
+            f"The log cannot tell: the interval of {name} rests on about {row_terms:.0f} of its "
+            "rows, as when clicks are rare or a few weights are large, so it may be far too narrow."
+        )
+    elif unit_terms < FEWEST_TERMS:
+        yield (
+            f"The log cannot tell: the interval of {name} rests on about {unit_terms:.1f} of its "
+            "units, as when few users ever click, so it may be far too narrow. Log more units."
         )
 
 
@@ -47,20 +62,10 @@ def of_blind_choices(share: float) -> Iterator[str]:
         )
 
 
-def of_units(sample: Sample, weights: np.ndarray) -> Iterator[str]:
-    """Too few units count for their variance to be known, however many rows they have."""
-    units = effective_size(np.bincount(sample.units, weights * sample.rounds))
-    if units < FEWEST_UNITS:
-        yield (
-            f"The log cannot tell: for this policy, its {sample.units.max() + 1:,} units are worth "
-            f"{units:.1f} of equal size. Log more units."
-        )
-
-
 def of_weights(sample: Sample, weights: np.ndarray) -> Iterator[str]:
     """The weights average 1, if the log's policy could do all that the new one does."""
     mean = sample.mean(weights)
-    if abs(mean.value - 1) > 0.01 - special.ndtri(FALSE_ALARMS / 2) * mean.error:
+    if abs(mean.value - 1) > 0.01 - special.stdtrit(mean.freedom, FALSE_ALARMS / 2) * mean.error:
         other = ", or the policy picks actions that were seldom or never logged in those contexts"
         yield (
             f"The weights should average 1, but average {mean.value:.3g} ± {mean.error:.2g}. "

@@ -6,53 +6,11 @@ guesses its own value, and "dr" asks a model. Where the log is blind no error co
 so the bounds put the least and the most reward in its place.
 """
 
-from typing import NamedTuple
-
 import numpy as np
-import pandas as pd
 
-from pp_dts.evaluation.intervals import Bounded, Estimate, effective_size
+from pp_dts.evaluation.intervals import Bounded, Estimate
 from pp_dts.evaluation.overlap import UNSEEN, Overlap
-from pp_dts.tables.log import Log
-
-
-class Sample(NamedTuple):
-    """A log's rewards, with the rounds that each row stands for and the unit that it belongs to.
-
-    Units are numbered from 0, and are independent. Without any, each row is its own.
-    """
-
-    rewards: np.ndarray
-    rounds: np.ndarray
-    units: np.ndarray
-
-    @classmethod
-    def of(cls, log: Log) -> "Sample":
-        """The sample that a log is."""
-        rounds = np.ones(len(log)) if log.weights is None else log.weights
-        units = np.arange(len(log)) if log.units is None else pd.factorize(log.units)[0]
-        return cls(log.rewards, rounds, units)
-
-    def mean(
-        self, values: np.ndarray, weights: np.ndarray | float = 1.0, normalise: bool = False
-    ) -> Estimate:
-        """The mean per round of `values`, with a cluster-robust standard error.
-
-        The `weights` are inside the values already, unless the mean is to `normalise` by them. It
-        is then NaN if no row has any.
-
-        A unit that holds the share h of the mean pulls that towards itself, so its term is divided
-        by √(1 - h), as in Bell and McCaffrey (2002). The degrees of freedom are Satterthwaite's,
-        for units whose standard deviations go by their weights.
-        """
-        sizes = self.rounds * weights
-        shares = sizes if normalise else self.rounds
-        shares = shares / (shares.sum() or np.nan)
-        value = shares @ values
-        leverage = np.bincount(self.units, shares).clip(max=1 - 1e-12)
-        terms = np.bincount(self.units, shares * (values - value)) / np.sqrt(1 - leverage)
-        sizes = np.bincount(self.units, sizes) / (sizes.max() or 1.0)
-        return Estimate(value, terms, max(effective_size(sizes**2) - 1, 1.0))
+from pp_dts.evaluation.sample import Sample
 
 
 class Comparison:
@@ -71,9 +29,8 @@ class Comparison:
         self.sample = sample
         self.limits = limits
         self._logged = logged = sample.mean(sample.rewards)
-        self._unseen = UNSEEN / max(sample.rounds.sum(), np.count_nonzero(sample.rounds))
-        missed = self._unseen * self._errors(logged.value)
-        self.values = {"logged": Bounded(logged, logged, logged, missed)}
+        errors, share = self._absent(logged.value, stickiness=1.0)
+        self.values = {"logged": Bounded(logged, logged, logged, share * errors)}
         self.gains: dict[str, Bounded] = {}
 
     def add_ips(self, overlap: Overlap) -> None:
@@ -111,20 +68,41 @@ class Comparison:
             estimate.plus(self.sample.mean(limit * overlap.blind - if_blind))
             for limit in self.limits
         )
-        errors = self._errors(guess)
-        self.values[name] = Bounded(estimate, worst, best, overlap.missed * errors)
+        errors, share = self._absent(guess, self.sample.stickiness)
+        own_share = overlap.missed(share)
+        # However the actions are drawn, a unit that is absent is so for both policies.
+        missed = _widest(own_share * errors, self.values["logged"].missed)
+        self.values[name] = Bounded(estimate, worst, best, missed)
 
         # A missed round counts w - 1 times in a gain: for the policy if w is large, or against it.
-        heavy = overlap.missed * (1 - 1 / max(overlap.heaviest, 1.0)) * errors
-        light = self._unseen * min(overlap.weights.min() - 1, 0.0) * errors
-        missed = np.array([min(*heavy, *light), max(*heavy, *light)])
+        heavy = own_share * (1 - 1 / max(overlap.heaviest, 1.0)) * errors
+        light = share * min(overlap.weights.min() - 1, 0.0) * errors
         gain, worst, best = (each.plus(self._logged, -1) for each in (estimate, worst, best))
-        self.gains[name] = Bounded(gain, worst, best, missed)
+        self.gains[name] = Bounded(gain, worst, best, _widest(heavy, light))
 
-    def _errors(self, guess: np.ndarray | float) -> np.ndarray:
-        """The furthest that a reward lies below its guess, and above it."""
-        counted = self.sample.rounds > 0
-        errors = (self.sample.rewards - guess)[counted]
-        if np.ptp(self.sample.rewards[counted]) == 0:  # as when there is no click at all
-            errors = self.limits - np.mean(guess)
-        return np.array([min(errors.min(), 0.0), max(errors.max(), 0.0)])
+    def _absent(
+        self, guess: np.ndarray | float, stickiness: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The furthest that a reward lies below its guess and above it, and a share for each.
+
+        That is the share of the log's rounds that could have had such an error, and be absent by
+        chance. It is UNSEEN rounds, or enough of them to err as much as UNSEEN of the most extreme
+        unit if that is more, since heavy users come and go whole. Only the share `stickiness` of
+        a unit goes to one action together.
+        """
+        sample = self.sample
+        counted = sample.rounds > 0
+        below = above = (sample.rewards - guess) * counted
+        if np.ptp(sample.rewards[counted]) == 0:  # as when there is no click at all
+            below, above = np.outer(self.limits - np.mean(guess), counted)
+        errors = np.array([below.min(initial=0), above.max(initial=0)])
+        totals = np.array([sample.totals(below).min(), sample.totals(above).max()])
+        rounds = stickiness * totals / np.where(errors == 0, np.inf, errors)
+        one_round = min(sample.rounds[counted].mean(), 1.0)  # a row is a round at least
+        share = UNSEEN * rounds.clip(one_round) / sample.rounds.sum()
+        return errors, share.clip(max=1.0)
+
+
+def _widest(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The least and the most of two pairs of shifts."""
+    return np.array([min(*first, *second), max(*first, *second)])

@@ -11,13 +11,14 @@ from pp_dts.agent.agent import Agent
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.evaluation import doubts
 from pp_dts.evaluation.design import ROUNDING, Design
-from pp_dts.evaluation.estimators import Comparison, Sample
-from pp_dts.evaluation.intervals import Bounded, effective_size
+from pp_dts.evaluation.estimators import Comparison
+from pp_dts.evaluation.intervals import Bounded
 from pp_dts.evaluation.offers import Offers
 from pp_dts.evaluation.overlap import Overlap, holds_clicks, reward_limits
 from pp_dts.evaluation.predictions import Predictor
 from pp_dts.evaluation.replay import Replay
 from pp_dts.evaluation.result import Evaluation
+from pp_dts.evaluation.sample import Sample
 from pp_dts.evaluation.targets import TargetPolicy
 from pp_dts.model.inputs import whole_number
 from pp_dts.model.rates import per_round
@@ -96,12 +97,10 @@ def evaluate(
     blind = 0.0 if design.least is None else overlap.blind
     said = [*doubts.of_propensities(log, sample, contexts)]
     said += doubts.of_weights(sample, weights + blind)
-    said += doubts.of_size(log.rewards, weights * sample.rounds, "this policy")
+    said += doubts.of_size(sample, weights, "this policy")
     blind_share = sample.mean(overlap.blind).value
     if design.least is not None and reward_range is None and not holds_clicks(log):
         said += doubts.of_blind_choices(blind_share)
-    if log.units is not None:
-        said += doubts.of_units(sample, weights)
     if isinstance(policy, Agent):
         said += doubts.of_reuse(policy, log, sample.rounds)
     replayed = None
@@ -110,7 +109,7 @@ def evaluate(
         overlap = runs.overlap(design)
         replayed = round(runs.kept.sum(1).mean())
         found.add_snips(overlap, "replay", runs.variance)
-        said += doubts.of_size(log.rewards, runs.kept[0] * 1.0, "replay")
+        said += doubts.of_size(sample, runs.kept[0] * 1.0, "replay")
     for doubt in said:
         warnings.warn(doubt, AccuracyWarning, stacklevel=2)
 
@@ -126,7 +125,7 @@ def evaluate(
         table,
         gain,
         "better" if low > 0 else "worse" if high < 0 else "cannot tell",
-        effective_size(weights * sample.rounds),
+        sample.effective_rounds(weights),
         weights,
         replayed,
         tuple(said),

@@ -20,13 +20,15 @@ class Overlap(NamedTuple):
         weights: (n,), its probability of each logged action over the logged one.
         blind: (n,), its probability of an action that the logging policy may never take in that
             row. Under an unknown design this is 1 - weight, which is right on average.
-        missed: the largest share of its rounds that the log could have missed by chance.
+        logged_shares: cumulative shares of the logging policy's rounds, from the heaviest on.
+        own_shares: the shares of this policy's rounds that those stand for.
         heaviest: the largest weight that a row could have had.
     """
 
     weights: np.ndarray
     blind: np.ndarray
-    missed: float
+    logged_shares: np.ndarray
+    own_shares: np.ndarray
     heaviest: float
 
     @classmethod
@@ -38,17 +40,17 @@ class Overlap(NamedTuple):
         chance: np.ndarray,
         propensity: np.ndarray,
     ) -> "Overlap":
-        """The last two are each policy's probability of the action of most weight in each row.
-
-        The worst rounds to miss are the heaviest, so those are taken until UNSEEN are expected.
-        """
-        rounds = rounds / min(rounds[rounds > 0].mean(), 1.0)  # a row is a round at least
+        """The last two are each policy's probability of the action of most weight in each row."""
         order = np.argsort(-chance / propensity)
-        expected, wanted = (
-            np.cumsum([0, *(each * rounds)[order]]) for each in (propensity, chance)
-        )
-        missed = np.interp(UNSEEN, expected, wanted) / rounds.sum()
-        return cls(weights, blind, float(missed), chance[order[0]] / propensity[order[0]])
+        shares = rounds / rounds.sum()
+        logged_shares = np.append(0, np.cumsum((propensity * shares)[order]))
+        own_shares = np.append(0, np.cumsum((chance * shares)[order]))
+        heaviest = chance[order[0]] / propensity[order[0]]
+        return cls(weights, blind, logged_shares, own_shares, heaviest)
+
+    def missed(self, share: np.ndarray) -> np.ndarray:
+        """The largest share of the policy's rounds that a `share` of the log's can stand for."""
+        return np.interp(share, self.logged_shares, self.own_shares)
 
 
 def reward_limits(log: Log, given: Any) -> np.ndarray:

@@ -12,9 +12,9 @@ import numpy as np
 
 from pp_dts.agent.agent import Agent
 from pp_dts.evaluation.design import Design
-from pp_dts.evaluation.estimators import Sample
 from pp_dts.evaluation.offers import Offers
-from pp_dts.evaluation.overlap import UNSEEN, Overlap
+from pp_dts.evaluation.overlap import Overlap
+from pp_dts.evaluation.sample import Sample
 from pp_dts.tables.log import Log
 
 RUNS = 5
@@ -66,7 +66,7 @@ class Replay:
                 least = design.least(rows)[np.arange(len(rows)), chosen]
                 blind[rows] = ((least == 0) & (chosen >= 0)).sum(0)
             blind /= max((self.chosen >= 0).sum(), 1) / len(blind)
-        return Overlap(weights, blind, min(UNSEEN / len(blind) / self._rate, 1.0), 1 / self._rate)
+        return Overlap(weights, blind, np.array([0, self._rate]), np.array([0, 1]), 1 / self._rate)
 
     def _run(self, agent: Agent, rows: np.ndarray) -> np.ndarray:
         """The agent's choices in these rows, which come unit by unit.

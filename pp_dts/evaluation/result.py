@@ -18,7 +18,8 @@ class Evaluation:
         gain: the same for each estimate less the logged value, paired by row or unit.
         verdict: "better", "worse" or "cannot tell", by the interval of the last gain. Any doubt
             makes it "cannot tell".
-        ess: the effective sample size: how many of the policy's own rounds the log is worth.
+        ess: the effective sample size: how many of the policy's own rounds the log is worth, if
+            those were independent.
         weights: (n,), the policy's probability of each logged action over the logged one.
         replayed: how many rows a run of replay kept on average, or None.
         doubts: each reason, in words, not to trust the estimates.
