@@ -58,7 +58,7 @@ def evaluate(
         reward_range: the least and the most that any action earns on average in any context. It
             bounds what the policy earns where the log is blind. By default it is 0 to 1 for
             clicks. Otherwise it is a standard deviation beyond the logged rewards, and a policy
-            that takes an action which the log is known never to show gets no verdict.
+            that takes an action which the log never shows gets no verdict.
     """
     seed = whole_number(seed, "seed", least=0)
     _check(policy, log, replay)
@@ -72,7 +72,7 @@ def evaluate(
     count = len(target.actions)
     offers = Offers.of(eligible, log, target.actions)
     contexts = log.contexts[:, : log.schema.own if log.schema else None]
-    design = Design.of(log, logged, contexts, offers)
+    design = Design.of(log, sample, logged, contexts, offers)
     if predictions is None:
         predict: Any = Predictor.of(
             contexts, logged, log.rewards, sample.rounds, sample.units, count
@@ -83,8 +83,9 @@ def evaluate(
     parts = []
     for rows in np.array_split(np.arange(len(log)), min(len(log), len(log) * count // AT_ONCE + 1)):
         chances = target.chances(log, rows, offers, seed)
-        least = None if design.least is None else design.least(rows)
-        parts.append(_Rows.of(chances, predict(rows), least, logged[rows], log.propensities[rows]))
+        parts.append(
+            _Rows.of(chances, predict(rows), design, rows, logged[rows], log.propensities[rows])
+        )
     each = _Rows(*np.concatenate(parts, axis=1))
     overlap = Overlap.of(each.weight, each.blind, sample.rounds, each.chance, each.propensity)
     found = Comparison(sample, limits)
@@ -94,13 +95,11 @@ def evaluate(
     found.add_dr(overlap, each.predicted, each.expected, each.if_blind)
 
     # Where the design shows which choices are blind, those are no sign of wrong propensities.
-    blind = 0.0 if design.least is None else overlap.blind
+    blind = overlap.blind if design.known else 0.0
     said = [*doubts.of_propensities(log, sample, contexts)]
     said += doubts.of_weights(sample, weights + blind)
     said += doubts.of_size(sample, weights, "this policy")
-    blind_share = sample.mean(overlap.blind).value
-    if design.least is not None and reward_range is None and not holds_clicks(log):
-        said += doubts.of_blind_choices(blind_share)
+    unlogged = sample.mean(each.unlogged).value
     if isinstance(policy, Agent):
         said += doubts.of_reuse(policy, log, sample.rounds)
     replayed = None
@@ -110,6 +109,9 @@ def evaluate(
         replayed = round(runs.kept.sum(1).mean())
         found.add_snips(overlap, "replay", runs.variance)
         said += doubts.of_size(sample, runs.kept[0] * 1.0, "replay")
+        unlogged = max(unlogged, runs.unlogged(design).mean())
+    if reward_range is None and not holds_clicks(log):
+        said += doubts.of_blind_choices(unlogged)
     for doubt in said:
         warnings.warn(doubt, AccuracyWarning, stacklevel=2)
 
@@ -130,7 +132,7 @@ def evaluate(
         replayed,
         tuple(said),
         design.name,
-        tuple(_notes(design, blind_share, limits)),
+        tuple(_notes(design, unlogged, limits)),
     )
 
 
@@ -140,7 +142,8 @@ class _Rows(NamedTuple):
     weight: np.ndarray
     predicted: np.ndarray  # the model's reward for the logged action
     expected: np.ndarray  # and for the policy's choice
-    blind: np.ndarray  # the policy's probability of a choice to which the log is blind
+    unlogged: np.ndarray  # the policy's probability of a choice that the log never shows
+    blind: np.ndarray  # and of any choice to which the log is blind
     if_blind: np.ndarray  # the part of `expected` that comes from those
     chance: np.ndarray  # the policy's probability of the action that would weigh most
     propensity: np.ndarray  # and the logging policy's
@@ -150,29 +153,35 @@ class _Rows(NamedTuple):
         cls,
         chances: np.ndarray,
         rewards: np.ndarray,
-        least: np.ndarray | None,
+        design: Design,
+        rows: np.ndarray,
         logged: np.ndarray,
         propensities: np.ndarray,
     ) -> "_Rows":
-        """From the policy's `chances`, the model's `rewards` and the design's `least`."""
-        rows = np.arange(len(logged))
-        chance = chances[rows, logged] * (logged >= 0)
-        predicted = rewards[rows, logged]
-        weight = chance / propensities
+        """From the policy's `chances` and the model's `rewards` in some `rows` of the log."""
+        index = np.arange(len(rows))
+        weight = chances[index, logged] * (logged >= 0) / propensities
+        predicted = rewards[index, logged]
         expected = np.einsum("nk,nk->n", chances, rewards)
-        if least is None:
+        least = design.least(rows)
+        unseen = chances * (least == 0)
+        unlogged = unseen.sum(1)
+        if design.known:
+            blind = unlogged
+            if_blind = np.einsum("nk,nk->n", unseen, rewards)
+            chances = chances - unseen
+            least = np.where(least > 0, least, 1.0)
+            heaviest = index, (chances / least).argmax(1)
+            chance = chances[heaviest]
+            propensity = least[heaviest]
+        else:
             # The weights count every choice that the log can show, so their shortfall is the rest.
             # The logged rows stand for the logging policy, each as one round to the policy's w.
             blind = 1 - weight
             if_blind = expected - weight * predicted
-            return cls(weight, predicted, expected, blind, if_blind, weight, np.ones(len(rows)))
-        unseen = chances * (least == 0)
-        blind = unseen.sum(1)
-        if_blind = np.einsum("nk,nk->n", unseen, rewards)
-        chances = chances - unseen
-        least = np.where(least > 0, least, 1.0)
-        heaviest = rows, (chances / least).argmax(1)
-        return cls(weight, predicted, expected, blind, if_blind, chances[heaviest], least[heaviest])
+            chance = weight
+            propensity = np.ones(len(rows))
+        return cls(weight, predicted, expected, unlogged, blind, if_blind, chance, propensity)
 
 
 def _check(policy: Any, log: Log, replay: bool) -> None:
@@ -206,10 +215,10 @@ def _table(found: dict[str, Bounded], design: Design, limits: np.ndarray) -> pd.
     return pd.DataFrame(rows, index, ["value", "value_se", "low", "high"])
 
 
-def _notes(design: Design, blind: float, limits: np.ndarray) -> Iterator[str]:
+def _notes(design: Design, unlogged: float, limits: np.ndarray) -> Iterator[str]:
     """Why the intervals are wider than the standard errors suggest."""
     anything = f"a mean reward from {limits[0]:.3g} to {limits[1]:.3g}"
-    if design.least is None:
+    if not design.known:
         yield (
             "The propensities vary, so the logging policy may have adapted, and may never make "
             "some of this policy's choices. The intervals allow for both, and give such choices "
@@ -218,8 +227,8 @@ def _notes(design: Design, blind: float, limits: np.ndarray) -> Iterator[str]:
         )
     elif design.adaptive:
         yield "The logging policy is epsilon-greedy. The intervals allow that it may have adapted."
-    elif blind >= doubts.LEAST_BLIND:
+    if unlogged >= doubts.LEAST_BLIND:
         yield (
-            f"In {blind:.1%} of rounds the policy makes a choice that the log never shows. The "
+            f"In {unlogged:.1%} of rounds the policy makes a choice that the log never shows. The "
             f"intervals give those {anything}. If you know closer limits, give reward_range."
         )

@@ -54,18 +54,22 @@ class Replay:
         means = [self._sample.rewards[kept].mean() for kept in self.kept if kept.any()]
         return float(np.var(means, ddof=1)) if len(means) > 1 else np.nan
 
+    def unlogged(self, design: Design) -> np.ndarray:
+        """The share of each row's choices that the log is known never to show, (n,).
+
+        It is scaled up for the rows that were thinned out, so that its mean is the runs' share.
+        """
+        counts = np.zeros(len(self._log))
+        for rows in np.array_split(np.arange(len(counts)), len(counts) // 4096 + 1):
+            chosen = self.chosen[:, rows]
+            least = design.least(rows)[np.arange(len(rows)), chosen]
+            counts[rows] = ((least == 0) & (chosen >= 0)).sum(0)
+        return counts * len(counts) / max((self.chosen >= 0).sum(), 1)
+
     def overlap(self, design: Design) -> Overlap:
         """The runs as one policy. Whatever the agent chooses, a row is kept at the same rate."""
         weights = self.kept.mean(0) / self._rate
-        if design.least is None:
-            blind = 1 - weights
-        else:
-            blind = np.zeros(len(weights))
-            for rows in np.array_split(np.arange(len(blind)), len(blind) // 4096 + 1):
-                chosen = self.chosen[:, rows]
-                least = design.least(rows)[np.arange(len(rows)), chosen]
-                blind[rows] = ((least == 0) & (chosen >= 0)).sum(0)
-            blind /= max((self.chosen >= 0).sum(), 1) / len(blind)
+        blind = self.unlogged(design) if design.known else 1 - weights
         return Overlap(weights, blind, np.array([0, self._rate]), np.array([0, 1]), 1 / self._rate)
 
     def _run(self, agent: Agent, rows: np.ndarray) -> np.ndarray:
