@@ -132,6 +132,55 @@ def by_user(rng: Generator, sizes: np.ndarray, lift: float = 0.0) -> Trial:
     return Trial(frame, np.tile([0, 1], (len(user), 1)), (1 + 5 * lift) / 6, (1 + 2.5 * lift) / 6)
 
 
+def split_test(
+    rng: Generator,
+    sizes: np.ndarray,
+    means: np.ndarray,
+    mean: float,
+    split: float,
+    lift: float = 0.0,
+    noise: Any = clicks,
+) -> Trial:
+    """The share `split` of the users always get the policy's action, which earns `lift` more.
+
+    Each user has one of `sizes` and of `means`, and those are drawn to average `mean`.
+    """
+    user = np.repeat(np.arange(len(sizes)), sizes)
+    second = (rng.random(len(sizes)) < split)[user]
+    rewards = noise(rng, means[user] + lift * second)
+    propensities = np.where(second, split, 1 - split)
+    frame = pd.DataFrame({"a": 1 * second, "r": rewards, "p": propensities, "unit": user})
+    return Trial(frame, np.tile([0, 1], (len(user), 1)), mean + lift, mean + split * lift)
+
+
+def heavy_clickers(rng: Generator, split: float, lift: float = 0.0, heavy: float = 0.02) -> Trial:
+    """Of 200 users with 40 rows each, the share `heavy` click 90% of the time, and the rest 3%."""
+    rates = np.where(rng.random(200) < heavy, 0.9, 0.03)
+    return split_test(rng, np.full(200, 40), rates, 0.03 + 0.87 * heavy, split, lift)
+
+
+def heavy_spenders(rng: Generator, split: float, lift: float = 0.0) -> Trial:
+    """Each of 300 users buys a Poisson number of items in 20 rounds, at a lognormal rate."""
+    means = rng.lognormal(-(1.5**2) / 2, 1.5, 300)
+    return split_test(rng, np.full(300, 20), means, 1.0, split, lift, Generator.poisson)
+
+
+def heavy_visitors(
+    rng: Generator, count: int, held: float, split: float = 0.5, lift: float = 0.0
+) -> Trial:
+    """Of 300 users, `count` hold the share `held` of the rows, and the rest have 10 each."""
+    sizes = np.full(300, 10)
+    sizes[:count] = round(sizes[count:].sum() * held / (1 - held) / count)
+    return split_test(rng, sizes, rng.beta(1, 5, 300), 1 / 6, split, lift)
+
+
+def never_logged(rng: Generator) -> Trial:
+    """The propensities vary, and the policy gives 3% to a ruinous action that they leave out."""
+    first = rng.uniform(0.3, 0.7, 4000)
+    logging = np.column_stack([first, 1 - first, np.zeros(4000)])
+    return played(rng, 4000, [1, 0, -50], [0.97, 0, 0.03], logging)
+
+
 def thompson(rng: Generator, noise: Any, mean: float, sd: float, rows: int = 2000) -> Trial:
     """Two equal actions, logged by Gaussian Thompson sampling. The policy takes the first."""
     rewards, draws = noise(rng, np.full(rows, mean)), rng.random(rows)
@@ -203,6 +252,7 @@ OTHERS: dict[str, Callable[[Generator], Trial]] = {
         rng, 5000, [1, 1.2, -3], [0, 0.95, 0.05], [0.49995, 0.49995, 1e-4]
     ),
     "The same, in a tenth of the contexts": blind_in_some_contexts,
+    "A bad action is never logged": never_logged,
     "Equal actions, Thompson sampling": lambda rng: thompson(rng, gaussian, 0.0, 1.0),
     "Equal actions, Thompson sampling, 10% clicks": lambda rng: thompson(rng, clicks, 0.1, 0.3),
     "Equal actions, uniform logging": lambda rng: played(rng, 2000, [0, 0, 0, 0], [0, 0, 0, 1]),
@@ -212,6 +262,15 @@ OTHERS: dict[str, Callable[[Generator], Trial]] = {
     "Equal actions, assigned to very unequal users": lambda rng: by_user(
         rng, np.ceil(rng.lognormal(1.5, 1.5, 300)).astype(int)
     ),
+    "Equal actions, heavy clickers, even split": lambda rng: heavy_clickers(rng, 0.5),
+    "Equal actions, heavy clickers, 20% split": lambda rng: heavy_clickers(rng, 0.2),
+    "Equal actions, heavy spenders, even split": lambda rng: heavy_spenders(rng, 0.5),
+    "Equal actions, heavy spenders, 20% split": lambda rng: heavy_spenders(rng, 0.2),
+    "Equal actions, 5 users hold half the rows": lambda rng: heavy_visitors(rng, 5, 0.5),
+    "Equal actions, 5 users hold a fifth": lambda rng: heavy_visitors(rng, 5, 0.2),
+    "A gain, heavy clickers, even split": lambda rng: heavy_clickers(rng, 0.5, 0.05),
+    "A gain, heavy clickers, 20% split": lambda rng: heavy_clickers(rng, 0.2, 0.05),
+    "A gain, 5 users hold a fifth": lambda rng: heavy_visitors(rng, 5, 0.2, lift=0.15),
     "A gain, assigned to 300 users": lambda rng: by_user(rng, np.full(300, 20), 0.05),
     "A small gain": lambda rng: played(rng, 2000, [0, 0, 0, 0.125], [0, 0, 0, 1]),
     "A gain in 1% clicks": lambda rng: played(
