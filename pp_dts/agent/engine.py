@@ -146,7 +146,7 @@ def advance(
                 engine.note_change(group, own[:, 0].astype(int).tolist())
                 continue
         has_failed = learner and learner.solution.doubts
-        use = Use.ANSWER if due else Use.CHOICES
+        use = record.memories[group].use_of_refit() if due else Use.CHOICES
         refitted[group], new = _refit(record, group, use, may_restart=due or not has_failed)
         new.asked = learner.asked if learner else None
         engine.set_learner(group, new)

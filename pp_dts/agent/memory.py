@@ -24,6 +24,7 @@ from pp_dts.montecarlo.draws import Draws
 LEAST_WAIT = 16  # rows, before a refit that nothing else calls for
 LONG_WAIT = 4096  # rows, where a refit only bounds the memory and the time to load
 BATCH = 64  # a batch gets a refit if it adds one part in this many
+LARGE_BATCH = 8  # and one that is as precise as `fit` if it adds one part in this many
 
 
 class Recent(NamedTuple):
@@ -118,6 +119,11 @@ class Memory(NamedTuple):
         elif solver.samplers:  # whose signs of error are looked at as the rows double
             wait = min(wait, max(LEAST_WAIT, self.settled))
         return self.recent is not None and self.recent.total >= wait
+
+    def use_of_refit(self) -> Use:
+        """What a refit now is for. One that adds few rows will soon be followed by another."""
+        few = (self.rounds - self.settled) * LARGE_BATCH < len(self.kept.actions)
+        return Use.CHOICES if few else Use.ANSWER
 
     def settle(self, solver: Solver, keep: int | None, use: Use = Use.ANSWER) -> "Memory":
         """The same knowledge with no recent rows, and with the latest `keep` observations kept.

@@ -13,6 +13,7 @@ from pp_dts.model.model import under
 from pp_dts.model.prior import replaced
 from pp_dts.model.rewards import is_unbounded
 
+FEWEST_COMMON = 8  # wild values; a few early mistakes may well be over a twentieth of the rounds
 SET_ASIDE = (
     "{} Its row is set aside, and will count if more like it come. Mend it at its source if it is "
     "a mistake."
@@ -40,7 +41,7 @@ def screened(
     earlier = len(memory.aside.actions)
     rows = np.vstack([as_table(memory.aside), rows])
     outside = wild.outside(bounds, rows[:, 3:])
-    common = outside.sum(0) > max(2, wild.RARE * (memory.rounds + len(rows)))
+    common = outside.sum(0) > max(FEWEST_COMMON, wild.RARE * (memory.rounds + len(rows)))
     values = outside & ~common
     aside = values.any(1)
     lone = np.zeros(len(rows), bool)

@@ -6,7 +6,7 @@
     n        observations               P        coordinates of a flattened position
     k        rows of evidence           *stack   leading axes over levels or actions, if any
     r        columns of a root of Σ_1   G        groups; `*group` is G if there are several
-    q        coordinates in which actions differ, under a learned prior
+    q        coordinates in which actions differ, under a learned prior; `p` of what they share
 
 Any other axis is a plain word, such as `chains`. `#m` is m or 1, `_` is any length, and a star
 stands for any number of axes. A name is one length throughout a call, the fields of `self`

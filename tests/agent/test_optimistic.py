@@ -1,6 +1,7 @@
 """The optimistic rule in every call that chooses, and what an agent predicts."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
@@ -19,7 +20,7 @@ def test_every_call_chooses_as_the_rule_is_written(context, tmp_path):
     dts.Agent(MODEL, history=HISTORY, explore="optimistic").save(tmp_path / "agent")
     agent, posterior = dts.Agent.load(tmp_path / "agent"), dts.fit(MODEL, HISTORY)
     centres = posterior.sample(40_000).centre.to_numpy()[0]
-    (optimism, noise), values = rule_of("optimistic", 6), []
+    (optimism, noise, _), values = rule_of("optimistic", 6), []
     for action, x in enumerate(np.broadcast_to(context, (6, 2))):
         given = posterior.action_conditional(action)
         margin = optimism + noise * RNG.normal(size=len(centres))
@@ -36,6 +37,20 @@ def test_every_call_chooses_as_the_rule_is_written(context, tmp_path):
         assert_allclose(np.bincount(chosen, minlength=6) / 2000, expected, atol=4 * 0.5 / 2000**0.5)
     thompson = dts.Agent.load(tmp_path / "agent", explore="thompson").propensities(context)
     assert np.abs(thompson - expected).max() > 0.07
+
+
+def test_with_item_features_it_takes_each_scores_whole_posterior():
+    items = pd.DataFrame({"item": range(6), "price": [1, 2, 3, 5, 8, 9]})
+    agent = dts.Agent.start(items, dts.Gaussian())
+    agent.update([{}] * 9, [0, 1, 2] * 3, np.random.default_rng(0).normal(size=9))
+    table, (optimism, noise, _) = agent.predict({}), rule_of("optimistic", 6)
+    sds = (table.high - table.low).to_numpy() / 2 / stats.norm.ppf(0.95)
+    values = table["mean"].to_numpy() + sds * RNG.normal(optimism, noise, (40_000, 6))
+    expected = np.bincount(values.argmax(1), minlength=6) / len(values)
+    assert 0.5 < expected.max() < 0.95
+    assert_allclose(agent.propensities({}, draws=4000), expected, atol=0.02)
+    chosen = agent.select_many([{}] * 2000)
+    assert_allclose(np.bincount(chosen, minlength=6) / 2000, expected, atol=4 * 0.5 / 2000**0.5)
 
 
 def test_among_many_actions_it_has_far_less_regret_than_thompson_sampling():

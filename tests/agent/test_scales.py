@@ -167,6 +167,15 @@ def test_wild_values_that_become_common_all_count():
     assert whole.mean()[0, 1] == pytest.approx(0.01, rel=0.1)
 
 
+def test_a_few_early_mistakes_are_not_taken_to_be_common():
+    rng = np.random.default_rng(0)
+    agent = dts.Agent.start(2, dts.Gaussian(), ages(rng, 100)[0])
+    with pytest.warns(dts.AccuracyWarning, match="wild value"):
+        agent.update(*ages(rng, 12, [0, 4, 8]))
+    agent.update(*ages(rng, 300))
+    assert_allclose(agent.predict({"age": 70})["mean"], [-1, 1], atol=0.15)
+
+
 def test_a_column_that_is_mostly_zero_has_no_wild_values():
     rng = np.random.default_rng(0)
     spent = rng.lognormal(size=(20_000, 1)) * (rng.random((20_000, 1)) < 0.01)

@@ -36,7 +36,7 @@ class Use(enum.Enum):
     """What sites are fitted for."""
 
     ANSWER = "a posterior that is as precise as `fit`'s"
-    CHOICES = "a belief that went stale, and will again"
+    CHOICES = "a belief that will soon be refitted again"
     FREEZING = "evidence of which some will never be fitted again"
 
 
