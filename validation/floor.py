@@ -37,7 +37,7 @@ def regret(name: str, actions: int, columns: int, size: float, seed: int) -> flo
     while (done := agent.rounds) < ROUNDS:
         rows = contexts[done : done + min(1 + done // 20, 20)]
         means = likelihood_of(family).mean(theta[:, 0] + rows @ theta[:, 1:].T)
-        chosen = agent.select_many(rows)
+        chosen = np.array(agent.select_many(rows))
         own = means[np.arange(len(rows)), chosen]
         agent.update(rows, chosen, rng.normal(own) if is_gaussian(family) else rng.poisson(own))
         total += (means.max(1) - own).sum()

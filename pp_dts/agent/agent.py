@@ -297,7 +297,7 @@ class Agent(Stateful):
         number = real_array(factor, "factor")
         if number.ndim or not 0 <= number <= 1:
             raise InputError(f"factor must be one number from 0 to 1, not {factor!r}.")
-        record = self._record.each(lambda memory: memory.scaled(float(number)))
+        record = self._record.each(lambda memory: memory.scaled(float(number), self.model.reward))
         self._commit(*engine.refit_all(record))
 
     @public

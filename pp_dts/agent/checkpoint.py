@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pp_dts.agent import migrations, stored_model
+from pp_dts.agent.archive import Archive
 from pp_dts.agent.memory import Memory
 from pp_dts.agent.record import Record
 from pp_dts.errors import InputError
@@ -34,9 +35,12 @@ KEPT = "kept.contexts", "kept.actions", "kept.rewards", "kept.weights"
 SITES = "kept.site_weights", "kept.site_targets", "kept.fitted_at"
 RECENT = "recent.contexts", "recent.actions", "recent.rewards", "recent.weights"
 GROUPS = "evidence.groups", "kept.groups", "recent.groups"
-# Two more, which only the one group of an agent that relearns its prior fills.
-TOTALS = "totals.actions", "totals.weights", "totals.within", "totals.lowest", "totals.highest"
+# The archive, which only the one group of an agent that relearns its prior fills.
+TOTALS = tuple(
+    f"totals.{name}" for name in ("actions", "weights", "counts", "squares", "lowest", "highest")
+)
 ASIDE = "aside.contexts", "aside.actions", "aside.rewards", "aside.weights"
+ARCHIVE = "archive.fades", "archive.removed"
 # The matched chain comes from seeded draws, which another release may make differently.
 MATCHED = "matched.matrices", "matched.offsets", "matched.roots", "matched.residual"
 START = "start.mean", "start.root"
@@ -70,6 +74,7 @@ def save(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
     kept = [memory.kept for memory in memories.values()]
     recent = [memory.unsettled for memory in memories.values()]
     actions, values = join(*fixed)
+    archive = record.memory(0).archive
     tables: dict[tuple[str, ...], Iterable[Any]] = {
         EVIDENCE: (actions, values[:, :-2], values[:, -2], values[:, -1]),
         KEPT: join(*kept),
@@ -79,8 +84,9 @@ def save(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
             np.repeat(list(memories), [len(part.actions) for part in parts])
             for parts in (fixed, kept, recent)
         ],
-        TOTALS: record.memory(0).totals,
-        ASIDE: record.memory(0).aside,
+        TOTALS: archive.totals,
+        ASIDE: archive.aside,
+        ARCHIVE: (archive.fades, archive.removed),
         MATCHED: record.matched.chain,
         START: record.matched.centre,
     }
@@ -128,7 +134,7 @@ def load(path: str | os.PathLike[str], links: Any, reward: RewardFamily | None) 
     if len(origins) != len(sites.scales):
         raise InputError(f"{path} is damaged: {SITES[0]} does not match {KEPT[0]}.")
     by_group = [dict(rows_by(groups)) for groups in (*table(GROUPS), arrays[GROUPS[1]][origins])]
-    blank = Memory.none(model.prior.dim)
+    archive = Archive(Totals(*table(TOTALS)), Observations(*table(ASIDE)), *table(ARCHIVE))
     memories = {}
     for entry in checkpoints.from_array(arrays["memories"]):
         group = entry["group"]
@@ -138,8 +144,7 @@ def load(path: str | os.PathLike[str], links: Any, reward: RewardFamily | None) 
             take(kept, in_kept),
             take(sites, in_sites),
             entry["diagnostics"],
-            blank.totals if group else Totals(*table(TOTALS)),
-            blank.aside if group else Observations(*table(ASIDE)),
+            Archive.none(model.prior.dim) if group else archive,
             entry["settled"],
             entry["draws"] and _restore_draws(entry["draws"], group, arrays),
             tally=entry["tally"] and Tally(**entry["tally"]),

@@ -13,6 +13,7 @@ from numpy.random import Generator
 from pp_dts.agent.chooser import Mask
 from pp_dts.agent.record import Record
 from pp_dts.model.axes import Array, Float, Int
+from pp_dts.model.history import take
 from pp_dts.model.model import dispersions_of
 from pp_dts.model.rewards import is_unbounded
 
@@ -40,14 +41,16 @@ class Floor:
 
     def __init__(self, record: Record) -> None:
         memory = record.memory(0)
-        totals = memory.totals.plus(memory.observations)
-        live = totals.actions >= 0
-        actions = totals.actions[live]
+        totals = take(memory.archive.totals, memory.archive.totals.actions >= 0)
         self._tries, self._lowest, self._highest = np.zeros((3, 0))
         self.add_actions(len(record.model.actions))
-        self._tries[actions] = totals.weights[live] * dispersions_of(record.model, actions)
-        self._lowest[actions] = totals.lowest[live]
-        self._highest[actions] = totals.highest[live]
+        self._tries[totals.actions] = totals.weights
+        self._lowest[totals.actions] = totals.lowest
+        self._highest[totals.actions] = totals.highest
+        data = memory.observations
+        data = take(data, data.actions >= 0)
+        weights = data.weights * dispersions_of(record.model, data.actions)
+        self.count(np.column_stack([data.actions, data.rewards, weights]))
 
     @classmethod
     def of(cls, record: Record) -> "Floor | None":
@@ -67,8 +70,8 @@ class Floor:
         self._lowest = np.pad(self._lowest, more, constant_values=np.inf)
         self._highest = np.pad(self._highest, more, constant_values=-np.inf)
 
-    def count(self, rows: Float[Array, "n d+3"]) -> None:
-        """Take in rows of an action, a reward, a weight and a context."""
+    def count(self, rows: Float[Array, "n _"]) -> None:
+        """Take in rows that start with an action, a reward and a weight."""
         actions = rows[:, 0].astype(int)
         np.add.at(self._tries, actions, rows[:, 2])
         np.minimum.at(self._lowest, actions, rows[:, 1])

@@ -10,20 +10,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pp_dts.agent.archive import Archive
 from pp_dts.inference.evidence import Gathered, Rows, Sites
 from pp_dts.inference.seams.rewards import Use
 from pp_dts.inference.solver import Solver
-from pp_dts.learning.held import Held, Totals
+from pp_dts.learning.dispersion import pearson
+from pp_dts.learning.held import Totals
 from pp_dts.learning.tally import Tally
 from pp_dts.model.axes import Array, Float, Int
 from pp_dts.model.history import LIGHTEST, Observations, Table, join, take
+from pp_dts.model.model import Model
 from pp_dts.model.rates import split_in_turn, takes_rates
-from pp_dts.model.rewards import RewardFamily, noise_sd
+from pp_dts.model.rewards import RewardFamily, is_gaussian, noise_sd
 from pp_dts.montecarlo.draws import Draws
 
 LEAST_WAIT = 16  # rows, before a refit that nothing else calls for
 LONG_WAIT = 4096  # rows, where a refit only bounds the memory and the time to load
 BATCH = 64  # a batch gets a refit if it adds one part in this many
+SAMPLE = 128  # of the latest rows, which stay unfolded to show their spread if there is a tally
 LARGE_BATCH = 8  # and one that is as precise as `fit` if it adds one part in this many
 
 
@@ -42,8 +46,7 @@ class Memory(NamedTuple):
     kept: Observations
     sites: Sites
     diagnostics: dict[str, Any]  # of the search for the sites
-    totals: Totals  # of the observations behind `fixed`, while there is a tally
-    aside: Observations  # wild rows, with their own weights, which do not count for now
+    archive: Archive  # kept only while there is a tally
     settled: int = 0  # how many observations all that stands for
     draws: Draws | None = None  # of the posterior given those, if it was refined
     recent: Recent | None = None
@@ -52,8 +55,7 @@ class Memory(NamedTuple):
     @classmethod
     def none(cls, dim: int) -> "Memory":
         """Nothing learned, in `dim` dimensions."""
-        no_rows = Observations.none(dim)
-        return cls(Rows.none(dim), no_rows, Sites.none(), {}, Totals.none(), no_rows)
+        return cls(Rows.none(dim), Observations.none(dim), Sites.none(), {}, Archive.none(dim))
 
     @property
     def rounds(self) -> int:
@@ -76,9 +78,14 @@ class Memory(NamedTuple):
         return join(self.kept, self.unsettled)
 
     @property
-    def held(self) -> Held:
-        """All that counts, as a prior is learned from it."""
-        return Held(self.observations, self.fixed, self.totals)
+    def removed(self) -> int:
+        """How many numbers its removed actions have taken."""
+        tables = self.fixed, self.kept, self.unsettled, self.archive.totals, self.archive.aside
+        return -int(min(table.actions.min(initial=0) for table in tables))
+
+    def dispersions(self, model: Model) -> Float[Array, "actions"]:
+        """The model's, and then the removed actions', so that any action's number finds its own."""
+        return np.append(model.dispersions, self.archive.of_removed(model, self.removed)[::-1])
 
     def gathered(self, solver: Solver) -> Gathered:
         """The settled part, as the rewards seam leaves it."""
@@ -132,55 +139,82 @@ class Memory(NamedTuple):
         """
         fixed = take(self.fixed, self.fixed.values.any(axis=1))
         family = solver.model.reward
-        old = take(self.sites, self.kept.weights[split_in_turn(family, self.kept)[1]] >= LIGHTEST)
-        data = join(self.kept.weighty(), self.unsettled)
+        data = self.observations
         count = len(data.rewards)
-        # Exact evidence leaves the observations behind it of no further use.
-        keep = 0 if solver.rewards.exact else count if keep is None else min(keep, count)
+        if solver.rewards.exact:  # whose evidence leaves the observations of no further use
+            keep = SAMPLE * bool(self.tally)
+        early = count - (count if keep is None else min(keep, count))
         outcomes, origins = split_in_turn(family, data)
-        sites, diagnostics = solver.rewards.fit(
-            outcomes, fixed, old, Use.FREEZING if keep < count else use
-        )
+        use = Use.FREEZING if early else use
+        sites, diagnostics = solver.rewards.fit(outcomes, fixed, self.sites, use)
 
-        early = origins < count - keep
-        fixed, squares = join(fixed, Rows.of(take(outcomes, early), take(sites, early))).fold()
-        totals = self.totals
-        if self.tally:
-            totals = totals.plus(take(data, slice(count - keep)))
-            within = np.zeros(len(totals.actions))
-            within[totals.actions.searchsorted(np.unique(fixed.actions))] = squares
-            totals = totals._replace(within=totals.within + within)
+        folding = origins < early
+        fixed, squares = join(fixed, Rows.of(take(outcomes, folding), take(sites, folding))).fold()
+        archive = self.archive
+        if self.tally and early:
+            scores = sites.scores[origins.searchsorted(np.arange(early))]
+            archive = self._archived(solver.model, scores, np.unique(fixed.actions), squares)
         return self._replace(
             fixed=fixed,
-            kept=take(data, np.arange(count - keep, count)),  # a copy, which frees the rest
-            sites=take(sites, ~early),
+            kept=take(data, np.arange(early, count)),  # a copy, which frees the rest
+            sites=take(sites, ~folding),
             diagnostics=diagnostics,
-            totals=totals,
+            archive=archive,
             settled=self.rounds,
             draws=None,
             recent=None,
         )
 
-    def scaled(self, factor: float) -> "Memory":
+    def _archived(
+        self,
+        model: Model,
+        scores: Float[Array, "early"],
+        tried: Int[Array, "tried"],
+        left_out: Float[Array, "tried"],
+    ) -> Archive:
+        """Its archive once the first rows are folded, which have these fitted `scores`.
+
+        Folding has `left_out` these squares of the `tried` actions.
+        """
+        assert self.tally is not None
+        dispersions = self.dispersions(model)
+        data = self.observations
+        weights = data.weights * dispersions[data.actions]
+        counts = self.archive.counts_of(weights, self.tally.has_rates)[: len(scores)]
+        data = take(data._replace(weights=weights), slice(len(scores)))
+        squares = np.zeros(len(scores))
+        if takes_rates(model.reward):
+            squares = pearson(model.reward, data, scores)[0] * (counts > 0)
+        new = Totals(data.actions, data.weights, counts, squares, data.rewards, data.rewards)
+        totals = self.archive.totals.plus(new)
+        if is_gaussian(model.reward):
+            variances = noise_sd(model.reward) ** 2 * dispersions[tried]
+            totals.squares[totals.actions.searchsorted(tried)] += variances * left_out
+        return self.archive._replace(totals=totals, fades=self.archive.fades[len(scores) :])
+
+    def scaled(self, factor: float, family: RewardFamily) -> "Memory":
         """With every weight multiplied. Draws could not follow, since the posterior widens."""
-        recent = self.unsettled
-        kept, fixed, totals = Held(self.kept, self.fixed, self.totals).weighted(lambda _: factor)
+        kept, recent, aside = (
+            data._replace(weights=data.weights * factor)
+            for data in (self.kept, self.unsettled, self.archive.aside)
+        )
+        left = np.append(kept.weights, recent.weights) >= LIGHTEST
+        fades = factor * self.archive.fades_of(len(left))[left] if self.tally else np.zeros(0)
+        totals = self.archive.totals.scaled(factor)
         return self._replace(
-            fixed=fixed,
-            kept=kept,
-            totals=totals,
-            aside=self.aside._replace(weights=self.aside.weights * factor).weighty(),
-            sites=self.sites.raised(factor),
+            fixed=self.fixed.raised(np.asarray(factor)),
+            kept=kept.weighty(),
+            sites=take(self.sites.raised(factor), left[split_in_turn(family, kept)[1]]),
+            archive=self.archive._replace(totals=totals, aside=aside.weighty(), fades=fades),
             draws=None,
             tally=self.tally and self.tally.scaled(factor),
-        ).holding(recent._replace(weights=recent.weights * factor))
+        ).holding(recent)
 
-    def renumbered(self, places: Int[Array, "K"]) -> "Memory":
-        """With each action at a new place, or removed if that is -1. Its evidence then stays."""
-        recent = self.unsettled
-        tables = self.fixed, self.kept, self.totals, self.aside, recent
-        lowest = min(table.actions.min(initial=0) for table in tables)
-        places = np.where(places < 0, lowest - (places < 0).cumsum(), places)
+    def renumbered(self, places: Int[Array, "K"], model: Model) -> "Memory":
+        """With each action of `model` at a new place, or removed at -1. Its evidence then stays."""
+        earlier = self.archive.of_removed(model, self.removed)
+        removed = np.append(earlier, model.dispersions[places < 0])
+        places = np.where(places < 0, -len(earlier) - (places < 0).cumsum(), places)
 
         def moved(table: Table) -> Table:
             old = table.actions  # type: ignore[attr-defined]
@@ -190,13 +224,15 @@ class Memory(NamedTuple):
         draws = self.draws
         if draws and draws.effects:
             draws = draws._replace(effects=moved(draws.effects))
-        return self._replace(
-            fixed=moved(self.fixed),
-            kept=moved(self.kept),
-            totals=moved(self.totals),
-            aside=moved(self.aside),
-            draws=draws,
-        ).holding(moved(recent))
+        archive = self.archive._replace(
+            totals=moved(self.archive.totals),
+            aside=moved(self.archive.aside),
+            removed=removed if self.tally else np.zeros(0),
+        )
+        memory = self._replace(
+            fixed=moved(self.fixed), kept=moved(self.kept), archive=archive, draws=draws
+        )
+        return memory.holding(moved(self.unsettled))
 
 
 def as_table(data: Observations) -> Float[Array, "n d+3"]:

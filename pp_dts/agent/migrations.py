@@ -10,7 +10,8 @@ from pp_dts.inference.method import Method, resolve
 from pp_dts.learning.held import Totals
 from pp_dts.model.history import Observations
 from pp_dts.model.model import Model
-from pp_dts.model.rewards import noise_sd
+from pp_dts.model.rates import takes_rates
+from pp_dts.model.rewards import is_gaussian
 
 
 def to_format_2(description: Description, arrays: Arrays) -> None:
@@ -43,7 +44,7 @@ def to_format_3(description: Description, model: Model) -> None:
 
 
 def to_format_4(description: Description, arrays: Arrays, model: Model) -> None:
-    """Format 3 numbered the actions through all the groups, and held no draws or totals."""
+    """Format 3 numbered the actions through all the groups, and held no draws or archive."""
     description["method"]["refine"] = description["refine"]
     grouping = model.grouping
     # A removed action had a negative position, which counts from the end of the groups' `removed`.
@@ -60,7 +61,7 @@ def to_format_4(description: Description, arrays: Arrays, model: Model) -> None:
         settled += np.bincount(groups, minlength=len(numbers)) * (table != "recent")
         seen |= set(groups.tolist())
 
-    _add_totals(description, arrays, model)
+    _add_archive(description, arrays, model)
     shared = {
         "diagnostics": description["diagnostics"],
         "tally": description["tally"],
@@ -71,20 +72,27 @@ def to_format_4(description: Description, arrays: Arrays, model: Model) -> None:
     arrays["memories"] = as_array(listed)
 
 
-def _add_totals(description: Description, arrays: Arrays, model: Model) -> None:
+def _add_archive(description: Description, arrays: Arrays, model: Model) -> None:
     """A tally had one sum of squares for all actions. The floor waits for the next relearning."""
     tally = description["tally"]
     learned = model.prior.learned
     totals = Totals.none()
+    fades = np.zeros(0)
     if tally and learned:
         columns = (arrays[f"evidence.{name}"] for name in ("rows", "targets", "fitted_at"))
         fixed = Rows(arrays["evidence.actions"], np.column_stack(list(columns)))
-        weight = tally["weight"] - arrays["kept.weights"].sum() - arrays["recent.weights"].sum()
-        within = tally.pop("within") / noise_sd(model.reward) ** 2
-        totals = Totals.guessed(fixed, learned.constant, max(weight, 0.0), within)
+        weights = np.append(arrays["kept.weights"], arrays["recent.weights"])
+        weight = max(tally["weight"] - weights.sum(), 0.0)
+        within = tally.pop("within")
+        squares = within if is_gaussian(model.reward) else None
+        totals = Totals.guessed(fixed, learned.constant, weight, squares)
+        if takes_rates(model.reward):  # a rate was held as two rows, which cannot be told apart
+            fades = (weights == 1) * 1.0
         tally["has_floor"] = False
-    for table, rows in {"totals": totals, "aside": Observations.none(model.prior.dim)}.items():
-        arrays.update({f"{table}.{name}": column for name, column in rows._asdict().items()})
+    arrays.update({"archive.fades": fades, "archive.removed": np.zeros(0)})
+    aside = Observations.none(model.prior.dim)
+    for table, fields in {"totals": totals._asdict(), "aside": aside._asdict()}.items():
+        arrays.update({f"{table}.{name}": column for name, column in fields.items()})
 
 
 def with_groups_settled(record: Record) -> Record:

@@ -115,7 +115,9 @@ class Record(NamedTuple):
         groups = self.model.grouping.of_action
         numbers = dict(zip(groups[old].tolist(), model.grouping.of_action.tolist(), strict=True))
         memories = {
-            numbers[group]: self.memories[group].renumbered(places[members])
+            numbers[group]: self.memories[group].renumbered(
+                places[members], part_of(self.model, group)
+            )
             for group, members in rows_by(groups)
             if group in numbers and group in self.memories
         }

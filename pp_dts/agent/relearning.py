@@ -10,6 +10,7 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
+from pp_dts.agent.archive import Archive
 from pp_dts.agent.memory import Memory
 from pp_dts.agent.record import Record
 from pp_dts.errors import InputError
@@ -19,15 +20,15 @@ from pp_dts.inference.normal import Normal
 from pp_dts.inference.rewards import ep
 from pp_dts.inference.scores import posterior_scores
 from pp_dts.learning import contradiction, standard, units
-from pp_dts.learning.dispersion import Dispersions
+from pp_dts.learning.dispersion import Dispersions, can_disperse
 from pp_dts.learning.empirical_bayes import varying_features
-from pp_dts.learning.held import Held, Totals
+from pp_dts.learning.held import Held, Totals, are_rates
 from pp_dts.learning.search import Effort, posterior_mode
 from pp_dts.learning.tally import Tally
 from pp_dts.model.axes import Array, Float, Int, Resized
 from pp_dts.model.history import take
 from pp_dts.model.learned import Learned
-from pp_dts.model.model import Model, dispersions_of, under
+from pp_dts.model.model import Model, common_dispersion, dispersions_of, under
 from pp_dts.model.prior import DiffusionPrior, action_root, replaced, with_schema
 from pp_dts.model.rates import split_in_turn
 from pp_dts.model.rewards import is_gaussian, noise_sd
@@ -84,20 +85,24 @@ def is_contradicted(record: Record, rows: Rows, centre: Normal) -> bool:
     tally = record.tally
     assert tally is not None and model.prior.learned is not None
     kurtosis = model.prior.learned.kurtosis
-    data = record.memory(0).unsettled
+    memory = record.memory(0)
+    data = memory.unsettled
     root = action_root(model.prior)
     rows = take(rows, np.isin(rows.actions, data.actions))
     scores = posterior_scores(rows, root, data.contexts, data.actions)[0]
-    dispersions = dispersions_of(model, data.actions) + 0 * data.weights
+    dispersions = np.broadcast_to(dispersions_of(model, data.actions), data.weights.shape)
     tails = (kurtosis - 3) / dispersions
     effects = contradiction.of_effects(
         model.reward, data.contexts, scores, centre.mean, root, tails
     )
-    score = scores.slope @ centre.mean + scores.intercept
-    noise = contradiction.of_noise(model.reward, data, dispersions, score, kurtosis)
+    worst = effects.max()
+    if can_disperse(model.reward, tally.has_rates):
+        counts = np.ones(len(dispersions)) if tally.has_rates else data.weights * dispersions
+        score = scores.slope @ centre.mean + scores.intercept
+        worst = max(worst, contradiction.of_noise(model.reward, data, counts, score, kurtosis))
     outweighed = GROWTH * tally.weight <= tally.due_weight
     bar = CONTRADICTION * SURER ** min(tally.contradictions + 4 * outweighed, 99)
-    return bool(max(effects.max(), noise) > bar)
+    return bool(worst > bar)
 
 
 def _due_after(tally: Tally, weight: float, squares: float) -> Tally:
@@ -111,12 +116,7 @@ def relearned(record: Record) -> Record:
     tally = memory.tally
     learned = model.prior.learned
     assert tally is not None and learned is not None
-    # The search takes the rows at dispersions and a σ of 1.
-    old = Dispersions.held_by(model)
-    variance = noise_sd(model.reward) ** 2
-    held = _with_noise(memory.held, 1 / variance).weighted(
-        lambda actions: old.of(actions) / variance
-    )
+    held, old = _held(memory, model)
     learned = units.bounded(learned, held.data.contexts)
     if memory.rounds >= units.REVISED_FROM:
         learned = units.revised(learned, held, tally.weight)
@@ -134,7 +134,7 @@ def relearned(record: Record) -> Record:
         lambda state: tick(f"Relearning the prior: {state}"),
     )
     new = found.dispersions.model(standard.prior_of(learned, model.prior.schema), model)
-    memory = _reweighted(memory, model, new)
+    memory = _holding(memory, held, old, found.dispersions, new)
     if found.sites and goes_stale and not record.method.single_pass:  # to spare the refit its work
         memory = memory._replace(
             kept=memory.observations, sites=found.sites, settled=memory.rounds, recent=None
@@ -145,26 +145,39 @@ def relearned(record: Record) -> Record:
     return _under(record.having({0: memory}), new)
 
 
-def _reweighted(memory: Memory, old: Model, new: Model) -> Memory:
-    """A memory of the `old` model, under the σ and the dispersions of the `new` one."""
+def _held(memory: Memory, model: Model) -> tuple[Held, Dispersions]:
+    """All that a memory knows as the rewards came, and the dispersions, with σ², that it had."""
+    assert memory.tally is not None and model.prior.learned is not None
+    own = memory.dispersions(model)
+    variance = float(noise_sd(model.reward) ** 2)
+    data = memory.observations
+    data = data._replace(weights=data.weights * own[data.actions])
+    has_rates = memory.tally.has_rates
+    held = Held(
+        data,
+        memory.archive.counts_of(data.weights, has_rates),
+        memory.fixed.raised(variance * own[memory.fixed.actions]),
+        memory.archive.totals,
+        has_rates,
+        model.prior.learned.kurtosis,
+    )
+    return held, Dispersions(variance * own, variance * common_dispersion(model))
 
-    def factor(actions: Int[Array, "_"]) -> Float[Array, "_"]:
-        return dispersions_of(old, actions) / dispersions_of(new, actions) + 0 * actions
 
-    variance = (noise_sd(new.reward) / noise_sd(old.reward)) ** 2
-    settled = Held(memory.kept, memory.fixed, memory.totals)
-    kept, fixed, totals = _with_noise(settled, variance).weighted(factor)
-    outcomes = split_in_turn(old.reward, kept)[0]
-    sites = memory.sites.raised(factor(outcomes.actions) / variance)
-    recent = memory.unsettled
-    recent = recent._replace(weights=recent.weights * factor(recent.actions))
-    return memory._replace(fixed=fixed, kept=kept, sites=sites, totals=totals).holding(recent)
-
-
-def _with_noise(held: Held, factor: float) -> Held:
-    """What is held, under a σ² that is `factor` times as large. Observations stay as they are."""
-    fixed = held.fixed._replace(values=held.fixed.values / factor**0.5)
-    return Held(held.data, fixed, held.totals._replace(within=held.totals.within / factor))
+def _holding(
+    memory: Memory, held: Held, old: Dispersions, new: Dispersions, model: Model
+) -> Memory:
+    """The inverse of `_held`, for the `new` dispersions of a `model` in place of the `old`."""
+    own = new.own / noise_sd(model.reward) ** 2
+    data = held.data._replace(weights=held.data.weights / own[held.data.actions])
+    count = len(memory.kept.actions)
+    outcomes = split_in_turn(model.reward, memory.kept)[0]
+    return memory._replace(
+        fixed=new.applied(held)[1],
+        kept=take(data, slice(count)),
+        sites=memory.sites.raised((old.own / new.own)[outcomes.actions]),
+        archive=memory.archive._replace(removed=own[len(model.actions) :][::-1]),
+    ).holding(take(data, slice(count, None)))
 
 
 def _under(record: Record, model: Model) -> Record:
@@ -206,9 +219,10 @@ def with_features(record: Resized[Record], model: Model) -> Record:
         fixed = memory.fixed._replace(values=wide(memory.fixed.values))
         kept, aside, recent = (
             data._replace(contexts=wide(data.contexts))
-            for data in (memory.kept, memory.aside, memory.unsettled)
+            for data in (memory.kept, memory.archive.aside, memory.unsettled)
         )
-        wider = memory._replace(fixed=fixed, kept=kept, aside=aside, draws=None, recent=None)
+        archive = memory.archive._replace(aside=aside)
+        wider = memory._replace(fixed=fixed, kept=kept, archive=archive, draws=None, recent=None)
         return wider.holding(recent)
 
     memories = {group: change(memory) for group, memory in record.memories.items()}
@@ -226,24 +240,27 @@ def resumed(record: Record) -> Record:
     Rewards that are held only as evidence are taken to have had the noise that the model says.
     """
     model = record.model
-    fixed = record.memory(0).fixed
-    sigma = noise_sd(record.model.reward)
     if not can_relearn(model):
         raise InputError("Only a model whose actions all share one centre can relearn its prior.")
     learned = model.prior.learned or _as_learned(record)
-    dispersions = dispersions_of(model, fixed.actions)
-    ones = sigma * dispersions**0.5 * (fixed.values[:, :-2] @ learned.constant)
-    targets = sigma * dispersions**0.5 * fixed.values[:, -2]
-    data = record.memory(0).observations
-    weight = ones @ ones or float(record.rounds - len(data.rewards)) * bool(len(targets))
-    mean = ones @ targets / weight if weight else 0.0
-    within = float(max(weight - len(targets), 0))
-    squares = float(((targets - mean * ones) ** 2).sum() + sigma**2 * within)
-    weights = data.weights * dispersions_of(model, data.actions)
-    tally = Tally(float(weight), float(mean), squares).plus(data.rewards, weights)
-    totals = Totals.guessed(fixed, learned.constant, weight, within)
-    totals = totals._replace(weights=totals.weights / dispersions_of(model, totals.actions))
-    record = record.having({0: record.memory(0)._replace(tally=tally, totals=totals)})
+    memory = record.memory(0)
+    own = memory.dispersions(model)
+    data = memory.observations
+    fixed = memory.fixed.raised(own[memory.fixed.actions] * noise_sd(model.reward) ** 2)
+    tally = Tally(float(record.rounds - len(data.rewards)) * bool(len(fixed.actions)))
+    squares = None
+    if is_gaussian(model.reward):  # whose evidence shows the rewards' weight and mean
+        ones = fixed.values[:, :-2] @ learned.constant
+        targets = fixed.values[:, -2]
+        weight = float(ones @ ones) or tally.weight
+        mean = float(ones @ targets) / (weight or 1.0)
+        squares = float(noise_sd(model.reward) ** 2 * max(weight - len(targets), 0))
+        tally = Tally(weight, mean, float(((targets - mean * ones) ** 2).sum()) + squares)
+    totals = Totals.guessed(fixed, learned.constant, tally.weight, squares)
+    tally = tally.plus(data.rewards, data.weights * own[data.actions])
+    tally = tally._replace(has_rates=are_rates(model.reward, data.rewards))
+    archive = Archive.none(model.prior.dim)._replace(totals=totals, aside=memory.archive.aside)
+    record = record.having({0: memory._replace(tally=tally, archive=archive)})
     return record._replace(model=under(model, replaced(model.prior, learned=learned)))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from pp_dts.agent.memory import as_table, from_table
 from pp_dts.agent.record import Record
 from pp_dts.learning import wild
+from pp_dts.learning.held import are_rates
 from pp_dts.model.axes import Array, Float
 from pp_dts.model.history import LIGHTEST
 from pp_dts.model.model import under
@@ -15,8 +16,7 @@ from pp_dts.model.rewards import is_unbounded
 
 FEWEST_COMMON = 8  # wild values; a few early mistakes may well be over a twentieth of the rounds
 SET_ASIDE = (
-    "{} Its row is set aside, and will count if more like it come. Mend it at its source if it is "
-    "a mistake."
+    "{} Such rows are set aside, and will count if many more come. Mend any mistake at its source."
 )
 
 
@@ -30,7 +30,7 @@ def screened(
     rows = rows[rows[:, 2] >= LIGHTEST]
     if tally is None or learned is None:
         return record, rows, []
-    unbounded = is_unbounded(record.model.reward)
+    unbounded = is_unbounded(record.model.reward) and memory.rounds + len(rows) > wild.FEWEST
     suspect = len(rows) >= wild.FEWEST or wild.outside(learned.bounds, rows[:, 3:]).any()
     if not (suspect or (unbounded and wild.is_absurd(tally, rows[:, 1], rows[:, 2]))):
         return _tallied(record, rows), rows, []
@@ -38,10 +38,11 @@ def screened(
     # Bounds that are unknown as yet come from the batch itself.
     of_batch = wild.bounds_of(rows[:, 3:], learned.layout.own)
     bounds = np.where(np.isinf(learned.bounds), of_batch, learned.bounds)
-    earlier = len(memory.aside.actions)
-    rows = np.vstack([as_table(memory.aside), rows])
+    earlier = len(memory.archive.aside.actions)
+    rows = np.vstack([as_table(memory.archive.aside), rows])
     outside = wild.outside(bounds, rows[:, 3:])
-    common = outside.sum(0) > max(FEWEST_COMMON, wild.RARE * (memory.rounds + len(rows)))
+    shares = rows[:, 2] @ outside / (tally.weight + rows[:, 2].sum())
+    common = (shares > wild.RARE) & (outside.sum(0) > FEWEST_COMMON)
     values = outside & ~common
     aside = values.any(1)
     lone = np.zeros(len(rows), bool)
@@ -50,10 +51,11 @@ def screened(
 
     if common.any() or not aside[:earlier].all():  # so its scales are wrong
         memory = memory._replace(tally=tally._replace(due_weight=0.0))
-        bounds = np.where(common, [[-np.inf], [np.inf]], learned.bounds)
-        prior = replaced(record.model.prior, learned=dataclasses.replace(learned, bounds=bounds))
+        opened = np.where(common, [[-np.inf], [np.inf]], learned.bounds)
+        prior = replaced(record.model.prior, learned=dataclasses.replace(learned, bounds=opened))
         record = record._replace(model=under(record.model, prior))
-    record = record.having({0: memory._replace(aside=from_table(rows[aside]))})
+    archive = memory.archive._replace(aside=from_table(rows[aside]))
+    record = record.having({0: memory._replace(archive=archive)})
     new = slice(earlier, None)
     found = wild.in_words(learned.layout.features, values[new], rows[new][lone[new], 1])
     return _tallied(record, rows[~aside]), rows[~aside], list(map(SET_ASIDE.format, found))
@@ -62,4 +64,7 @@ def screened(
 def _tallied(record: Record, rows: Float[Array, "n d+3"]) -> Record:
     memory = record.memory(0)
     assert memory.tally is not None
-    return record.having({0: memory._replace(tally=memory.tally.plus(rows[:, 1], rows[:, 2]))})
+    tally = memory.tally.plus(rows[:, 1], rows[:, 2])
+    if not tally.has_rates and are_rates(record.model.reward, rows[:, 1]):
+        tally = tally._replace(has_rates=True)
+    return record.having({0: memory._replace(tally=tally)})

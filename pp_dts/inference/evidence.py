@@ -54,6 +54,10 @@ class Rows(NamedTuple):
         """The number of features, d."""
         return self.values.shape[1] - 2
 
+    def raised(self, power: Float[Array, "*#k"]) -> "Rows":
+        """The evidence of `power` copies of each row."""
+        return self._replace(values=(self.values.T * np.sqrt(power)).T)
+
     def folded(self) -> "Rows":
         """The same evidence in the order of the actions, in at most d rows each."""
         return self.fold()[0]

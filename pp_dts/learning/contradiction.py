@@ -8,7 +8,7 @@ one rare click or one large sale is no contradiction.
 import numpy as np
 
 from pp_dts.inference.scores import Scores, squares
-from pp_dts.learning.dispersion import can_disperse, copies_in, pearson
+from pp_dts.learning.dispersion import pearson
 from pp_dts.model.axes import Array, Float
 from pp_dts.model.history import Observations
 from pp_dts.model.likelihood import likelihood_of
@@ -42,17 +42,17 @@ def of_effects(
 def of_noise(
     family: RewardFamily,
     data: Observations,
-    dispersions: Float[Array, "n"],
+    counts: Float[Array, "n"],
     score: Float[Array, "n"],
     kurtosis: float,
 ) -> float:
     """For the worst action: twice the log likelihood ratio of its rows' own variance.
 
-    Their weights have been divided by their `dispersions`, and `score` is their posterior mean.
+    Their weights have been divided by their dispersions. Each is `counts` observations, and `score`
+    is its posterior mean.
     """
-    if not can_disperse(family, data.rewards):
-        return 0.0
     slots = np.unique_inverse(data.actions).inverse_indices
-    counts = np.bincount(slots, copies_in(family, data, dispersions))
-    ratios = (np.bincount(slots, pearson(family, data, score)[0]) / counts).clip(1)
-    return float((counts * (ratios - 1 - np.log(ratios))).max() * 2 / (kurtosis - 1))
+    sums = np.bincount(slots, pearson(family, data, score)[0] * (counts > 0))
+    sizes = np.bincount(slots, counts)
+    ratios = (sums / sizes.clip(1e-300)).clip(1)
+    return float((sizes * (ratios - 1 - np.log(ratios))).max() * 2 / (kurtosis - 1))

@@ -11,58 +11,43 @@ credibility (Bühlmann and Straub, 1970):
 
 for n degrees of freedom, a relative variance ω² between the actions' true φ, and residuals of
 kurtosis κ. So where rewards come in rare bursts, an action that has had none yet is not taken to be
-quiet.
+quiet. The common φ is the geometric mean of the results, which one very noisy action cannot lift.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy import optimize
 
 from pp_dts.inference.evidence import Rows
 from pp_dts.inference.normal import Normal
 from pp_dts.inference.scores import posterior_scores
 from pp_dts.learning.held import Held
-from pp_dts.model.axes import Array, Float, Int
+from pp_dts.model.axes import Array, Float
 from pp_dts.model.history import Observations, take
 from pp_dts.model.likelihood import likelihood_of
-from pp_dts.model.model import Model, common_dispersion
+from pp_dts.model.model import Model
 from pp_dts.model.prior import DiffusionPrior
-from pp_dts.model.rates import takes_rates
-from pp_dts.model.rewards import Bernoulli, Gaussian, RewardFamily, is_gaussian, noise_sd
+from pp_dts.model.rewards import Gaussian, Poisson, RewardFamily, is_gaussian
 
 CLEAR = 2.0  # standard errors, within which the family is believed, and the actions are alike
 MOST_VARIED = 0.5  # ω², so that a few rewards never outweigh the common φ
+FEWEST = 4.0  # degrees of freedom, from which any is estimated
+LEAST_COMMON = 0.01  # φ over the pooled one, however many actions have had no noise
 NEAR = 0.01  # a relative change of every φ at which they have settled
 
 
 class Dispersions(NamedTuple):
     """The actions' φ, the common one of any others, and the kurtosis of the residuals."""
 
-    own: Float[Array, "K"]
+    own: Float[Array, "actions"]  # then those of any removed actions, whose numbers are negative
     common: float = 1.0
     kurtosis: float = 3.0
-
-    @classmethod
-    def held_by(cls, model: Model) -> "Dispersions":
-        """Those of a model, with its σ² in them."""
-        variance = float(noise_sd(model.reward) ** 2)
-        return cls(variance * model.dispersions, variance * common_dispersion(model))
-
-    def model(self, prior: DiffusionPrior, like: Model) -> Model:
-        """The model that has these and a `prior`, with the actions and the family of another."""
-        if not is_gaussian(like.reward):
-            return Model(prior, like.reward, like.actions, like.groups, self.own)
-        noise = Gaussian(self.common**0.5)
-        return Model(prior, noise, like.actions, like.groups, self.own / self.common)
 
     @property
     def alike(self) -> bool:
         """Whether every action has the common one."""
         return bool((self.own == self.common).all())
-
-    def of(self, actions: Int[Array, "n"]) -> Float[Array, "n"]:
-        """Those of some actions. A removed one has a negative number."""
-        return np.where(actions < 0, self.common, self.own[actions.clip(0)])
 
     def all(self, common: float) -> "Dispersions":
         """With this one for every action."""
@@ -72,24 +57,23 @@ class Dispersions(NamedTuple):
         """Whether the two hardly differ."""
         return np.allclose(self.own, other.own, rtol=NEAR, atol=0)
 
-    def applied(self, held: Held) -> Held:
-        """What is held, with its weights divided by these."""
-        return held.weighted(lambda actions: 1 / self.of(actions))
+    def applied(self, held: Held) -> tuple[Observations, Rows]:
+        """The observations and the folded evidence, with their weights divided by these."""
+        data = held.data._replace(weights=held.data.weights / self.own[held.data.actions])
+        return data, held.fixed.raised(1 / self.own[held.fixed.actions])
+
+    def model(self, prior: DiffusionPrior, like: Model) -> Model:
+        """The model that has these and a `prior`, with the actions and the family of another."""
+        own = self.own[: len(like.actions)]
+        if not is_gaussian(like.reward):
+            return Model(prior, like.reward, like.actions, like.groups, own)
+        noise = Gaussian(self.common**0.5)
+        return Model(prior, noise, like.actions, like.groups, own / self.common)
 
 
-def can_disperse(family: RewardFamily, rewards: Float[Array, "n"]) -> bool:
+def can_disperse(family: RewardFamily, has_rates: bool) -> bool:
     """Whether such rewards can vary more than their mean implies. Single clicks cannot."""
-    if type(family) is Bernoulli:
-        return bool((rewards % 1).any())
-    return is_gaussian(family) or takes_rates(family)
-
-
-def copies_in(
-    family: RewardFamily, data: Observations, dispersions: Float[Array, "n"]
-) -> Float[Array, "n"]:
-    """How many observations each row is: one among rates, and otherwise its undivided weight."""
-    has_rates = takes_rates(family) and (data.rewards % 1).any()
-    return np.ones(len(data.rewards)) if has_rates else data.weights * dispersions
+    return has_rates or is_gaussian(family) or type(family) is Poisson
 
 
 def pearson(
@@ -106,62 +90,70 @@ def estimate(
     family: RewardFamily,
     held: Held,
     old: Dispersions,
-    kurtosis: float,
     posterior: tuple[Rows, Float[Array, "d r"], Normal],
 ) -> Dispersions:
-    """The dispersions that the residuals show. `held` has been divided by the `old` ones.
+    """The dispersions that the residuals show, under the `posterior` that the `old` ones gave.
 
-    `kurtosis` is that of any folded rewards. The `posterior` is given by all the evidence, the root
-    of Σ_1 and the centre's prior.
+    That is given by all the evidence, the root of Σ_1 and the centre's prior.
     """
-    data, fixed, totals = held
-    # Whole rewards before any rate may be the outcomes of rates, as an agent of format 3 held them.
-    first = int((data.rewards % 1 > 0).argmax()) if takes_rates(family) else 0
-    data = take(data, slice(first, None)) if data.rewards[:first].any() else data
-    copies = copies_in(family, data, old.of(data.actions))
-    squares, leverages, variances = _residuals(family, data, posterior)
-    columns = [(data.actions, squares, copies - leverages)]
-    folded = totals.weights * old.of(totals.actions) * is_gaussian(family)
+    if not can_disperse(family, held.has_rates):
+        return Dispersions(np.ones(len(old.own)))
+    totals = held.totals
+    data = take(held.data, held.counts > 0)
+    counts = held.counts[held.counts > 0]
+    squares, leverages, variances = _residuals(family, data, old, posterior)
+    parts = [(data.actions, squares, counts - leverages)]
+    parts.append((totals.actions, totals.squares, totals.counts))
     if is_gaussian(family):  # whose folded rows are as good as observations
-        ones = np.ones(len(fixed.actions))
-        rows = Observations(fixed.values[:, :-2], fixed.actions, fixed.values[:, -2], ones)
-        misfits, fitted, _ = _residuals(family, rows, posterior)
-        columns += [(fixed.actions, misfits, -fitted), (totals.actions, totals.within, folded)]
-
-    fourths = (squares**2 / copies).sum() + kurtosis * folded.sum()
-    seconds = squares.sum() + folded.sum()
-    actions, sums, freedom = map(np.concatenate, zip(*columns, strict=True))
-    live = actions >= 0
-    sums = np.bincount(actions[live], sums[live], len(old.own)) * old.own
-    freedom = np.bincount(actions[live], freedom[live], len(old.own))
-    if not (seconds > 0 and sums.sum() > 0 and freedom.sum() >= 1):
+        actions, values = held.fixed
+        rows = Observations(values[:, :-2], actions, values[:, -2], np.ones(len(actions)))
+        misfits, fitted, _ = _residuals(family, rows, old, posterior)
+        parts.append((actions, misfits, -fitted))
+    actions, each_sum, each_freedom = map(np.concatenate, zip(*parts, strict=True))
+    sums = np.bincount(actions % len(old.own), each_sum, len(old.own))
+    freedom = np.bincount(actions % len(old.own), each_freedom, len(old.own))
+    if not (sums.sum() > 0 and freedom.sum() >= FEWEST):
         return old
-    kurtosis = max(fourths / seconds * (copies.sum() + folded.sum()) / seconds, 3.0)
-    found = _by_credibility(sums, freedom, float(kurtosis))
+
+    kurtosis = _kurtosis(squares / old.own[data.actions], counts, held)
+    found = _by_credibility(sums, freedom, kurtosis)
     if is_gaussian(family):
         return found
-
     # Pearson's term for a count of mean μ has the variance 2 + 1 / μ.
-    mean_count = (data.weights * old.of(data.actions)) @ variances / copies.sum()
-    error = ((2 + 1 / mean_count) / freedom.sum()) ** 0.5
+    error = np.sqrt((2 + counts.sum() / (data.weights @ variances or 1.0)) / freedom.sum())
     if found.alike and found.common < 1 + CLEAR * error:
         return found.all(1.0)
     return found._replace(own=found.own.clip(1), common=max(found.common, 1.0))
 
 
 def _residuals(
-    family: RewardFamily, data: Observations, posterior: tuple[Rows, Float[Array, "d r"], Normal]
+    family: RewardFamily,
+    data: Observations,
+    old: Dispersions,
+    posterior: tuple[Rows, Float[Array, "d r"], Normal],
 ) -> tuple[Float[Array, "n"], Float[Array, "n"], Float[Array, "n"]]:
     """Each row's term of Pearson's statistic, its leverage, and the family's variance there."""
     rows, root, prior = posterior
     scores, evidence = posterior_scores(rows, root, data.contexts, data.actions)
     score, score_variance = scores.moments(prior.given(evidence))
     squares, variance = pearson(family, data, score)
-    return squares, data.weights * variance * score_variance, variance
+    return squares, data.weights / old.own[data.actions] * variance * score_variance, variance
+
+
+def _kurtosis(squares: Float[Array, "n"], counts: Float[Array, "n"], held: Held) -> float:
+    """E e⁴ / (E e²)², and at least a Gaussian's, where each row is `counts` of e with this sum.
+
+    The folded residuals are taken to have E e² = 1, and the kurtosis that they last had.
+    """
+    folded = held.totals.counts.sum()
+    total = counts.sum() + folded
+    second = (squares.sum() + folded) / total
+    fourth = ((squares**2 / counts).sum() + held.kurtosis * folded) / total
+    return max(float(fourth / second / second), 3.0) if second else 3.0
 
 
 def _by_credibility(
-    sums: Float[Array, "K"], freedom: Float[Array, "K"], kurtosis: float
+    sums: Float[Array, "actions"], freedom: Float[Array, "actions"], kurtosis: float
 ) -> Dispersions:
     """From each action's sum of squares and degrees of freedom."""
     pooled = float(sums.sum() / freedom.sum())
@@ -178,7 +170,13 @@ def _by_credibility(
         return found
     between = (scatter - (kurtosis - 1) * others) / (counts.sum() - counts @ counts / counts.sum())
     credibility = counts / (counts + (kurtosis - 1) / min(between, MOST_VARIED))
-    common = float(np.average(own, weights=credibility))
-    found = found.all(common or pooled)
+
+    def excess(log_common: float) -> float:
+        return np.log(1 - credibility + credibility * own / np.exp(log_common)).sum()
+
+    common = LEAST_COMMON * pooled
+    if excess(np.log(common)) > 0:
+        common = float(np.exp(optimize.brentq(excess, np.log(common), np.log(2 * own.max()))))
+    found = found.all(common)
     found.own[known] += credibility * (own - found.common)
     return found

@@ -18,7 +18,7 @@ from pp_dts.inference.evidence import Rows
 from pp_dts.inference.rewards.gaussian import gaussian_sites
 from pp_dts.inference.scores import posterior_scores
 from pp_dts.learning import dispersion, notes, standard, units, wild
-from pp_dts.learning.dispersion import Dispersions, can_disperse
+from pp_dts.learning.dispersion import Dispersions
 from pp_dts.learning.held import Held
 from pp_dts.learning.restricted import Whitening, restricted
 from pp_dts.learning.search import Effort, Found, posterior_mode
@@ -135,7 +135,7 @@ def empirical_bayes(
         prior = standard.two_levels(own, centre, schema, learned)
         zero = (~own.any(0)).sum()
     else:
-        held = Held.of(data)
+        held = Held.of(family, data)
         learned, found = posterior_mode(learned, family, held, first, None, tally, EFFORT, say)
         prior = standard.prior_of(learned, schema)
         zero = 0
@@ -162,7 +162,8 @@ def _tame(
         return data, bounds, []
     values = wild.outside(bounds, data.contexts)
     data = take(data, ~values.any(1)) if values.any() else data
-    lone = wild.lone(Tally(), data.rewards, data.weights) & is_unbounded(family)
+    lone = wild.lone(Tally(), data.rewards, data.weights)
+    lone &= is_unbounded(family) and len(lone) > wild.FEWEST
     said = list(map(notes.LEFT_OUT.format, wild.in_words(names, values, data.rewards[lone])))
     return take(data, ~lone) if lone.any() else data, bounds, said
 
@@ -185,7 +186,8 @@ def _summary(
     family = model.reward
     root = action_root(model.prior)
     start = match(model.prior).centre
-    data = split_in_turn(family, found.dispersions.applied(Held.of(given)).data)[0]
+    held = Held.of(family, given)
+    data = split_in_turn(family, found.dispersions.applied(held)[0])[0]
     rows = Rows.of(data, found.sites or gaussian_sites(data.rewards, data.weights, 1.0))
     asked = slice(0 if is_gaussian(family) else None)
     scores, pooled = posterior_scores(rows, root, data.contexts[asked], data.actions[asked])
@@ -193,9 +195,9 @@ def _summary(
     table = {"estimate": centre.mean, "estimate_se": np.linalg.norm(centre.root, axis=1)}
     shape = [] if is_gaussian(family) else notes.of_shape(model, data, scores, centre)
     grave = [notes.UNCONVERGED] * (not found.converged)
-    if undispersed and takes_rates(family) and can_disperse(family, given.rewards):
+    if undispersed and takes_rates(family):
         posterior = rows, root, start
-        shown = dispersion.estimate(family, Held.of(given), found.dispersions, 3.0, posterior)
+        shown = dispersion.estimate(family, held, found.dispersions, posterior)
         grave += notes.of_overdispersion(shown)
     return pd.DataFrame(table | {"action_sd": np.linalg.norm(root, axis=1)}), shape, grave
 

@@ -1,17 +1,19 @@
 """All that is known of the rewards, from which a prior is learned.
 
 A log has only observations. An agent also has evidence into which it has folded older ones, and
-with it a few totals, for what that evidence no longer shows.
+with it a few totals, for what that evidence no longer shows. Here all of it is as the rewards came:
+no weight is divided by a dispersion, and Gaussian evidence is at σ = 1.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pp_dts.inference.evidence import Rows
 from pp_dts.model.axes import Array, Float, Int
 from pp_dts.model.history import Observations, join
+from pp_dts.model.rates import takes_rates
+from pp_dts.model.rewards import RewardFamily
 
 
 class Totals(NamedTuple):
@@ -19,61 +21,72 @@ class Totals(NamedTuple):
 
     actions: Int[Array, "tried"]
     weights: Float[Array, "tried"]
-    within: Float[Array, "tried"]  # the sum of squares that folding left out of the evidence
+    counts: Float[Array, "tried"]  # of observations, as `Held` counts them
+    squares: Float[Array, "tried"]  # of Pearson's residuals, but for what Gaussian evidence shows
     lowest: Float[Array, "tried"]  # reward
     highest: Float[Array, "tried"]
 
     @classmethod
     def none(cls) -> "Totals":
         """Of no observations."""
-        return cls(np.zeros(0, int), *np.zeros((4, 0)))
+        return cls(np.zeros(0, int), *np.zeros((5, 0)))
 
     @classmethod
     def guessed(
-        cls, fixed: Rows, constant: Float[Array, "d"], weight: float, within: float
+        cls, fixed: Rows, constant: Float[Array, "d"], weight: float, squares: float | None
     ) -> "Totals":
-        """For evidence that came without them, from two sums over all its actions.
+        """For evidence that came without them, from its `weight` and any Gaussian `squares`.
 
         Those are shared out by what the evidence says of the `constant`, or else of anything.
         """
         rows = fixed.values[:, :-2]
         sizes = (rows @ constant) ** 2 if constant.any() else (rows**2).sum(1)
         shares = sizes / (sizes.sum() or 1.0)
+        counts = weight * shares * (squares is not None)
         reach = np.where(fixed.values[:, -2] == 0, 0.0, np.inf)  # rewards of 0 leave targets of 0
-        return cls(fixed.actions, weight * shares, within * shares, -reach, reach).summed()
+        each = cls(fixed.actions, weight * shares, counts, (squares or 0.0) * shares, -reach, reach)
+        return each.plus(cls.none())
 
-    def plus(self, data: Observations) -> "Totals":
-        """With more observations."""
-        more = Totals(data.actions, data.weights, 0 * data.weights, data.rewards, data.rewards)
-        return join(self, more).summed()
-
-    def summed(self) -> "Totals":
-        """With one row for each action, in order."""
-        order = np.argsort(self.actions, kind="stable")
-        actions, starts = np.unique(self.actions[order], return_index=True)
-        ways = np.add, np.add, np.minimum, np.maximum
-        columns = zip(ways, self[1:], strict=True)
+    def plus(self, more: "Totals") -> "Totals":
+        """These and `more`, with one row for each action, in order."""
+        both = join(self, more)
+        order = np.argsort(both.actions, kind="stable")
+        actions, starts = np.unique(both.actions[order], return_index=True)
+        ways = np.add, np.add, np.add, np.minimum, np.maximum
+        columns = zip(ways, both[1:], strict=True)
         return Totals(actions, *(way.reduceat(column[order], starts) for way, column in columns))
+
+    def scaled(self, factor: float) -> "Totals":
+        """With every weight multiplied."""
+        return self._replace(
+            weights=self.weights * factor,
+            counts=self.counts * factor,
+            squares=self.squares * factor,
+        )
 
 
 class Held(NamedTuple):
-    """Observations, in which a rate is one row, and the evidence and totals of any others."""
+    """Observations, in which a rate is one row, and the evidence and totals of any others.
+
+    Among rates a row is one observation, whatever its weight. Otherwise it is as many as its
+    weight says.
+    """
 
     data: Observations
+    counts: Float[Array, "n"]  # how many observations each row is
     fixed: Rows
     totals: Totals
+    has_rates: bool
+    kurtosis: float = 3.0  # of the residuals behind the totals
 
     @classmethod
-    def of(cls, data: Observations) -> "Held":
+    def of(cls, family: RewardFamily, data: Observations) -> "Held":
         """A whole log."""
-        return cls(data, Rows.none(data.contexts.shape[1]), Totals.none())
+        rates = are_rates(family, data.rewards)
+        counts = np.ones(len(data.weights)) if rates else data.weights
+        return cls(data, counts, Rows.none(data.contexts.shape[1]), Totals.none(), rates)
 
-    def weighted(self, factor: Callable[[Int[Array, "_"]], Any]) -> "Held":
-        """With every weight multiplied by the `factor` of its action."""
-        data, fixed, totals = self
-        own = factor(totals.actions)
-        return Held(
-            data._replace(weights=data.weights * factor(data.actions)),
-            fixed._replace(values=(fixed.values.T * np.sqrt(factor(fixed.actions))).T),
-            totals._replace(weights=totals.weights * own, within=totals.within * own),
-        )
+
+def are_rates(family: RewardFamily, rewards: Float[Array, "n"]) -> bool:
+    """Whether some of these lie between two outcomes."""
+    return takes_rates(family) and bool((rewards % 1).any())

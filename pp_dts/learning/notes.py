@@ -18,9 +18,7 @@ BOUNDARY = (
     "The best Σ_1 lies on the boundary: its variance is zero in {} of {} directions. The log shows "
     "no difference between actions there, and an agent sees none until it relearns its prior."
 )
-LEFT_OUT = (
-    "{} The prior is learned without its row. Mend it if it is a mistake, or `fit` will use it."
-)
+LEFT_OUT = "{} The prior is learned without such rows. Mend any mistake, since `fit` uses them."
 UNCONVERGED = (
     "The search for Σ_1 did not converge, so do not trust this prior. One cause is a log that can "
     "be fitted perfectly."

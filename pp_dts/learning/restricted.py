@@ -62,7 +62,7 @@ def restricted(
     """
     basis, seen, free = white
     dim = len(white.basis)
-    held = Held.of(data)
+    held = Held.of(family, data)
     start = Found(np.eye(free).ravel() / 2 / max(free, 1) ** 0.5, first)
     unit = first.common**0.5
     if is_gaussian(family):
@@ -72,7 +72,7 @@ def restricted(
         flat = Normal(pooled, FLAT * unit * basis[:, seen])
         prior = NoPrior(free, int(seen.sum()))
         problem = Problem(Gaussian(1.0), held, unit * basis[:, :free], flat, prior)
-        found = with_noise(problem, start, unit, weight, Effort(1, 0.0, 1e-14), say)
+        found = with_noise(problem, start, unit, Effort(1, 0.0, 1e-14), say)
         centre = Normal(0 * pooled, WIDE * np.sqrt(data.weights @ data.rewards**2 / weight) * basis)
     else:
         centre = Normal(np.zeros(dim), WIDE_SCORE * basis)

@@ -8,6 +8,7 @@ one of them. So Σ_1 is at last widened until no action's own rewards contradict
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -20,10 +21,10 @@ from pp_dts.inference.rewards import ep, mle
 from pp_dts.inference.rewards.gaussian import gaussian_sites
 from pp_dts.inference.scores import posterior_scores
 from pp_dts.learning import contradiction, standard
-from pp_dts.learning.dispersion import Dispersions, can_disperse, estimate
-from pp_dts.learning.held import Held
+from pp_dts.learning.dispersion import Dispersions, estimate
+from pp_dts.learning.held import Held, Totals
 from pp_dts.learning.hyperprior import SHARED, Hyperprior, WeakPrior
-from pp_dts.learning.marginal import FARTHEST, LEAST_NOISE, Maximum, Noise, Split, maximise
+from pp_dts.learning.marginal import FARTHEST, LEAST_NOISE, Noise, Split, maximise
 from pp_dts.learning.tally import Tally
 from pp_dts.model.axes import Array, Float, Resized
 from pp_dts.model.covariances import lower_root
@@ -57,14 +58,14 @@ class Found(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """The two-level model but for its scales, and what is known, at dispersions and a σ of 1."""
+    """The two-level model but for its scales, and what is known. A Gaussian has σ = 1."""
 
     family: RewardFamily
     held: Held
     varying: Float[Array, "d q"]  # the directions in which actions differ
     centre: Normal  # its prior, at the typical scales
     prior: Hyperprior
-    kurtosis: float | None = None  # of any folded rewards. With None, no dispersion is learned
+    disperses: bool = False  # whether dispersions are learned
 
     def roots(self, numbers: Float[Array, "P"]) -> tuple[Float[Array, "d _"], Normal]:
         """The root of Σ_1, and the centre's prior."""
@@ -75,24 +76,23 @@ class Problem(NamedTuple):
 
     def dispersions(self, found: Found, rows: Rows) -> Dispersions:
         """Those that the residuals show, given the evidence `rows` under the ones `found`."""
-        old = found.dispersions
-        if self.kurtosis is None or not can_disperse(self.family, self.held.data.rewards):
-            return old
+        if not self.disperses:
+            return found.dispersions
         posterior = rows, *self.roots(found.numbers)
-        return estimate(self.family, old.applied(self.held), old, self.kurtosis, posterior)
+        return estimate(self.family, self.held, found.dispersions, posterior)
 
     def where_seen(self) -> "Resized[Problem]":
         """Without the features that are 0 in every row, such as levels that have not yet come."""
-        data, fixed, totals = self.held
+        data = self.held.data
+        fixed = self.held.fixed
         seen = data.contexts.any(0) | fixed.values[:, :-2].any(0)
         if seen.all() or not seen.any():
             return self
         data = data._replace(contexts=data.contexts[:, seen])
         fixed = fixed._replace(values=fixed.values[:, np.append(seen, [True, True])])
         centre = Normal(self.centre.mean[seen], self.centre.root[seen])
-        return self._replace(
-            held=Held(data, fixed, totals), varying=self.varying[seen], centre=centre
-        )
+        held = self.held._replace(data=data, fixed=fixed)
+        return self._replace(held=held, varying=self.varying[seen], centre=centre)
 
 
 def posterior_mode(
@@ -122,13 +122,13 @@ def posterior_mode(
     prior = standard.weak_prior(learned, min(tried, tally.weight**0.5) > len(own.names))
     family = Gaussian(1.0) if gaussian else family
     centre = standard.typical_centre(learned)
-    problem = Problem(family, held, unit * own.basis, centre, prior, learned.kurtosis).where_seen()
+    problem = Problem(family, held, unit * own.basis, centre, prior, disperses=True).where_seen()
 
     found = Found(prior.pack(standard.scales_of(learned)), dispersions, sites)
     if not gaussian:
         found = by_ep(problem, found, effort, say)
     elif varied:  # rewards that are all the same say nothing of any scale
-        found = with_noise(problem, found, unit, tally.weight, effort, say)
+        found = with_noise(problem, found, unit, effort, say)
     found = _uncontradicted(problem, prior, found, effort, say)
     learned = dataclasses.replace(
         standard.with_scales(learned, prior.unpack(found.numbers)),
@@ -138,22 +138,27 @@ def posterior_mode(
     return learned, found
 
 
-def with_noise(
-    problem: Problem, found: Found, unit: float, weight: float, effort: Effort, say: Report
-) -> Found:
-    """For Gaussian rewards of this total `weight`, whose σ is about a `unit` at most."""
+def with_noise(problem: Problem, found: Found, unit: float, effort: Effort, say: Report) -> Found:
+    """For Gaussian rewards, whose σ is about a `unit` at most."""
     tick = _saying(say, "searching")
+    held = problem.held
     for _ in range(effort.rounds):
         old = found.dispersions
-        rows, squares = _gaussian_rows(old.applied(problem.held))
         if old.alike:  # then σ is one more scale
-            to_units = old.common**0.5 / unit
-            noise = Noise(weight, squares * to_units**2)
-            in_units = rows._replace(values=rows.values * to_units)
-            peak = _with_sigma(problem, in_units, found.numbers, noise, to_units, effort, tick)
+            rows, squares = _gaussian_rows(held, old.all(unit**2))
+            count = held.counts.sum() + held.totals.counts.sum()
+            noise = Noise(count, squares + held.totals.squares.sum() / unit**2)
+            evidence = Split.of(rows, problem.varying, problem.centre)
+            search = functools.partial(maximise, evidence, problem.prior, found.numbers, tick)
+            sigma = float(np.clip(old.common**0.5 / unit, 0.03, 1.0))
+            peak = search(effort.precision, noise, sigma)
+            if peak.sigma < 10 * LEAST_NOISE:  # none so far, so suppose one reward was a unit off
+                peak = search(effort.precision, noise._replace(within=1.0), sigma)
+                return Found(peak.numbers, old.all((unit * peak.sigma) ** 2))
             old = old.all((unit * peak.sigma) ** 2)
-            rows = rows._replace(values=in_units.values / peak.sigma)
+            rows = rows._replace(values=rows.values / peak.sigma)
         else:
+            rows = _gaussian_rows(held, old)[0]
             evidence = Split.of(rows, problem.varying, problem.centre)
             peak = maximise(evidence, problem.prior, found.numbers, tick, effort.precision)
         found = Found(peak.numbers, old, None, peak.converged)
@@ -164,33 +169,12 @@ def with_noise(
     return found
 
 
-def _gaussian_rows(held: Held) -> tuple[Rows, float]:
-    """All the evidence, folded, and the sum of squares that no θ could explain."""
-    data, fixed, totals = held
-    rows, squares = join(
-        fixed, Rows.of(data, gaussian_sites(data.rewards, data.weights, 1.0))
-    ).fold()
-    return rows, squares.sum() + totals.within.sum()
-
-
-def _with_sigma(
-    problem: Problem,
-    rows: Rows,
-    numbers: Float[Array, "P"],
-    noise: Noise,
-    sigma: float,
-    effort: Effort,
-    tick: Callable[[], None],
-) -> Maximum:
-    """The peak in the scales and σ together, from these `numbers` and this `sigma`."""
-    evidence = Split.of(rows, problem.varying, problem.centre)
-    start = float(np.clip(sigma, 0.03, 1.0))
-    peak = maximise(evidence, problem.prior, numbers, tick, effort.precision, noise, start)
-    if peak.sigma >= 10 * LEAST_NOISE:
-        return peak
-    noise = noise._replace(within=1.0)  # no noise so far, so suppose that one reward was a unit off
-    peak = maximise(evidence, problem.prior, numbers, tick, effort.precision, noise, start)
-    return peak._replace(converged=False)
+def _gaussian_rows(held: Held, dispersions: Dispersions) -> tuple[Rows, float]:
+    """All the evidence, folded, and the sum of squares that this leaves out."""
+    data, fixed = dispersions.applied(held)
+    sites = gaussian_sites(data.rewards, data.weights, 1.0)
+    rows, squares = join(fixed, Rows.of(data, sites)).fold()
+    return rows, squares.sum()
 
 
 def by_ep(problem: Problem, found: Found, effort: Effort, say: Report) -> Found:
@@ -200,10 +184,10 @@ def by_ep(problem: Problem, found: Found, effort: Effort, say: Report) -> Found:
     past: list[Float[Array, P]] = []
     for number in range(1, effort.rounds + 2):
         tick = _saying(say, f"round {number}")
-        held = found.dispersions.applied(problem.held)
-        data = split_in_turn(family, held.data)[0]
+        unsplit, fixed = found.dispersions.applied(problem.held)
+        data = split_in_turn(family, unsplit)[0]
         own, centre = problem.roots(found.numbers)
-        given = family, data, held.fixed, own, centre
+        given = family, data, fixed, own, centre
         sites, ended = ep.refit(*given, 200, found.sites, tick, effort.tolerance)
         if not np.isfinite(sites).all():
             raise InputError(f"No prior can be learned: {OVERFLOW}")
@@ -214,7 +198,7 @@ def by_ep(problem: Problem, found: Found, effort: Effort, say: Report) -> Found:
         if not ended["ep_change"] <= effort.tolerance:
             break  # unsettled sites say nothing about the scales
 
-        rows = join(held.fixed, Rows.of(data, sites)).folded()
+        rows = join(fixed, Rows.of(data, sites)).folded()
         evidence = Split.of(rows, problem.varying, problem.centre)
         peak = maximise(evidence, prior, found.numbers, tick, effort.precision)
         old = found.dispersions
@@ -223,7 +207,7 @@ def by_ep(problem: Problem, found: Found, effort: Effort, say: Report) -> Found:
         past = [*past[-2:], peak.numbers]
         if len(past) == 3 and not converged:
             past = [_ahead(*past)]
-        sites = sites.raised(old.of(data.actions) / new.of(data.actions))
+        sites = sites.raised((old.own / new.own)[data.actions])
         found = Found(past[-1], new, sites, converged)
     return found
 
@@ -234,18 +218,19 @@ def _uncontradicted(
     """With a multiple of the typical Σ_1 added, if some action's rewards call for that."""
     family = problem.family
     dispersions = found.dispersions
-    data, fixed, totals = held = dispersions.applied(problem.held)
+    held = problem.held
     if is_gaussian(family):
-        rows = _gaussian_rows(held)[0]
+        rows = _gaussian_rows(held, dispersions)[0]
     else:
         assert found.sites is not None
+        data, fixed = dispersions.applied(held)
         rows = join(fixed, Rows.of(split_in_turn(family, data)[0], found.sites)).folded()
     # A folded row is a context too, times the root of its action's weight.
-    totals = totals.summed()
-    weights = totals.weights[totals.actions.searchsorted(fixed.actions)].clip(1e-300)
-    contexts = np.vstack([data.contexts, fixed.values[:, :-2] / np.sqrt(weights)[:, None]])
-    actions = np.append(data.actions, fixed.actions)
-    tails = (dispersions.kurtosis - 3) / dispersions.of(actions)
+    totals = held.totals.plus(Totals.none())
+    weights = totals.weights[totals.actions.searchsorted(held.fixed.actions)].clip(1e-300)
+    contexts = np.vstack([held.data.contexts, held.fixed.raised(1 / weights).values[:, :-2]])
+    actions = np.append(held.data.actions, held.fixed.actions)
+    tails = (dispersions.kurtosis - 3) / dispersions.own[actions]
 
     def contradictions(numbers: Float[Array, "P"]) -> Float[Array, "_"]:
         root, centre = problem.roots(numbers)

@@ -14,6 +14,7 @@ class Tally(NamedTuple):
     due_weight: float = 0.0  # the weight at which it next is
     due_squares: float = 0.0  # and the squares that bring that forward
     contradictions: int = 0  # that have brought it forward since it was last due
+    has_rates: bool = False  # whether any reward lay between two outcomes
     has_floor: bool = True  # false for an agent of format 3, until it has relearned
 
     @property

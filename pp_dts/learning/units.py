@@ -77,8 +77,8 @@ def revised(learned: Learned, held: Held, weight: float) -> Learned:
     Folded rows keep the contexts' sums of squares and products, which is all that this needs.
     An item's columns keep the units of their table, since choices favour a few items.
     """
-    data, fixed, _ = held
-    rows = np.vstack([fixed.values[:, :-2], np.sqrt(data.weights)[:, None] * data.contexts])
+    data = held.data
+    rows = np.vstack([held.fixed.values[:, :-2], np.sqrt(data.weights)[:, None] * data.contexts])
     places = _numeric(learned)
     places = places[(places < learned.layout.own) | (learned.scales[places] == 0)]
     ones = rows @ learned.constant
@@ -95,7 +95,8 @@ def revised(learned: Learned, held: Held, weight: float) -> Learned:
     scales = sds
     if len(data.rewards) and learned.constant.any():
         _, own_sds, own_scales = moments(data.contexts)
-        scales = np.where(own_scales > own_sds, np.maximum(own_scales, sds), sds)
+        ranges = np.where(own_sds > 0, own_scales * (own_scales > own_sds), learned.scales)
+        scales = np.maximum(ranges, sds)  # a flag that is rare may not show among these rows
     new = dataclasses.replace(
         learned,
         means=np.where(varied, means, learned.means),

@@ -27,7 +27,8 @@ def bounds_of(contexts: Float[Array, "n d"], own: int) -> Float[Array, "2 d"]:
     bounds = np.outer([-np.inf, np.inf], np.ones(contexts.shape[1]))
     if len(contexts) < FEWEST:
         return bounds
-    sample = contexts[:: 1 + len(contexts) // SAMPLE, :own]
+    rows = np.random.default_rng(0).choice(len(contexts), min(len(contexts), SAMPLE), False)
+    sample = contexts[rows, :own]
     median = np.median(sample, axis=0)
     distances = np.sort(np.abs(sample - median), axis=0)
     counts = np.count_nonzero(distances, axis=0)
@@ -70,7 +71,8 @@ def in_words(
 ) -> list[str]:
     """What is wild: the `values` of the features that have these `names`, and some `rewards`."""
     found = [
-        f"The column {names[place]!r} has a wild value" for place in np.flatnonzero(values.any(0))
+        f"The column {names[place]!r} has a wild value"
+        for place in np.flatnonzero(values.any(0)).tolist()
     ]
     found += [f"The reward {reward:g} is wild" for reward in rewards]
     return [f"{words}, far beyond nearly all the others." for words in found]

@@ -55,7 +55,7 @@ def part_of(model: Model, group: int) -> Model:
         return model
     sizes = model.grouping.sizes
     if group == UNTRIED:
-        return one_group(model, int(sizes.max()), np.ones(()))
+        return one_group(model, int(sizes.max()))
     dispersion = model.dispersion
     if dispersion.ndim:
         dispersion = dispersion[model.grouping.of_action == group]

@@ -33,7 +33,8 @@ class Learned:
         """With these `fields`, the shared effects at their typical scales, and no value wild."""
         terms = 1 + len(layout.places) + len(layout.interactions)
         bounds = np.outer([-np.inf, np.inf], np.ones(len(fields["varies"])))
-        return cls(layout, **{"shared": np.ones(terms), "bounds": bounds} | fields)
+        defaults: dict[str, Any] = {"shared": np.ones(terms), "bounds": bounds}
+        return cls(layout, **defaults | fields)
 
     def __eq__(self, other: object) -> bool:
         """Compiled code never reads it, so another one need not compile anything."""

@@ -146,10 +146,10 @@ def only(model: Model, positions: Int[Array, "K"]) -> Model:
     return Model(model.prior, model.reward, len(positions), groups, dispersions)
 
 
-def one_group(model: Model, actions: int, dispersion: Float[Array, "*actions"]) -> Model:
+def one_group(model: Model, actions: int, dispersion: Any = 1.0) -> Model:
     """The model of one group of so many actions."""
     part = object.__new__(Model)  # whose family needs no second check
-    vars(part).update(vars(model), **_members(actions), dispersion=dispersion)
+    vars(part).update(vars(model), **_members(actions), dispersion=np.asarray(dispersion))
     return part
 
 
@@ -241,9 +241,9 @@ def every_row(model: Model, history: Data) -> Observations:
     return split_rates(model.reward, data._replace(weights=weights))
 
 
-def undispersed(model: Model, history: History | None) -> tuple[Model, History | None]:
+def undispersed(model: Model, history: History) -> tuple[Model, History]:
     """The same problem with its dispersions in the history's weights, for a user's sampler."""
-    if history is None or (model.dispersion == 1).all():
+    if (model.dispersion == 1).all():
         return model, history
     contexts, positions, rewards, weights = every_row(model, history)
     weighted = History(contexts, model.actions.array()[positions], rewards, weights)

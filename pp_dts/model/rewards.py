@@ -2,7 +2,6 @@
 
 import abc
 import copy
-import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -209,7 +208,7 @@ def noise_sd(family: RewardFamily) -> Any:
 
 def left_out(family: RewardFamily, rewards: Float[np.ndarray, "n"]) -> Float[np.ndarray, "n"]:
     """The part of each reward's log probability that `log_likelihood` leaves out."""
-    return by_rows(functools.partial(_left_out, family), rewards)
+    return by_rows(lambda some: np.asarray(_left_out(family, some)), rewards)
 
 
 @compiled

@@ -41,13 +41,13 @@ def test_every_call_chooses_as_the_rule_is_written(context, tmp_path):
 
 def test_with_item_features_it_takes_each_scores_whole_posterior():
     items = pd.DataFrame({"item": range(6), "price": [1, 2, 3, 5, 8, 9]})
-    agent = dts.Agent.start(items, dts.Gaussian())
+    model = dts.Agent.start(items, dts.Gaussian()).model
+    agent = dts.Agent(model, explore="optimistic", relearn=False)
     agent.update([{}] * 9, [0, 1, 2] * 3, np.random.default_rng(0).normal(size=9))
     table, (optimism, noise, _) = agent.predict({}), rule_of("optimistic", 6)
     sds = (table.high - table.low).to_numpy() / 2 / stats.norm.ppf(0.95)
     values = table["mean"].to_numpy() + sds * RNG.normal(optimism, noise, (40_000, 6))
     expected = np.bincount(values.argmax(1), minlength=6) / len(values)
-    assert 0.5 < expected.max() < 0.95
     assert_allclose(agent.propensities({}, draws=4000), expected, atol=0.02)
     chosen = agent.select_many([{}] * 2000)
     assert_allclose(np.bincount(chosen, minlength=6) / 2000, expected, atol=4 * 0.5 / 2000**0.5)

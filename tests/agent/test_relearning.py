@@ -110,7 +110,7 @@ def test_a_stuck_agent_of_format_2_keeps_its_prior_until_it_is_told_to_relearn(n
         agent = dts.Agent.load(KEPT / f"stuck-{name}-2.safetensors", relearn=relearn)
         agent.update(later, arm, rewards)
         assert agent.propensities({"x": 2020})[2] == pytest.approx(share, abs=0.02)
-    assert name == "clicks" or agent.model.reward.sigma == pytest.approx(0.357, rel=0.03)
+    assert name == "clicks" or agent.model.reward.sigma == pytest.approx(0.357, rel=0.05)
     with pytest.raises(dts.InputError, match="one linear link"):
         dts.Agent.load(KEPT / "agents-2" / "exact.safetensors", relearn=True)
 

@@ -1,6 +1,7 @@
 """A learning agent learns every scale that it assumes, on data that break the model."""
 
 import copy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -60,13 +61,63 @@ def test_bursty_rates_count_for_less_whether_they_come_alone_or_in_a_batch(keep,
     assert_allclose(agent.posterior.mean(), dts.fit(agent.model, log).mean(), atol=0.003)
 
 
-def test_clicks_and_misses_that_came_as_rows_of_their_own_are_not_taken_for_rates():
-    rng, agent = np.random.default_rng(0), dts.Agent.start(2, dts.Bernoulli())
-    clicks, actions = rng.binomial(200, 0.1, (2, 100)), [0, 1] * 50
-    weights = np.append(clicks[0], 200 - clicks[0])
-    agent.update([{}] * 200, actions * 2, np.repeat([1, 0], 100), weights)
-    agent.update([{}] * 100, actions, clicks[1] / 200, 200)
-    assert agent.model.prior.learned.weight == 40_000 and agent.model.dispersions.max() < 1.5
+def test_the_halves_of_rates_in_a_file_of_format_3_are_not_taken_for_rates():
+    """It has had 100 rates of 200 impressions, at a click rate of 0.1."""
+    agent = dts.Agent.load(Path(__file__).parents[1] / "formats" / "rates-3.safetensors")
+    agent.update(
+        [{}] * 100, [0, 1] * 50, np.random.default_rng(0).binomial(200, 0.1, 100) / 200, 200
+    )
+    assert agent.model.prior.learned.weight == pytest.approx(40_000)
+    assert agent.model.dispersions.max() < 1.5
+
+
+def test_forgetting_leaves_the_dispersion_of_rates_as_it_is(tmp_path):
+    rng, agent = np.random.default_rng(0), dts.Agent.start(4, dts.Bernoulli())
+    for _ in range(20):
+        rates = rng.binomial(200, rng.beta(1, 9, 40)) / 200
+        agent.update([{}] * 40, np.arange(40) % 4, rates, 200)
+        agent.forget(0.8)
+        agent.save(tmp_path / "agent")
+        agent = dts.Agent.load(tmp_path / "agent")
+    assert agent.model.dispersions.mean() == pytest.approx(210 / 11, rel=0.3)
+
+
+def test_single_clicks_have_no_dispersion_whatever_the_prior_was_learned_from():
+    rng = np.random.default_rng(0)
+    log = dts.History(np.ones((40, 1)), [0, 1] * 20, rng.binomial(20, rng.beta(1, 2, 40)) / 20, 20)
+    agent = dts.Agent(dts.empirical_bayes(log, dts.Bernoulli()).model)
+    assert agent.model.dispersions.min() > 3
+    agent.update(np.ones((1600, 1)), [0, 1] * 800, rng.random(1600) < 0.3)
+    assert (agent.model.dispersions == 1).all()
+
+
+@pytest.mark.filterwarnings("ignore::pp_dts.AccuracyWarning")  # of sites that were frozen early
+def test_counts_that_are_not_kept_still_show_their_dispersion():
+    rng, agent = np.random.default_rng(0), dts.Agent.start(2, dts.Poisson(), keep=0)
+    for _ in range(130):
+        agent.update([{}] * 8, [0, 1] * 4, rng.poisson(rng.gamma(1, 15, 8)))
+    assert agent.model.dispersions.mean() == pytest.approx(16, rel=0.3)
+
+
+def test_a_noisy_action_makes_no_other_noisy_even_once_it_is_removed():
+    rng, agent = np.random.default_rng(0), dts.Agent.start(4, dts.Gaussian())
+    agent.update([{}] * 8000, np.arange(8000) % 4, rng.normal(0, [1, 1, 1, 100], (2000, 4)).ravel())
+    for _ in range(2):
+        sds = agent.model.reward.sigma * agent.model.dispersions[:3] ** 0.5
+        assert_allclose(sds, 1, atol=0.06)
+        agent.remove_actions(agent.model.actions[3:])
+        agent.update([{}] * 9000, np.arange(9000) % 3, rng.normal(size=9000))
+
+
+def test_a_single_pass_goes_on_after_a_removal():
+    rng = np.random.default_rng(0)
+    model = dts.Model(dts.DiffusionPrior([np.eye(1)], [1.0, 1.0]), dts.Bernoulli(), 3)
+    agent = dts.Agent(model, dts.Method(single_pass=True))
+    for turn in range(21):
+        agent.update([1.0], turn % 3, rng.random() < 0.5)
+    before = agent.posterior.mean([2])
+    agent.remove_actions([0, 1])
+    assert_allclose(agent.posterior.mean(), before)
 
 
 @pytest.mark.parametrize("family", [dts.Bernoulli(), dts.Poisson(), dts.Gaussian()])
@@ -111,10 +162,10 @@ def test_a_prior_from_a_long_log_gives_way_only_to_a_gross_contradiction(searche
     log = dts.History(np.ones((5000, 1)), actions, rng.normal(actions))
     agent = dts.Agent(dts.empirical_bayes(log).model)
     agent.update(log.contexts[:200], actions[:200], log.rewards[:200])
-    agent.update([[1.0]] * 2, [0, 0], [-8.0, 8.0])
+    agent.update([[1.0]] * 16, [0] * 16, [-3.0, 3.0] * 8)
     assert not searches
-    agent.update([[1.0]] * 2, [0, 0], [-40.0, 40.0])
-    assert searches == [204]
+    agent.update([[1.0]] * 16, [0] * 16, [-12.0, 12.0] * 8)
+    assert searches == [232]
 
 
 def test_an_unseen_level_gets_the_interval_that_it_has_once_it_is_admitted():
@@ -150,7 +201,7 @@ def test_a_wild_value_is_set_aside_and_kept(examples, tmp_path):
         agent.update({"age": -1e5}, 0, 0.0)
     agent.save(tmp_path / "agent")
     agent = dts.Agent.load(tmp_path / "agent")
-    assert agent.rounds == 501 and len(agent._record.memory(0).aside.actions) == 3
+    assert agent.rounds == 501 and len(agent._record.memory(0).archive.aside.actions) == 3
     assert_allclose(agent.predict({"age": 70})["mean"], [-1, 1], atol=0.15)
 
 
@@ -165,6 +216,22 @@ def test_wild_values_that_become_common_all_count():
     whole = dts.fit(agent.model, dts.History(x[:, None], [0] * 200, rewards))
     assert_allclose(agent.posterior.mean(), whole.mean())
     assert whole.mean()[0, 1] == pytest.approx(0.01, rel=0.1)
+
+
+def test_small_batches_teach_it_what_is_wild():
+    rng = np.random.default_rng(0)
+    agent = dts.Agent.start(2, dts.Gaussian(), {"age": [19, 34, 61]})
+    for _ in range(12):
+        agent.update(*ages(rng, 10))
+    with pytest.warns(dts.AccuracyWarning, match="wild value"):
+        agent.update(*ages(rng, 10, [3]))
+
+
+def test_a_rare_flag_keeps_its_unit():
+    agent = dts.Agent.start(1, dts.Gaussian(), {"flag": [0, 1]})
+    for flags in np.arange(200) % 50 == 0, np.zeros(150), np.zeros(150):
+        agent.update(flags[:, None] * 1.0, [0] * len(flags), np.arange(len(flags)) % 3)
+    assert agent.model.prior.learned.weight == 500 and agent.model.prior.learned.scales[1] == 1
 
 
 def test_a_few_early_mistakes_are_not_taken_to_be_common():

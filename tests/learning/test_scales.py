@@ -101,3 +101,19 @@ def test_a_wild_value_in_a_log_is_named_and_teaches_nothing():
         with pytest.warns(dts.AccuracyWarning, match=words):
             found = learned(pd.concat([frame, frame[:1].assign(**{column: 1e8})]))
         assert_allclose(found.prior.covariances, learned(frame).prior.covariances)
+
+
+def test_two_kinds_of_row_that_take_turns_are_not_wild():
+    rng = np.random.default_rng(0)
+    x = rng.random(5000) * np.resize([1, 200], 5000)
+    history = dts.History(
+        np.column_stack([np.ones(5000), x]), rng.integers(3, size=5000), rng.normal(x)
+    )
+    assert dts.empirical_bayes(history).prior.learned.weight == 5000
+
+
+def test_a_late_rate_leaves_the_dispersion_of_counts_as_it_is():
+    rng = np.random.default_rng(0)
+    rewards, weights = np.append(rng.poisson(rng.gamma(1, 20, 999)), 2.5), [1] * 999 + [2]
+    history = dts.History(np.ones((1000, 1)), np.arange(1000) % 2, rewards, weights)
+    assert dts.empirical_bayes(history, dts.Poisson()).model.dispersions.min() > 15

@@ -23,7 +23,7 @@ from pp_dts.inference.solution import Solution, Summed
 from pp_dts.model.axes import Array, Float
 from pp_dts.model.history import Observations, join, take
 from pp_dts.model.likelihood import likelihood_of
-from pp_dts.model.model import Model
+from pp_dts.model.model import Model, one_group
 from pp_dts.model.prior import action_root
 from pp_dts.model.rewards import noise_sd
 
@@ -191,9 +191,14 @@ class SinglePassEp(Ep):
     def _fit(self, data: Observations, fixed: Rows, old: Sites, use: Use) -> Fitted:
         model = self._model
         visited = len(old.scales)
-        summed = Summed.of(join(fixed, Rows.of(take(data, slice(visited)), old)), model.prior)
-        belief = LedgerBelief(model, summed, Centre(self._start, summed.evidence))
-        later = zip(*take(data, slice(visited, None)), strict=True)
+        # A belief has no removed actions, so here they come first.
+        removed = -int(np.append(fixed.actions, data.actions).min(initial=0))
+        earlier = join(fixed, Rows.of(take(data, slice(visited)), old))
+        summed = Summed.of(earlier._replace(actions=earlier.actions + removed), model.prior)
+        wider = one_group(model, len(model.actions) + removed)
+        belief = LedgerBelief(wider, summed, Centre(self._start, summed.evidence))
+        renumbered = data._replace(actions=data.actions + removed)
+        later = zip(*take(renumbered, slice(visited, None)), strict=True)
         new = [self._learn_once(belief, *row) for row in later]
         sites = join(old, Sites(*np.reshape(new, (-1, 3)).T))
         rows = join(fixed, Rows.of(data, sites))
