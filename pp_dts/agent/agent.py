@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pp_dts.agent import checkpoint, engine, relearning
+from pp_dts.agent import checkpoint, engine, relearning, spares
 from pp_dts.agent.arguments import counting, named_by, with_actions
 from pp_dts.agent.asking import posterior_of
 from pp_dts.agent.checkpoint import Snapshot
@@ -27,7 +27,7 @@ from pp_dts.inference.method import Method, resolve
 from pp_dts.inference.posterior import Posterior
 from pp_dts.learning.cold_start import starting_model
 from pp_dts.model.actions import Label
-from pp_dts.model.axes import Array, Float
+from pp_dts.model.axes import Array, Float, Resized
 from pp_dts.model.history import History
 from pp_dts.model.inputs import check_memory, instance, one_of, real_array, whole_number
 from pp_dts.model.likelihood import check_rises
@@ -138,9 +138,10 @@ class Agent(Stateful):
         return f"Agent({self.model!r}, {self.method}, {self.rounds} rounds)"
 
     @property
-    def model(self) -> Model:
+    def model(self) -> Resized[Model]:
         """The model, with the actions and the prior that the agent has now."""
-        return self._record.model
+        with self._lock:
+            return self._shown()
 
     @property
     def method(self) -> Method:
@@ -198,7 +199,7 @@ class Agent(Stateful):
         short = self._short(mask)
         share = short.mixed(share)
         error = (1 - short.share) * error
-        index = pd.Index(self.model.actions.array(), name="action")
+        index = pd.Index(self._record.model.actions.array(), name="action")
         if errors:
             return pd.DataFrame({"propensity": share, "standard_error": error}, index)
         return pd.Series(share, index, name="propensity")
@@ -236,7 +237,7 @@ class Agent(Stateful):
             arguments = self._arguments()
             rounds = arguments.context(context)[None]
             tails = tails_of(level)
-            found = predicted(self.posterior, rounds, arguments.with_items, tails)
+            found = predicted(self._posterior(shown=False), rounds, arguments.with_items, tails)
         return pd.DataFrame(found, pd.Index(arguments.actions.array(), name="action"), COLUMNS)
 
     def predict_many(self, contexts: Any, level: float = 0.9) -> pd.DataFrame:
@@ -249,7 +250,7 @@ class Agent(Stateful):
             arguments = self._arguments()
             rounds = arguments.rounds(contexts)
             tails = tails_of(level)
-            found = predicted(self.posterior, rounds, arguments.with_items, tails)
+            found = predicted(self._posterior(shown=False), rounds, arguments.with_items, tails)
         labels = contexts.index if isinstance(contexts, pd.DataFrame | Log) else None
         labels = pd.RangeIndex(len(rounds)) if labels is None else labels.to_flat_index()
         levels = [labels, arguments.actions.array()]
@@ -269,16 +270,16 @@ class Agent(Stateful):
         self._engine()  # made now if need be, since that may change the record
         record = self._record
         arguments = self._arguments()
-        model = arguments.admitting(context) if arguments.grows else record.model
-        if model is not record.model:
-            record = relearning.with_features(record, model)
+        grown = arguments.admitting(context)
+        if grown:
+            record = spares.with_levels(record, grown)
             arguments = self._arguments(record)
         rows, rounds = arguments.outcomes(context, action, reward, weight)
         record, rows, said = screened(record, rows)
         if len(arguments.unscaled):
             record = relearning.rescaled(record, rows[:, 3:], arguments.unscaled)
 
-        unchanged = record.model is self._record.model  # by any new feature or scale, as usual
+        unchanged = record.matched is self._record.matched  # its prior, by a new feature or scale
         record = counting(named_by(record, context), context)  # with the columns' names
         if unchanged:
             self._advance(record, rows, rounds)
@@ -286,7 +287,7 @@ class Agent(Stateful):
             self._commit(*engine.refit_all(record.plus(record.by_group(rows), rounds)))
         self._unsaid = [*self._unsaid, *said]
         if arguments.grows:
-            self._unsaid += self._growth.notes(model.prior.schema, rows[:, 3:], rounds)
+            self._unsaid += self._growth.notes(record.model.prior.schema, rows[:, 3:], rounds)
         if not self._imprecise and self.rounds * arguments.sharpness(rows) > SHARPEST:
             self._imprecise = True
             self._unsaid = [*self._unsaid, IMPRECISE]
@@ -297,7 +298,9 @@ class Agent(Stateful):
         number = real_array(factor, "factor")
         if number.ndim or not 0 <= number <= 1:
             raise InputError(f"factor must be one number from 0 to 1, not {factor!r}.")
-        record = self._record.each(lambda memory: memory.scaled(float(number), self.model.reward))
+        record = self._record.each(
+            lambda memory: memory.scaled(float(number), self._record.model.reward)
+        )
         self._commit(*engine.refit_all(record))
 
     @public
@@ -307,7 +310,7 @@ class Agent(Stateful):
         If the model has item features, give a table of the new items in place of their labels.
         If its groups are labelled, give `groups`: a label, old or new, for each new action.
         """
-        model = with_actions(self.model, list(self.model.actions), labels, groups)
+        model = with_actions(self._record.model, list(self._record.model.actions), labels, groups)
         record, current = self._state
         if model.prior.dim > record.model.prior.dim:  # an item has a new category
             self._commit(*engine.refit_all(relearning.with_features(record, model)))
@@ -323,21 +326,16 @@ class Agent(Stateful):
         Their labels are then unknown. One that is added again names a new, untried action.
         """
         record = self._record
-        actions = self.model.actions
+        actions = self._record.model.actions
         left = np.delete(actions.array(), actions.positions(labels, "labels")).tolist()
         if not left:
             raise InputError("An agent needs one action at least; add the new ones first.")
         self._commit(*engine.rebuild(record.renumbered(with_actions(record.model, left))))
 
     @property
-    def posterior(self) -> Posterior:
+    def posterior(self) -> Resized[Posterior]:
         """Its posterior given every update so far, to the precision of `fit`."""
-        with self._lock:
-            current = self._engine()
-            found = posterior_of(self._record, current)
-        for doubt in found.doubts:
-            warnings.warn(doubt, AccuracyWarning, stacklevel=3)
-        return found
+        return self._posterior(shown=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the agent to one file, atomically and without pickle."""
@@ -383,6 +381,18 @@ class Agent(Stateful):
         self._state = self._record, None  # so that an interrupt leaves no half-changed engine
         record, current = engine.advance(current, record, rows, rounds)
         self._commit(record, current)  # both at once
+
+    def _posterior(self, shown: bool) -> Resized[Posterior]:
+        """Its posterior, which lacks any spare features if it is to be `shown`."""
+        with self._lock:
+            current = self._engine()
+            record = self._record
+            if shown and self._shown() is not record.model:
+                record, current = engine.rebuild(relearning.with_features(record, self._shown()))
+            found = posterior_of(record, current)
+        for doubt in found.doubts:
+            warnings.warn(doubt, AccuracyWarning, stacklevel=4)
+        return found
 
     def _rule(self, mask: Mask) -> Rule:
         count = len(self._checks.labels) if mask is None else int(mask.sum())

@@ -23,6 +23,7 @@ from pp_dts.model.prior import action_root, with_schema
 from pp_dts.model.rewards import noise_sd
 from pp_dts.tables.frames import as_pandas, is_frame
 from pp_dts.tables.log import Log
+from pp_dts.tables.schema import Schema
 
 
 class Arguments:
@@ -48,16 +49,13 @@ class Arguments:
             self._items = prior.schema.item_rows(self.actions)
             self._joined = prior.schema.joined
 
-    def admitting(self, context: Any) -> Resized[Model]:
-        """The model, with features for any new categories in a context or a log, if it `grows`."""
-        prior = self.model.prior
-        assert prior.schema is not None
-        schema = prior.schema.admitting(
-            self._features.raw(context, "context"), "columns", "context"
-        )
-        if schema is prior.schema:
-            return self.model
-        return under(self.model, prior_over(prior, schema))
+    def admitting(self, context: Any) -> Schema | None:
+        """The schema with the new categories in a context or a log, if it `grows` and has any."""
+        old = self.model.prior.schema
+        if old is None or not self.grows:
+            return None
+        schema = old.admitting(self._features.raw(context, "context"), "columns", "context")
+        return None if schema is old else schema
 
     def context(self, context: Any) -> Float[Array, "*K d"]:
         """One round's context, (d,) or (K, d) in the model's order."""

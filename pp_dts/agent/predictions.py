@@ -13,6 +13,7 @@ from pp_dts.inference.solution import Solution
 from pp_dts.learning.standard import unseen_variance
 from pp_dts.model.axes import Array, Float, Int
 from pp_dts.model.inputs import check_memory, real_array
+from pp_dts.model.learned import Learned
 from pp_dts.model.likelihood import likelihood_of
 from pp_dts.model.prior import action_root
 from pp_dts.progress import ticker
@@ -50,9 +51,10 @@ def predicted(
     for first in range(0, len(rounds), step):
         some = slice(first, first + step)
         contexts = np.array([np.broadcast_to(expand(own), shape) for own in rounds[some]])
+        unseen = _unseen(posterior.model.prior.learned, contexts)
         for part, at, places in posterior.split(np.arange(count)):
             columns = _from_draws if part.monte_carlo else _from_moments
-            found[some, at] = columns(part, places, contexts[:, at], tails)
+            found[some, at] = columns(part, places, contexts[:, at], unseen[:, at], tails)
         tick(f"Predicting round {first + 1} of {len(rounds)}")
     return found.reshape(-1, 3)
 
@@ -61,19 +63,19 @@ def _from_draws(
     solution: Solution,
     places: Int[Array, "K"],
     contexts: Float[Array, "m K d"],
+    unseen: Float[Array, "m K"],
     tails: Float[Array, "2"],
 ) -> Float[Array, "m K 3"]:
-    """The mean and the two quantiles, for some actions of one group."""
+    """The mean and the two quantiles, for some actions of one group, with `_unseen` added."""
     reward = likelihood_of(solution.model.reward).mean
     found = np.empty((*contexts.shape[:2], 3))
-    unseen = np.sqrt(_unseen(solution, contexts))
     step = max(1, AT_ONCE // (DRAWS * contexts.shape[2]))
     for at in (slice(first, first + step) for first in range(0, len(places), step)):
         rng = np.random.default_rng(0)
         theta = solution.draw(DRAWS, places[at], rng)[0]
         noise = rng.standard_normal((DRAWS, 1))
         for row, own in enumerate(contexts):
-            rewards = reward(np.vecdot(theta, own[at]) + noise * unseen[row, at])
+            rewards = reward(np.vecdot(theta, own[at]) + noise * np.sqrt(unseen[row, at]))
             found[row, at] = np.vstack([rewards.mean(0), np.quantile(rewards, tails, axis=0)]).T
     return found
 
@@ -82,21 +84,21 @@ def _from_moments(
     solution: Solution,
     places: Int[Array, "K"],
     contexts: Float[Array, "m K d"],
+    unseen: Float[Array, "m K"],
     tails: Float[Array, "2"],
 ) -> Float[Array, "m K 3"]:
     """The same where the scores are Gaussian."""
     reward = likelihood_of(solution.model.reward).mean
     rows = contexts.reshape(-1, contexts.shape[2])
     mean, variance = _normal_scores(solution, np.tile(places, len(contexts)), rows)
-    sd = np.sqrt(variance + _unseen(solution, contexts).ravel())
+    sd = np.sqrt(variance + unseen.ravel())
     average = special.softmax(-(NODES**2) / 2) @ reward(mean + sd * NODES[:, None])
     found = np.vstack([average, reward(mean + sd * special.ndtri(tails)[:, None])])
     return found.T.reshape(*contexts.shape[:2], 3)
 
 
-def _unseen(solution: Solution, contexts: Float[Array, "m K d"]) -> Float[Array, "m K"]:
+def _unseen(learned: Learned | None, contexts: Float[Array, "m K d"]) -> Float[Array, "m K"]:
     """The variance that a score gains from levels which a learned prior has not seen."""
-    learned = solution.model.prior.learned
     if learned is None:
         return np.zeros(contexts.shape[:2])
     rows = contexts.reshape(-1, contexts.shape[2])

@@ -198,22 +198,20 @@ def rescaled(record: Record, contexts: Float[Array, "n d"], places: Int[Array, "
 
 
 def prior_over(prior: DiffusionPrior, schema: Schema | None) -> Resized[DiffusionPrior]:
-    """The prior with this schema, in which a category may have gained levels."""
-    if schema is None or len(schema.features) == prior.dim:
+    """The prior with this schema, in which a category may have other levels."""
+    if schema is None or prior.schema is None or schema.features == prior.schema.features:
         return with_schema(prior, schema)
     assert prior.learned is not None
-    return standard.prior_of(standard.widened(prior.learned, schema), schema)
+    return standard.prior_of(standard.over(prior.learned, schema), schema)
 
 
 def with_features(record: Resized[Record], model: Model) -> Record:
-    """The record over the features of `model`. The new ones were zero in every row so far."""
-    dim = model.prior.dim
-    places = pd.Index(model.features).get_indexer(pd.Index(record.model.features))
+    """The record over the features of `model`. Any that come or go are zero in every row."""
+    places = pd.Index(record.model.features).get_indexer(pd.Index(model.features))
+    dim = record.model.prior.dim
 
     def wide(table: Float[Array, "n _"]) -> Float[Array, "n _"]:
-        features = np.zeros((len(table), dim))
-        features[:, places] = table[:, : len(places)]
-        return np.hstack([features, table[:, len(places) :]])
+        return np.hstack([np.where(places < 0, 0.0, table[:, places]), table[:, dim:]])
 
     def change(memory: Resized[Memory]) -> Memory:
         fixed = memory.fixed._replace(values=wide(memory.fixed.values))

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
-from pp_dts.agent import engine
+from pp_dts.agent import engine, spares
 from pp_dts.agent.arguments import Arguments
 from pp_dts.agent.checkpoint import Snapshot
 from pp_dts.agent.chooser import Rule
@@ -16,6 +16,7 @@ from pp_dts.agent.record import Record
 from pp_dts.agent.turns import Turns
 from pp_dts.errors import AccuracyWarning
 from pp_dts.model.axes import Resized
+from pp_dts.model.model import Model
 from pp_dts.tables.growth import Growth
 
 P = ParamSpec("P")
@@ -47,6 +48,7 @@ class Stateful:
     _state: tuple[Record, engine.Engine | None]
     _unsaid: list[str]  # doubts that the present call will warn of
     _imprecise: bool  # whether it has warned that its choices are
+    _models: tuple[Resized[Model], Resized[Model]] | None = None  # the record's, and as shown
     _quiet = False  # whether to keep its doubts to itself
     _bound: Rule | None = None  # the upper confidence bound that a baseline chooses by
 
@@ -78,6 +80,13 @@ class Stateful:
     @property
     def _record(self) -> Record:
         return self._state[0]
+
+    def _shown(self) -> Resized[Model]:
+        """Its model as callers see it, which is kept until that changes."""
+        model = self._record.model
+        if self._models is None or self._models[0] is not model:
+            self._models = model, spares.shown(model)
+        return self._models[1]
 
     def _arguments(self, record: Resized[Record | None] = None) -> Resized[Arguments]:
         record = record or self._record

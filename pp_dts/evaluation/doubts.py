@@ -10,6 +10,7 @@ from pp_dts.agent.agent import Agent
 from pp_dts.agent.arguments import Arguments
 from pp_dts.evaluation.intervals import effective_size
 from pp_dts.evaluation.sample import Sample
+from pp_dts.model.by_group import part_of
 from pp_dts.model.rewards import noise_sd
 from pp_dts.tables.log import Log
 
@@ -117,11 +118,14 @@ def of_reuse(agent: Agent, log: Log, rounds: np.ndarray) -> Iterator[str]:
         return
     own = rounds * log.rewards @ Arguments(record).rounds(log)
     held = np.zeros(record.model.prior.dim)
-    for memory in record.memories.values():
-        fixed = memory.fixed.values
+    for group, memory in record.memories.items():
+        dispersions = memory.dispersions(part_of(record.model, group))
+        fixed = memory.fixed.raised(dispersions[memory.fixed.actions]).values
         rows = memory.observations
+        aside = memory.archive.aside
         held += fixed[:, -2] @ fixed[:, :-2] * noise_sd(record.model.reward) ** 2
-        held += rows.weights * rows.rewards @ rows.contexts
+        held += rows.weights * dispersions[rows.actions] * rows.rewards @ rows.contexts
+        held += aside.weights * aside.rewards @ aside.contexts
     if own.any() and np.abs(held[: len(own)] - own).max() <= 1e-8 * np.abs(own).max():
         yield (
             "The agent has learned from this very log, so the estimates flatter it. Learn from the "

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.agent.agent import Agent
+from pp_dts.agent.spares import without_spares
 from pp_dts.checks.samplers import check_method, name_of
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.experiments import policies as library
@@ -182,7 +183,7 @@ def _resumed(agent: Agent, actions: Actions) -> Entrant:
     """Copies of an agent, whose actions are matched to the environment's by label."""
     snapshot = agent.__getstate__()
     own = agent.model
-    record = snapshot.record
+    record = without_spares(snapshot.record)
     if set(own.actions) == set(actions):
         order = own.actions.positions(actions, "actions")
         groups = own.grouping.of(order)

@@ -10,7 +10,7 @@ numbered in that order. All the coordinates of a term have one scale.
 """
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ from pp_dts.learning.hyperprior import (
     Scales,
     WeakPrior,
 )
-from pp_dts.model.axes import Array, Bool, Float, Int, Resized, Shaped
+from pp_dts.model.axes import Array, Bool, Float, Int, Resized
 from pp_dts.model.covariances import lower_root
 from pp_dts.model.learned import Learned
 from pp_dts.model.links import Affine
@@ -237,19 +237,20 @@ def two_levels(
     return replaced(with_roots(prior, roots), schema=schema, learned=learned)
 
 
-def widened(learned: Learned, layout: Schema) -> Resized[Learned]:
-    """For a `layout` with more levels. Each varies between actions if its column's others do."""
-    old = pd.Index(layout.features).get_indexer(pd.Index(learned.layout.features))
-    arrays: dict[str, Shaped[Array, "*_ d"]] = {}
-    for name in ("constant", "means", "sds", "scales", "varies"):
-        arrays[name] = np.zeros(len(layout.features), getattr(learned, name).dtype)
-        arrays[name][old] = getattr(learned, name)
+def over(learned: Learned, layout: Schema) -> Resized[Learned]:
+    """For a `layout` with other levels. A new one varies if its column's others do."""
+    old = pd.Index(learned.layout.features).get_indexer(pd.Index(layout.features))
+    names = "constant", "means", "sds", "scales"
+    arrays: dict[str, Any] = {
+        name: np.where(old < 0, 0.0, getattr(learned, name)[old]) for name in names
+    }
+    varies = learned.varies[old] & (old >= 0)
     for before, now in zip(
-        learned.layout.places[: len(layout.columns)], layout.places, strict=False
+        learned.layout.places, layout.places[: len(layout.columns)], strict=False
     ):
-        arrays["varies"][now[len(before) :]] = learned.varies[before].all()
-    arrays["bounds"] = np.outer([-np.inf, np.inf], np.ones(len(layout.features)))
-    arrays["bounds"][:, old] = learned.bounds
+        varies[now] |= (old[now] < 0) & learned.varies[before].all()
+    arrays["varies"] = varies
+    arrays["bounds"] = np.where(old < 0, [[-np.inf], [np.inf]], learned.bounds[:, old])
     return carried(learned, dataclasses.replace(learned, layout=layout, **arrays))
 
 
@@ -261,6 +262,7 @@ def carried(old: Resized[Learned], new: Learned) -> Learned:
         return new
     sds = _own_sds(old)[now.terms]
     root = np.diag(np.where(sds > 0, sds, now.typical))
-    kept = pd.Index(now.names).get_indexer(pd.Index(before.names))
-    root[np.ix_(kept, kept)] = old.root
+    origins = pd.Index(before.names).get_indexer(pd.Index(now.names))
+    kept = origins >= 0
+    root[np.ix_(kept, kept)] = lower_root(old.root[origins[kept]])
     return dataclasses.replace(new, root=root)

@@ -97,8 +97,9 @@ class Features:
                     f"{name} has {numbers[found]!r} as numbers. Name it in categorical."
                 )
             return value.schema.decode(value.contexts)
-        if isinstance(value, History) and value.columns == self.names:
-            return self._growing.decode(value.contexts)
+        for schema in self._growing, self._growing.without_spares:
+            if isinstance(value, History) and value.columns == list(schema.features):
+                return schema.decode(value.contexts)
         if isinstance(value, History):
             value = pd.DataFrame(value.contexts, columns=value.columns)
         table = value if type(value) is np.ndarray else self._keyed(value, name)

@@ -67,7 +67,8 @@ class Encoder:
         for at in unseen:
             pooled = places[:, self._categorical.index(at)] == UNSEEN
             count = len(self.columns[at].levels or ())
-            features[pooled, self._starts[at] : self._starts[at + 1]] = 1 / count
+            spare = self.columns[at].spare
+            features[pooled, self._starts[at] : self._starts[at + 1] - spare] = 1 / count
         return features, {at: names for at, names in unseen.items() if names}
 
     def unseen(self, raw: Any, name: str) -> Unseen:

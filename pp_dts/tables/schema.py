@@ -101,12 +101,12 @@ class Schema:
 
     def room(self, at: int) -> int:
         """How many more levels fit a column, by its place among the round's and then the item's."""
-        levels = (self.columns + self.item_columns)[at].levels or ()
+        column = (self.columns + self.item_columns)[at]
         pairs = [(own, len(self.columns) + item) for own, item in self.interactions]
         partners = [right if left == at else left for left, right in pairs if at in (left, right)]
         products = sum(len(self.places[partner]) for partner in partners)  # that each level adds
         fitting = (MOST_PRODUCTS - len(self.factors)) // products if products else MOST_LEVELS
-        return max(min(MOST_LEVELS - len(levels), fitting), 0)
+        return max(min(MOST_LEVELS - len(column.levels or ()), column.spare + fitting), 0)
 
     def encode(self, raw: Any, name: str = "context") -> np.ndarray:
         """Raw columns, in any form that an `Encoder` reads, as the rounds' features, (n, own).
@@ -164,9 +164,22 @@ class Schema:
         admitted = free[: self.room(at)]
         if not admitted:
             return self
-        columns[at] = column._replace(levels=(*(column.levels or ()), *admitted))
+        spare = max(column.spare - len(admitted), 0)
+        columns[at] = column._replace(levels=(*(column.levels or ()), *admitted), spare=spare)
         own = tuple(columns[: len(self.columns)])
         return dataclasses.replace(self, columns=own, item_columns=tuple(columns[len(own) :]))
+
+    def with_spares(self, at: int, count: int) -> "Schema":
+        """With so many spare features in one of the round's columns."""
+        columns = list(self.columns)
+        columns[at] = columns[at]._replace(spare=count)
+        return dataclasses.replace(self, columns=tuple(columns))
+
+    @functools.cached_property
+    def without_spares(self) -> "Schema":
+        """Itself, if it has none."""
+        columns = tuple(column._replace(spare=0) for column in self.columns)
+        return self if columns == self.columns else dataclasses.replace(self, columns=columns)
 
     def checked(self) -> "Schema":
         """Itself, unless it has too many products or two features of one name."""
@@ -250,7 +263,7 @@ class Schema:
     def from_data(cls, data: dict[str, Any], items: np.ndarray) -> "Schema":
         """The schema that `as_data` described."""
         own, of_items = (
-            tuple(Variable(name, levels and tuple(levels), n) for name, levels, n in data[part])
+            tuple(Variable(name, levels and tuple(levels), *n) for name, levels, *n in data[part])
             for part in ("columns", "item_columns")
         )
         return cls(

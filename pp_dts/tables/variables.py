@@ -29,18 +29,21 @@ class Variable(NamedTuple):
     name: str
     levels: tuple[str, ...] | None = None
     dropped: int = 1  # levels with no feature; 0 where the column stands in for the intercept
+    spare: int = 0  # more features, which are 0 until new levels take them
 
     @property
     def features(self) -> list[str]:
         """The names of what it becomes."""
         if self.levels is None:
             return [self.name]
-        return [f"{self.name}[{level}]" for level in self.levels[self.dropped :]]
+        unnamed = [f"\0{len(self.levels) + place}" for place in range(self.spare)]
+        return [f"{self.name}[{level}]" for level in [*self.levels[self.dropped :], *unnamed]]
 
     def decode(self, block: np.ndarray) -> np.ndarray:
         """The raw values behind these features. A row that marks no one level is `Pooled.LEVEL`."""
         if self.levels is None:
             return block[:, 0]
+        block = block[:, : len(self.levels) - self.dropped]
         marks_one = np.isin(block, (0, 1)).all(1) & (block.sum(1) <= 1)
         codes = np.where(marks_one, block @ np.arange(self.dropped, len(self.levels)), -1)
         return np.array([*self.levels, Pooled.LEVEL], object)[codes.astype(int)]

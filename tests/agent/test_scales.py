@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pp_dts as dts
-from pp_dts.agent import relearning
+from pp_dts.agent import engine, relearning
 from tests.cases import worlds
 
 
@@ -318,3 +318,44 @@ def test_predict_many_takes_a_context_for_each_action():
 def test_it_lives_well_in_a_world_that_breaks_its_model(kind):
     found = worlds.live(kind, 0, rounds=4000)
     assert not found["locked"] and found["covered"] > 0.5
+
+
+@pytest.mark.parametrize("family", [dts.Gaussian(), dts.Bernoulli()])
+@pytest.mark.filterwarnings("ignore:EP is outside")
+def test_a_wide_column_gains_most_levels_without_a_refit(family, monkeypatch, tmp_path):
+    rng, towns = np.random.default_rng(0), [f"t{number}" for number in range(60)]
+    rows = pd.DataFrame(
+        {"town": [*rng.choice(towns[:40], 400), *towns[40:]], "age": rng.random(420)}
+    )
+    items = pd.DataFrame({"item": range(3), "price": [1, 2, 4]})
+    settings = {"interactions": [("town", "price")], "method": "fast"}
+    agent = dts.Agent.start(items, family, rows[:400], **settings)
+    actions, rewards = rng.integers(3, size=420), rng.random(420) < 0.4
+    agent.update(rows[:400], actions[:400], rewards[:400])
+    refits, real = [], engine.refit_all
+    monkeypatch.setattr(engine, "refit_all", lambda record: refits.append(1) or real(record))
+    for at in range(400, 420):
+        agent.update(rows.iloc[at], actions[at], rewards[at])
+    assert len(refits) == 2
+
+    agent.save(tmp_path / "agent")
+    assert dts.Agent.load(tmp_path / "agent").select_many(rows) == agent.select_many(rows)
+    assert len(agent.model.features) == 3 + 2 * 59 and "town[t59]:price" in agent.model.features
+    frame = rows.assign(item=actions, y=rewards)
+    columns = {"context": ["town", "age"], "categorical": ["town"], "items": items}
+    whole = dts.fit(agent.model, dts.read_log(frame, action="item", reward="y", **columns), "fast")
+    slack = 1e-8 if isinstance(family, dts.Gaussian) else 0.01
+    assert_allclose(agent.posterior.mean(), whole.mean(), atol=slack)
+    assert_allclose(agent.posterior.covariance(), whole.covariance(), atol=slack)
+    assert dts.simulate(dts.Environment(agent.model), [agent], 2, 1).table.regret[0] >= 0
+
+
+def test_evaluate_notices_its_own_log_under_dispersions():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"arm": np.arange(600) % 2, "p": 0.5})
+    frame["y"] = rng.normal(1, 1 + 9 * frame.arm)
+    log = dts.read_log(frame, action="arm", reward="y", propensity="p")
+    agent = dts.Agent(dts.empirical_bayes(log).model, history=log)
+    assert agent.model.dispersions[1] > 10 * agent.model.dispersions[0]
+    with pytest.warns(dts.AccuracyWarning, match="this very log"):
+        dts.evaluate(agent, log)
