@@ -18,7 +18,8 @@ from pp_dts.inference.solution import Solution
 from pp_dts.inference.solver import Solver
 from pp_dts.model.by_group import UNTRIED, fit_each
 from pp_dts.model.history import Observations
-from pp_dts.model.model import Data, Model, observe
+from pp_dts.model.model import Model
+from pp_dts.model.observing import Data, observe
 from pp_dts.model.prior import action_root
 from pp_dts.model.tracing import as_seed, float64
 from pp_dts.montecarlo.precision import FIT

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pp_dts.agent import checkpoint, engine, relearning, spares
+from pp_dts.agent import checkpoint, engine, features, relearning
 from pp_dts.agent.arguments import counting, named_by, with_actions
 from pp_dts.agent.asking import posterior_of
 from pp_dts.agent.checkpoint import Snapshot
@@ -18,6 +18,7 @@ from pp_dts.agent.floor import Short
 from pp_dts.agent.predictions import COLUMNS, predicted, tails_of
 from pp_dts.agent.propensities import Chances
 from pp_dts.agent.record import Record
+from pp_dts.agent.resuming import resumed
 from pp_dts.agent.screening import screened
 from pp_dts.agent.state import Stateful, public
 from pp_dts.agent.turns import select
@@ -31,7 +32,8 @@ from pp_dts.model.axes import Array, Float, Resized
 from pp_dts.model.history import History
 from pp_dts.model.inputs import check_memory, instance, one_of, real_array, whole_number
 from pp_dts.model.likelihood import check_rises
-from pp_dts.model.model import Model, as_history, under
+from pp_dts.model.model import Model, under
+from pp_dts.model.observing import as_history
 from pp_dts.model.prior import with_schema
 from pp_dts.model.rewards import RewardFamily
 from pp_dts.model.tracing import as_seed
@@ -272,12 +274,12 @@ class Agent(Stateful):
         arguments = self._arguments()
         grown = arguments.admitting(context)
         if grown:
-            record = spares.with_levels(record, grown)
+            record = features.with_levels(record, grown)
             arguments = self._arguments(record)
         rows, rounds = arguments.outcomes(context, action, reward, weight)
         record, rows, said = screened(record, rows)
         if len(arguments.unscaled):
-            record = relearning.rescaled(record, rows[:, 3:], arguments.unscaled)
+            record = features.rescaled(record, rows[:, 3:], arguments.unscaled)
 
         unchanged = record.matched is self._record.matched  # its prior, by a new feature or scale
         record = counting(named_by(record, context), context)  # with the columns' names
@@ -313,7 +315,7 @@ class Agent(Stateful):
         model = with_actions(self._record.model, list(self._record.model.actions), labels, groups)
         record, current = self._state
         if model.prior.dim > record.model.prior.dim:  # an item has a new category
-            self._commit(*engine.refit_all(relearning.with_features(record, model)))
+            self._commit(*engine.refit_all(features.with_features(record, model)))
             return
         self._state = record, None
         record = record.with_more_actions(model)
@@ -370,7 +372,7 @@ class Agent(Stateful):
             record = record._replace(method=dataclasses.replace(record.method, refine=bool(refine)))
             record = record if refine else record.without_draws()
         if relearn is not None and bool(relearn) != bool(record.tally):
-            record = relearning.resumed(record) if relearn else relearning.tallying(record, None)
+            record = resumed(record) if relearn else relearning.tallying(record, None)
         if explore is not None:
             record = record._replace(explore=one_of(explore, "explore", EXPLORE))
         return cls._of(Snapshot(record.keeping(keep), seed, turns))
@@ -388,7 +390,7 @@ class Agent(Stateful):
             current = self._engine()
             record = self._record
             if shown and self._shown() is not record.model:
-                record, current = engine.rebuild(relearning.with_features(record, self._shown()))
+                record, current = engine.rebuild(features.with_features(record, self._shown()))
             found = posterior_of(record, current)
         for doubt in found.doubts:
             warnings.warn(doubt, AccuracyWarning, stacklevel=4)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from pp_dts.agent.features import prior_over
 from pp_dts.agent.memory import as_table
 from pp_dts.agent.record import Record
-from pp_dts.agent.relearning import prior_over
 from pp_dts.errors import InputError
 from pp_dts.files.items import more_items
 from pp_dts.learning.units import unscaled
@@ -18,7 +18,8 @@ from pp_dts.model.contexts import Features, names_of
 from pp_dts.model.groups import labels_of
 from pp_dts.model.history import History, aligned, row_weights
 from pp_dts.model.inputs import real_array
-from pp_dts.model.model import Model, as_given, as_history, check_rewards, common_dispersion, under
+from pp_dts.model.model import Model, common_dispersion, under
+from pp_dts.model.observing import as_given, as_history, check_rewards
 from pp_dts.model.prior import action_root, with_schema
 from pp_dts.model.rewards import noise_sd
 from pp_dts.tables.frames import as_pandas, is_frame

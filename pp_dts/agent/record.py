@@ -13,7 +13,7 @@ import numpy as np
 
 from pp_dts.agent.memory import Memory
 from pp_dts.errors import InputError
-from pp_dts.inference.chain.moments import Matched
+from pp_dts.inference.chain.moments import Matched, match
 from pp_dts.inference.method import Method, resolve
 from pp_dts.inference.solver import Solver
 from pp_dts.learning.tally import Tally
@@ -96,6 +96,10 @@ class Record(NamedTuple):
     def without_draws(self) -> "Record":
         """The record with no refined draws."""
         return self.each(lambda memory: memory._replace(draws=None))
+
+    def under(self, model: Model) -> "Record":
+        """The record under a model that has another prior, to which its draws do not belong."""
+        return self._replace(model=model, matched=match(model.prior)).without_draws()
 
     def with_more_actions(self, model: Model) -> "Record":
         """The record over a model that has more actions, after the present ones.

@@ -5,35 +5,26 @@ search starts from the last, so all of them together cost about twice the latest
 sooner if some rewards contradict it, and each time that happens it takes more to do so again.
 """
 
-import dataclasses
-
 import numpy as np
-import pandas as pd
 
-from pp_dts.agent.archive import Archive
 from pp_dts.agent.memory import Memory
 from pp_dts.agent.record import Record
-from pp_dts.errors import InputError
-from pp_dts.inference.chain.moments import match
 from pp_dts.inference.evidence import Rows
 from pp_dts.inference.normal import Normal
 from pp_dts.inference.rewards import ep
 from pp_dts.inference.scores import posterior_scores
 from pp_dts.learning import contradiction, standard, units
 from pp_dts.learning.dispersion import Dispersions, can_disperse
-from pp_dts.learning.empirical_bayes import varying_features
-from pp_dts.learning.held import Held, Totals, are_rates
-from pp_dts.learning.search import Effort, posterior_mode
+from pp_dts.learning.held import Held
+from pp_dts.learning.mode import posterior_mode
+from pp_dts.learning.search import Effort
 from pp_dts.learning.tally import Tally
-from pp_dts.model.axes import Array, Float, Int, Resized
 from pp_dts.model.history import take
-from pp_dts.model.learned import Learned
-from pp_dts.model.model import Model, common_dispersion, dispersions_of, under
-from pp_dts.model.prior import DiffusionPrior, action_root, replaced, with_schema
+from pp_dts.model.model import Model, common_dispersion, dispersions_of
+from pp_dts.model.prior import action_root
 from pp_dts.model.rates import split_in_turn
 from pp_dts.model.rewards import is_gaussian, noise_sd
 from pp_dts.progress import ticker
-from pp_dts.tables.schema import Schema
 
 GROWTH = 2.0
 CONTRADICTION = 25.0  # five standard deviations, squared
@@ -142,7 +133,7 @@ def relearned(record: Record) -> Record:
     contradictions = 0 if tally.weight >= tally.due_weight > 0 else tally.contradictions + 1
     tally = tally._replace(contradictions=contradictions, has_floor=True)
     memory = memory._replace(tally=_due_after(tally, tally.weight, tally.squares))
-    return _under(record.having({0: memory}), new)
+    return record.having({0: memory}).under(new)
 
 
 def _held(memory: Memory, model: Model) -> tuple[Held, Dispersions]:
@@ -180,112 +171,6 @@ def _holding(
     ).holding(take(data, slice(count, None)))
 
 
-def _under(record: Record, model: Model) -> Record:
-    """The record under a model that has another prior, to which its draws do not belong."""
-    return record._replace(model=model, matched=match(model.prior)).without_draws()
-
-
-def rescaled(record: Record, contexts: Float[Array, "n d"], places: Int[Array, "_"]) -> Record:
-    """The record with an effect for each column at `places` that first varies in `contexts`."""
-    model = record.model
-    learned = record.model.prior.learned
-    assert learned is not None
-    found = np.abs(units.deviations(learned, contexts, places))
-    if not found.any():
-        return record
-    prior = standard.prior_of(units.rescaled(learned, places, found.max(0)), model.prior.schema)
-    return _under(record, under(model, prior))
-
-
-def prior_over(prior: DiffusionPrior, schema: Schema | None) -> Resized[DiffusionPrior]:
-    """The prior with this schema, in which a category may have other levels."""
-    if schema is None or prior.schema is None or schema.features == prior.schema.features:
-        return with_schema(prior, schema)
-    assert prior.learned is not None
-    return standard.prior_of(standard.over(prior.learned, schema), schema)
-
-
-def with_features(record: Resized[Record], model: Model) -> Record:
-    """The record over the features of `model`. Any that come or go are zero in every row."""
-    places = pd.Index(record.model.features).get_indexer(pd.Index(model.features))
-    dim = record.model.prior.dim
-
-    def wide(table: Float[Array, "n _"]) -> Float[Array, "n _"]:
-        return np.hstack([np.where(places < 0, 0.0, table[:, places]), table[:, dim:]])
-
-    def change(memory: Resized[Memory]) -> Memory:
-        fixed = memory.fixed._replace(values=wide(memory.fixed.values))
-        kept, aside, recent = (
-            data._replace(contexts=wide(data.contexts))
-            for data in (memory.kept, memory.archive.aside, memory.unsettled)
-        )
-        archive = memory.archive._replace(aside=aside)
-        wider = memory._replace(fixed=fixed, kept=kept, archive=archive, draws=None, recent=None)
-        return wider.holding(recent)
-
-    memories = {group: change(memory) for group, memory in record.memories.items()}
-    return record._replace(model=model, matched=match(model.prior), memories=memories)
-
-
 def tallying(record: Record, tally: Tally | None) -> Record:
     """The record with a `tally`, by which it relearns its prior, or with none."""
     return record.having({0: record.memory(0)._replace(tally=tally)})
-
-
-def resumed(record: Record) -> Record:
-    """A record that was not relearning, and will at its next update.
-
-    Rewards that are held only as evidence are taken to have had the noise that the model says.
-    """
-    model = record.model
-    if not can_relearn(model):
-        raise InputError("Only a model whose actions all share one centre can relearn its prior.")
-    learned = model.prior.learned or _as_learned(record)
-    memory = record.memory(0)
-    own = memory.dispersions(model)
-    data = memory.observations
-    fixed = memory.fixed.raised(own[memory.fixed.actions] * noise_sd(model.reward) ** 2)
-    tally = Tally(float(record.rounds - len(data.rewards)) * bool(len(fixed.actions)))
-    squares = None
-    if is_gaussian(model.reward):  # whose evidence shows the rewards' weight and mean
-        ones = fixed.values[:, :-2] @ learned.constant
-        targets = fixed.values[:, -2]
-        weight = float(ones @ ones) or tally.weight
-        mean = float(ones @ targets) / (weight or 1.0)
-        squares = float(noise_sd(model.reward) ** 2 * max(weight - len(targets), 0))
-        tally = Tally(weight, mean, float(((targets - mean * ones) ** 2).sum()) + squares)
-    totals = Totals.guessed(fixed, learned.constant, tally.weight, squares)
-    tally = tally.plus(data.rewards, data.weights * own[data.actions])
-    tally = tally._replace(has_rates=are_rates(model.reward, data.rewards))
-    archive = Archive.none(model.prior.dim)._replace(totals=totals, aside=memory.archive.aside)
-    record = record.having({0: memory._replace(tally=tally, archive=archive)})
-    return record._replace(model=under(model, replaced(model.prior, learned=learned)))
-
-
-def _as_learned(record: Record) -> Learned:
-    """Standard coordinates for a prior that has none, from the second moments of its evidence."""
-    prior = record.model.prior
-    sigma = noise_sd(record.model.reward)
-    if not (prior.linear and prior.levels == 1):
-        raise InputError("Only a prior of one linear link, as empirical_bayes gives, can relearn.")
-    schema = prior.schema
-    data = record.memory(0).observations
-    constant = np.zeros(prior.dim)
-    moments = np.zeros((3, prior.dim))
-    if schema and schema.intercept:
-        constant[0] = 1.0
-    elif len(data.contexts) > prior.dim:
-        constant = units.constant_of(data.contexts)
-    held = sigma * record.memory(0).fixed.values[:, :-2]
-    rows = np.vstack([held, np.sqrt(data.weights)[:, None] * data.contexts])
-    ones = rows @ constant
-    weight = ones @ ones or max(record.rounds, 1)
-    moments[0] = ones @ rows / weight
-
-    varies = np.diag(prior.covariances[0]) > 0
-    varies = varies if varies.any() else varying_features(None, range(prior.dim), schema)
-    layout = schema or standard.plain_layout(prior.dim)
-    learned = dataclasses.replace(standard.unlearned(layout, constant, moments, varies), unit=sigma)
-    places = units.unscaled(learned)
-    squares = (units.deviations(learned, rows, places) ** 2).sum(0)
-    return units.rescaled(learned, places, np.sqrt(squares / weight))

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
-from pp_dts.agent import engine, spares
+from pp_dts.agent import engine, features
 from pp_dts.agent.arguments import Arguments
 from pp_dts.agent.checkpoint import Snapshot
 from pp_dts.agent.chooser import Rule
@@ -85,7 +85,7 @@ class Stateful:
         """Its model as callers see it, which is kept until that changes."""
         model = self._record.model
         if self._models is None or self._models[0] is not model:
-            self._models = model, spares.shown(model)
+            self._models = model, features.shown(model)
         return self._models[1]
 
     def _arguments(self, record: Resized[Record | None] = None) -> Resized[Arguments]:

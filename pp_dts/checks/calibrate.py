@@ -20,7 +20,8 @@ from pp_dts.errors import InputError
 from pp_dts.fitting import fit_quietly
 from pp_dts.model.history import History, Observations
 from pp_dts.model.inputs import check_memory, instance, whole_number
-from pp_dts.model.model import Model, as_history, observe, only, with_dispersions
+from pp_dts.model.model import Model, only, with_dispersions
+from pp_dts.model.observing import as_history, observe
 from pp_dts.model.problems import draw_rewards
 from pp_dts.model.tracing import float64, key_from, to_numpy
 

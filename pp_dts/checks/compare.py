@@ -17,7 +17,8 @@ from pp_dts.fitting import fit, fit_quietly
 from pp_dts.inference.posterior import Posterior
 from pp_dts.model.history import History, Observations
 from pp_dts.model.inputs import check_memory, instance, memory_limit, positive_number, whole_number
-from pp_dts.model.model import Model, as_history, observe, undispersed
+from pp_dts.model.model import Model
+from pp_dts.model.observing import as_history, observe, undispersed
 from pp_dts.reference.choose import NAMES, is_reference
 from pp_dts.reference.nuts import Nuts, check_size
 from pp_dts.reference.posterior import Reference

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pp_dts.agent.agent import Agent
-from pp_dts.agent.spares import without_spares
+from pp_dts.agent.features import without_spares
 from pp_dts.checks.samplers import check_method, name_of
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.experiments import policies as library

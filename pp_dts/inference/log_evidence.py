@@ -11,7 +11,8 @@ from pp_dts.inference.recursion import Evidence, cross
 from pp_dts.inference.rewards import ep
 from pp_dts.inference.scores import posterior_scores
 from pp_dts.model.history import Observations
-from pp_dts.model.model import Model, log_normaliser
+from pp_dts.model.model import Model
+from pp_dts.model.observing import log_normaliser
 from pp_dts.model.rewards import is_gaussian
 
 

@@ -22,7 +22,8 @@ from pp_dts.model.axes import Array, Float, Int
 from pp_dts.model.by_group import JointSample
 from pp_dts.model.groups import rows_by
 from pp_dts.model.history import join, take
-from pp_dts.model.model import Model, log_normaliser
+from pp_dts.model.model import Model
+from pp_dts.model.observing import log_normaliser
 from pp_dts.model.prior import DiffusionPrior, action_root
 from pp_dts.model.slots import slots_of
 from pp_dts.montecarlo.draws import Draws

@@ -10,7 +10,8 @@ from pp_dts.learning.empirical_bayes import EmpiricalBayes
 from pp_dts.model.actions import Actions
 from pp_dts.model.history import History
 from pp_dts.model.inputs import one_of
-from pp_dts.model.model import Model, check_rewards
+from pp_dts.model.model import Model
+from pp_dts.model.observing import check_rewards
 from pp_dts.model.rates import per_round
 from pp_dts.model.rewards import FAMILIES, RewardFamily, is_gaussian
 from pp_dts.tables.log import Log

@@ -22,7 +22,8 @@ from pp_dts.jobs import Progress, logs
 from pp_dts.learning.empirical_bayes import empirical_bayes
 from pp_dts.model.history import History
 from pp_dts.model.inputs import one_of, positive_number, whole_number
-from pp_dts.model.model import Model, as_history, observe
+from pp_dts.model.model import Model
+from pp_dts.model.observing import as_history, observe
 from pp_dts.model.prior import DiffusionPrior
 from pp_dts.model.problems import SETTINGS, SIZES, paper_problem, uniform_history, unit_gain_prior
 from pp_dts.model.rewards import Bernoulli, Gaussian, is_gaussian

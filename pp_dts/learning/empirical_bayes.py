@@ -20,13 +20,15 @@ from pp_dts.inference.scores import posterior_scores
 from pp_dts.learning import dispersion, notes, standard, units, wild
 from pp_dts.learning.dispersion import Dispersions
 from pp_dts.learning.held import Held
+from pp_dts.learning.mode import posterior_mode
 from pp_dts.learning.restricted import Whitening, restricted
-from pp_dts.learning.search import Effort, Found, posterior_mode
+from pp_dts.learning.search import Effort, Found
 from pp_dts.learning.tally import Tally
 from pp_dts.model.axes import Array, Bool, Float
 from pp_dts.model.history import History, Observations, take
 from pp_dts.model.inputs import instance, one_of
-from pp_dts.model.model import Model, as_given, as_history
+from pp_dts.model.model import Model
+from pp_dts.model.observing import as_given, as_history
 from pp_dts.model.prior import DiffusionPrior, action_root
 from pp_dts.model.rates import per_round, split_in_turn, split_rates, takes_rates
 from pp_dts.model.rewards import Gaussian, RewardFamily, is_gaussian, is_unbounded, noise_sd

@@ -9,7 +9,8 @@ import numpyro
 import numpyro.distributions as dist
 
 from pp_dts.model.axes import Array, Float
-from pp_dts.model.model import Data, Model, every_row
+from pp_dts.model.model import Model
+from pp_dts.model.observing import Data, every_row
 from pp_dts.model.prior import DiffusionPrior
 from pp_dts.model.rewards import as_outcomes
 

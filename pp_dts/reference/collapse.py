@@ -24,7 +24,8 @@ import numpy as np
 from pp_dts.model.axes import Array, Bool, Float, Int, Scalar, Shaped
 from pp_dts.model.history import Observations, merged
 from pp_dts.model.inputs import check_memory
-from pp_dts.model.model import Model, log_normaliser
+from pp_dts.model.model import Model
+from pp_dts.model.observing import log_normaliser
 from pp_dts.model.prior import DiffusionPrior
 from pp_dts.model.rewards import RewardFamily, is_gaussian
 from pp_dts.model.slots import times

@@ -16,7 +16,8 @@ from pp_dts.inference.solver import Solver
 from pp_dts.model.axes import Array, Float
 from pp_dts.model.groups import rows_by
 from pp_dts.model.history import Observations, join
-from pp_dts.model.model import Model, log_normaliser, one_group
+from pp_dts.model.model import Model, one_group
+from pp_dts.model.observing import log_normaliser
 from pp_dts.model.prior import action_root, differentiable
 from pp_dts.model.tracing import float64, padded, refuse_after_fork
 from pp_dts.montecarlo.draws import Draws

@@ -10,7 +10,7 @@ from scipy import stats
 
 import pp_dts as dts
 from pp_dts import progress
-from pp_dts.model.model import observe
+from pp_dts.model.observing import observe
 from pp_dts.model.problems import uniform_history
 from pp_dts.reference import choose, parallel
 from pp_dts.reference.collapse import collapse

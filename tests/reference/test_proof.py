@@ -10,7 +10,7 @@ import pp_dts as dts
 from pp_dts.checks import closed_form
 from pp_dts.fitting import fit_quietly
 from pp_dts.model import by_group, draws, program
-from pp_dts.model.model import observe
+from pp_dts.model.observing import observe
 from pp_dts.reference import choose, grouped, moves, nuts, posterior
 from pp_dts.reference.chains import run_chain
 from pp_dts.reference.collapse import collapse

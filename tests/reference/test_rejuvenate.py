@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 import pp_dts as dts
-from pp_dts.model.model import observe
+from pp_dts.model.observing import observe
 from pp_dts.reference.population import Population
 from pp_dts.reference.rejuvenate import rejuvenate, retemper
 

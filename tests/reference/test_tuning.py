@@ -6,7 +6,7 @@ import pytest
 
 import pp_dts as dts
 from pp_dts.fitting import fit_quietly
-from pp_dts.model.model import observe
+from pp_dts.model.observing import observe
 from pp_dts.reference import chains, smc
 from pp_dts.reference.anneal import Stage, TemperedSmc
 from pp_dts.reference.collapse import collapse
