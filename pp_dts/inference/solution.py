@@ -104,7 +104,7 @@ class Solution:
         refuse_overflow(*centre)
         return centre
 
-    @property
+    @functools.cached_property
     def gaussian_centre(self) -> Normal:
         """The centre's posterior under the moment-matched chain, where EP fits its sites."""
         return self.matched.centre.given(self.summed.evidence)

@@ -21,7 +21,7 @@ from pp_dts.model.axes import Array, Float, Int, Shaped
 from pp_dts.model.inputs import check_memory
 from pp_dts.model.prior import DiffusionPrior, action_root
 
-SPARE = 4  # rows beyond d, so that few observations need a fold
+SPARE = 4  # rows beyond d, or a quarter of d if that is more, so that few observations need a fold
 
 
 class Tried:
@@ -91,8 +91,9 @@ class Ledger:
         self._sd = sd if np.array_equal(self.root, sd * np.eye(prior.dim)) else None
         self.owners = np.append(0, owners)
         self.heights = np.append(counts, 0)
-        self.places = np.zeros((len(self.heights), prior.dim + SPARE), np.int32)
-        self.places[np.arange(prior.dim + SPARE) < self.heights[:, None]] = np.arange(1, self.used)
+        most = prior.dim + max(SPARE, prior.dim // 4)
+        self.places = np.zeros((len(self.heights), most), np.int32)
+        self.places[np.arange(most) < self.heights[:, None]] = np.arange(1, self.used)
 
     def rows_of(self, action: int) -> Int[Array, "k"]:
         """Where an action's rows stand. It counts as tried from now on."""

@@ -154,7 +154,8 @@ class Ep(RewardsPart):
             return {}
         family = self._model.reward
         root = action_root(self._model.prior)
-        centre = solution.centre
+        is_gaussian = self._model.prior.linear and not solution.draws  # and then sooner had
+        centre = solution.gaussian_centre if is_gaussian else solution.centre
         scores = posterior_scores(solution.summed.rows, root, data.contexts, data.actions)[0]
         uneven = signs.unevenness(family, data, scores, centre, root)
         # An agent may have measured it on more rows than it has kept.
