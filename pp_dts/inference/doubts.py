@@ -54,6 +54,11 @@ SIGNS = {
         f"{FELL_BACK}, but near the data the true prior moves the centre by {{:.2g}} standard "
         "deviations.",
     ),
+    "no_gradient": Sign(
+        0,
+        f"{FELL_BACK}, and JAX cannot take the links' gradients to check that near the data.",
+        "Write the links or the predictor with jax.numpy, with no while loop or batched=True.",
+    ),
     "ep_misshapen": Sign(
         0.15,  # at 0.35 the posterior's shape was off by 0.26 standard deviations
         f"{BEYOND_EP}: one score's posterior lies {{:.2g}} standard deviations from its Gaussian, "

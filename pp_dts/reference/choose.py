@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from pp_dts.errors import InputError
 from pp_dts.model.history import Observations
 from pp_dts.model.model import Model
+from pp_dts.model.prior import differentiable
 from pp_dts.model.rewards import is_gaussian, noise_sd
 from pp_dts.model.tracing import refuse_after_fork
 from pp_dts.reference.collapse import StandIns, collapse
@@ -42,6 +44,8 @@ def run_reference(
     """`guess` gives stand-ins for rewards that are not Gaussian. They affect only the speed."""
     refuse_after_fork()
     settings = NAMES.get(method, method)
+    if not (model.prior.linear or differentiable(model.prior)):
+        return _without_gradients(model, data, settings, seed, guess)
     if isinstance(settings, Nuts) and not settings.collapsed:
         return run_plain(model, data, settings, seed)
 
@@ -68,4 +72,27 @@ def run_reference(
         because = f"importance sampling did not converge ({faults})"
     found = run_smc(*problem, Smc(), seed)
     found.why += f", since {because}"
+    return found
+
+
+def _without_gradients(
+    model: Model,
+    data: Observations,
+    settings: Nuts | Smc | None,
+    seed: int,
+    guess: Callable[[], StandIns],
+) -> Reference:
+    """Importance sampling, the only reference that moves nothing."""
+    lack = "NUTS and SMC need the links' gradients, which JAX cannot take"
+    remedy = "write the links or the predictor with jax.numpy, with no while loop or batched=True"
+    if settings is not None:
+        raise InputError(f"{lack}. Use 'reference', which then tries without them, or {remedy}.")
+    found = run_importance(model, data, *collapse(model, data, stand_ins(model, data, guess)), seed)
+    if found is None:
+        raise InputError(
+            f"{lack}, and importance sampling has too few draws that count, or too little memory. "
+            f"Use fewer rows, or {remedy}."
+        )
+    found.why += f", since {lack}"
+    found.remedy = f"For SMC, {remedy}."
     return found

@@ -96,7 +96,8 @@ def test_a_link_with_no_gradient_is_fitted_and_warns_of_a_doubt():
         return jax.lax.while_loop(lambda s: s[1] < 2, lambda s: (s[0] ** 2, s[1] + 1), (psi, 0))[0]
 
     model = dts.Model(dts.DiffusionPrior([looped], [0, 1], dim=8), dts.Gaussian(1e-5), 1)
-    assert dts.fit(model, dts.History(np.eye(8), [0] * 8, [1.0] * 8)).method.chain == "moments"
+    with pytest.warns(dts.AccuracyWarning, match="gradients to check that near the data"):
+        assert dts.fit(model, dts.History(np.eye(8), [0] * 8, [1.0] * 8)).method.chain == "moments"
     with pytest.warns(dts.AccuracyWarning, match="Refinement failed.*gradients"):
         dts.fit(model, dts.History(np.eye(8)[:7], [0] * 7, [1.0] * 7))
 

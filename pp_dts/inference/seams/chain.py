@@ -89,9 +89,11 @@ def _signs_of_fallback(solution: Solution) -> dict[str, float]:
     prior = solution.model.prior
     centre = solution.centre
     found = {"looseness": signs.looseness(solution.matched.centre, centre)}
-    if found["looseness"] <= LOOSEST and differentiable(prior):
-        found["local_shift"] = local_shift(prior, solution.summed.evidence, centre, MOST_SHIFT)
-    return found
+    if not found["looseness"] <= LOOSEST:
+        return found
+    if not differentiable(prior):
+        return found | {"no_gradient": 1.0}
+    return found | {"local_shift": local_shift(prior, solution.summed.evidence, centre, MOST_SHIFT)}
 
 
 def _shared_draws(request: Request) -> Draws:
