@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from pp_dts.errors import InputError
-from pp_dts.learning.diffusion import prior_from_noise_predictor
+from pp_dts.learning.diffusion import assemble
 from pp_dts.model.history import History
 from pp_dts.model.inputs import whole_number
 from pp_dts.model.mixture import Mixture
@@ -91,7 +91,9 @@ def modes_problem(
 
     bars = np.cumprod(1 - BETAS)[np.linspace(0, len(BETAS) - 1, levels).astype(int)]
     betas = 1 - bars / np.append(1.0, bars[:-1])
-    chain = prior_from_noise_predictor(MixtureNoise(np.log(weights), means, bars), betas, dim, 0.0)
+    noise = MixtureNoise(np.log(weights), means, bars)
+    covariances = [variance * np.eye(dim) for variance in (*betas[1:], 1.0)]
+    chain = assemble(noise, betas, covariances, 0.0, np.zeros(dim), np.ones(dim))
     history = History(contexts, np.zeros(count, int), rewards)
     posterior = prior.given(contexts, rewards, sigma)
     return ModesProblem(Model(chain, Gaussian(sigma), 1), history, prior, posterior)
