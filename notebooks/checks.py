@@ -310,9 +310,9 @@ def off_policy(policy_values: Answer) -> str:
 def reverse_step(reverse_mean: Answer) -> str:
     betas, noisy = np.array([0.2, 0.5, 0.9]), np.array([0.7, -1.2])
     bars = np.cumprod(1 - betas)
-    prior = dts.prior_from_noise_predictor(lambda x, step: 0.3 * x + 0.1, betas, 2, 0.0)
+    prior = dts.prior_from_noise_predictor(lambda x, step: 0.9 * x + 0.1, betas, 2, 0.0)
     for step in 1, 2:
-        guess = (noisy - np.sqrt(1 - bars[step]) * (0.3 * noisy + 0.1)) / np.sqrt(bars[step])
+        guess = (noisy - np.sqrt(1 - bars[step]) * (0.9 * noisy + 0.1)) / np.sqrt(bars[step])
         yours, right = (
             reverse_mean(noisy, guess, bars[step], bars[step - 1]),
             prior.links[step](noisy),

@@ -356,6 +356,7 @@ class Agent(Stateful):
         refine: bool | None = None,
         explore: str | None = None,
         relearn: bool | None = None,
+        predictor: Any = None,
     ) -> "Agent":
         """Read a saved agent, which goes on to make the choices that the original would have.
 
@@ -364,9 +365,10 @@ class Agent(Stateful):
         `relearn=True` any prior of one linear link is learned anew, from the next update on.
 
         Code is never saved. If the model has links or a reward family of your own, pass the
-        same `links` list and `reward` again; different ones are refused.
+        same `links` list and `reward` again; different ones are refused. A prior from
+        `prior_from_noise_predictor` needs only its `predictor`.
         """
-        record, own, turns = checkpoint.load(path, links, reward)
+        record, own, turns = checkpoint.load(path, links, reward, predictor)
         seed = own if seed is None else as_seed(seed)
         if refine is not None:
             record = record._replace(method=dataclasses.replace(record.method, refine=bool(refine)))

@@ -108,12 +108,14 @@ def save(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
 
 
 @float64
-def load(path: str | os.PathLike[str], links: Any, reward: RewardFamily | None) -> Snapshot:
-    """Read the file, with the user's own links and reward family if it names any."""
+def load(
+    path: str | os.PathLike[str], links: Any, reward: RewardFamily | None, predictor: Any = None
+) -> Snapshot:
+    """Read the file, with the user's own links, reward family and predictor if it names any."""
     description, arrays, version = checkpoints.read(path, "agent")
     if version < 2:
         migrations.to_format_2(description, arrays)
-    model = stored_model.restore(description, arrays, links, reward, version)
+    model = stored_model.restore(description, arrays, links, reward, version, predictor)
     if version < 3:
         migrations.to_format_3(description, model)
     _check_shapes(path, arrays, model.prior.dim, EVIDENCE, KEPT, SITES, RECENT)

@@ -38,7 +38,12 @@ def describe(model: Model) -> tuple[Description, Arrays]:
 
 
 def restore(
-    description: Description, arrays: Arrays, links: Any, reward: RewardFamily | None, version: int
+    description: Description,
+    arrays: Arrays,
+    links: Any,
+    reward: RewardFamily | None,
+    version: int,
+    predictor: Any,
 ) -> Model:
     """Rebuild a model. `reward` is needed only where the saved family was a user's own."""
     if description["family"]:
@@ -66,5 +71,5 @@ def restore(
     labels = from_array(arrays["labels"])
     groups = from_array(arrays["groups"]) if version >= 3 else "all"
     dispersions = arrays["dispersions"] if version >= 4 else 1.0
-    prior = restore_prior(description, arrays, links, version)
+    prior = restore_prior(description, arrays, links, version, predictor)
     return Model(prior, reward, labels, groups, dispersions)

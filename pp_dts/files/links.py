@@ -1,7 +1,7 @@
 """A prior's links as a JSON description and named arrays.
 
-Code is never stored. Of a user's own link, its values at a few points are, so that a different
-one is noticed when it is passed again.
+Code is never stored. Of a user's own link or predictor, its values at a few points are, so that a
+different one is noticed when it is passed again.
 """
 
 import dataclasses
@@ -14,7 +14,9 @@ import numpy as np
 from pp_dts.errors import InputError
 from pp_dts.model.axes import Array, Float
 from pp_dts.model.denoiser import Denoiser, NoiseNetwork
+from pp_dts.model.host import HostFunction
 from pp_dts.model.links import Affine, Links, Network, as_link, probe
+from pp_dts.model.predictor import ImportedPredictor
 
 Description = dict[str, Any]
 Arrays = dict[str, np.ndarray]
@@ -25,8 +27,10 @@ PARTS: dict[str, Any] = {
     "network": Network,
     "denoiser": Denoiser,
     "noise_network": NoiseNetwork,
+    "imported_predictor": ImportedPredictor,
 }
 PROBES = 64
+PREDICTOR_TOLERANCE = 1e-4  # a float32 network rounds otherwise on another machine
 
 
 class _Foreign(Exception):
@@ -37,6 +41,9 @@ def describe_links(
     links: Links, draw: Callable[[], Float[Array, "L m d"]]
 ) -> tuple[Description, Arrays]:
     """Each link is a tree of known parts, or None for a user's own.
+
+    In a tree, a string names an array, a "setting" holds a plain value, and a "predictor" stands
+    for a user's network.
 
     `draw` gives each level's `PROBES` points, at which a user's own are probed.
     """
@@ -49,6 +56,10 @@ def describe_links(
             name = names.setdefault((array.shape, array.dtype, array.tobytes()), name)
             arrays[name] = array
             return name
+        if isinstance(part, str | None):
+            return {"kind": "setting", "value": part}
+        if name.endswith(".predictor.network") and type(part) is not NoiseNetwork:
+            return {"kind": "predictor", "batched": isinstance(part, HostFunction)}
         kind = next((kind for kind, cls in PARTS.items() if type(part) is cls), None)
         if kind is None:
             raise _Foreign
@@ -61,19 +72,36 @@ def describe_links(
             parts.append(describe(link, f"links.{index}"))
         except _Foreign:
             parts.append(None)
-    if None in parts:
+    imported = [index for index, part in enumerate(parts) if _needs_predictor(part)]
+    if None in parts or imported:
         points = draw()
         values = [probe(links[i], at, f"links[{i}]") for i, at in enumerate(points)]
         arrays |= {"probe.points": points, "probe.values": np.stack(values)}
+        arrays |= {f"probe.outputs.{i}": _outputs(links[i], points[i]) for i in imported}
     return {"links": parts}, arrays
 
 
-def restore_links(description: Description, arrays: Arrays, links: Any) -> list[Any]:
-    """`links` is the list that the prior was built from, needed for functions."""
+def restore_links(
+    description: Description, arrays: Arrays, links: Any, predictor: Any
+) -> list[Any]:
+    """`links` is the list that the prior was built from, needed for functions.
+
+    For the links of an imported diffusion, its `predictor` does as well.
+    """
+    if predictor is not None and not any(map(_needs_predictor, description["links"])):
+        raise InputError(
+            "This file has no place for a predictor. Leave it out. If an earlier release saved "
+            "an imported diffusion here, import it again as then, and pass links=prior.links."
+        )
+    on_host = HostFunction(predictor)  # one for all levels, which are then compiled as one
 
     def restore(part: Any) -> Any:
         if isinstance(part, str):
             return arrays[part]
+        if part["kind"] == "setting":
+            return part["value"]
+        if part["kind"] == "predictor":
+            return on_host if part["batched"] else predictor
         return PARTS[part["kind"]](**{f: restore(p) for f, p in part.items() if f != "kind"})
 
     levels = len(description["links"])
@@ -85,6 +113,10 @@ def restore_links(description: Description, arrays: Arrays, links: Any) -> list[
         part = description["links"][index]
         given = links[index]
         name = f"links[{index}]"
+        if _needs_predictor(part):
+            if given is None:
+                return _with_same_predictor(restore(part), predictor, arrays, index)
+            part = None  # the whole link was given, and is checked as any of a user's own
         if part and given is None:
             return restore(part)
         if given is None:
@@ -106,6 +138,33 @@ def restore_links(description: Description, arrays: Arrays, links: Any) -> list[
     return list(map(link_at, range(levels)))
 
 
-def same_values(now: Any, saved: Any) -> bool:
+def _needs_predictor(part: Description | None) -> bool:
+    """Whether a link's description holds a user's network."""
+    return (part or {}).get("predictor", {}).get("network", {}).get("kind") == "predictor"
+
+
+def _outputs(link: Any, points: Float[Array, "m d"]) -> Float[Array, "m d"]:
+    """What the network of an imported link returns. The link itself may clip or dampen that."""
+    return np.asarray(link.predictor.outputs((points - link.origin) / link.scale, link.step))
+
+
+def _with_same_predictor(link: Denoiser, predictor: Any, arrays: Arrays, index: int) -> Denoiser:
+    """The link, unless its `predictor` is missing or is not the one that was saved."""
+    if predictor is None:
+        raise InputError(
+            "The prior holds a predictor of your own, and code is never saved. Pass predictor= "
+            "again, as you gave it to prior_from_noise_predictor."
+        )
+    different = "predictor is a different function from the one that was saved"
+    try:
+        outputs = _outputs(link, arrays["probe.points"][index])
+    except Exception as error:
+        raise InputError(f"{different}: it raised {type(error).__name__}: {error}") from error
+    if not same_values(outputs, arrays[f"probe.outputs.{index}"], PREDICTOR_TOLERANCE):
+        raise InputError(f"{different}: it gives other values at step {link.step}.")
+    return link
+
+
+def same_values(now: Any, saved: Any, tolerance: float = 1e-7) -> bool:
     """Whether a function gives what it gave when saved."""
-    return bool(np.allclose(now, saved, rtol=1e-7, atol=1e-7 * np.std(np.asarray(saved))))
+    return bool(np.allclose(now, saved, rtol=tolerance, atol=tolerance * np.std(np.asarray(saved))))

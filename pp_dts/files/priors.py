@@ -27,13 +27,13 @@ def save_prior(path: str | os.PathLike[str], prior: DiffusionPrior, **origin: An
 
 @float64
 def load_prior(
-    path: str | os.PathLike[str], links: Any = None
+    path: str | os.PathLike[str], links: Any = None, predictor: Any = None
 ) -> tuple[DiffusionPrior, Description]:
     """Read a prior, and a description that holds its origin."""
     description, arrays, version = checkpoints.read(path, "prior")
     if version == 1:
         description["named"] = False
-    return restore_prior(description, arrays, links, version), description
+    return restore_prior(description, arrays, links, version, predictor), description
 
 
 def describe_prior(prior: DiffusionPrior) -> tuple[Description, Arrays]:
@@ -55,10 +55,11 @@ def describe_prior(prior: DiffusionPrior) -> tuple[Description, Arrays]:
 
 
 def restore_prior(
-    description: Description, arrays: Arrays, links: Any, version: int
+    description: Description, arrays: Arrays, links: Any, version: int, predictor: Any
 ) -> DiffusionPrior:
-    """The prior that `describe_prior` described. `links` holds any of the user's own."""
-    prior = DiffusionPrior(restore_links(description, arrays, links), list(arrays["covariances"]))
+    """The prior that `describe_prior` described. `links` or `predictor` is a user's own code."""
+    restored = restore_links(description, arrays, links, predictor)
+    prior = DiffusionPrior(restored, list(arrays["covariances"]))
     if version >= 3:
         learned = _restore_learned(arrays, version) if description["learned"] else None
         prior = with_roots(prior, arrays["roots"])

@@ -42,7 +42,7 @@ class Denoiser(eqx.Module):
     """
 
     predictor: Callable[[Float[Array, "d"], Index], Float[Array, "d"]]
-    step: Index  # 0 for the link next to the actions
+    step: Index  # as the predictor numbers them, from 0 for the least noisy
     beta: Scalar
     alpha_bar: Scalar
     origin: Float[Array, "d"]  # of the input: the data's mean, but zero at the top, as (1) has it
@@ -50,9 +50,9 @@ class Denoiser(eqx.Module):
     scale: Float[Array, "d"]
 
     def __call__(self, psi: Float[Array, "d"]) -> Float[Array, "d"]:
-        x = (psi - self.origin) / self.scale
-        predicted = self.predictor(x, self.step)
-        if jnp.shape(predicted) != x.shape:
-            raise ValueError(f"the noise predictor returned the shape {jnp.shape(predicted)}")
-        noise = self.beta / jnp.sqrt(1 - self.alpha_bar) * predicted
-        return self.mean + self.scale * (x - noise) / jnp.sqrt(1 - self.beta)
+        return self.mean + self.scale * self.standardised((psi - self.origin) / self.scale)
+
+    def standardised(self, x: Float[Array, "d"]) -> Float[Array, "d"]:
+        """The same step, from and to the predictor's units."""
+        noise = self.beta / jnp.sqrt(1 - self.alpha_bar) * self.predictor(x, self.step)
+        return (x - noise) / jnp.sqrt(1 - self.beta)

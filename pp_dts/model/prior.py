@@ -112,11 +112,16 @@ class DiffusionPrior(eqx.Module):
         save_prior(path, self)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], links: Any = None) -> "DiffusionPrior":
-        """Read a saved prior. If it has functions of your own, pass the same `links` again."""
+    def load(
+        cls, path: str | os.PathLike[str], links: Any = None, *, predictor: Any = None
+    ) -> "DiffusionPrior":
+        """Read a saved prior. If it has functions of your own, pass the same `links` again.
+
+        One from `prior_from_noise_predictor` needs only its `predictor`.
+        """
         from pp_dts.files.priors import load_prior  # late, since files stand on the model
 
-        return load_prior(path, links)[0]
+        return load_prior(path, links, predictor)[0]
 
     def __repr__(self) -> str:
         return f"DiffusionPrior(levels={self.levels}, dim={self.dim}, linear={self.linear})"
@@ -195,7 +200,7 @@ _draw_latents = compiled(draw_latents, static_argnums=2)
 
 @float64
 def differentiable(prior: DiffusionPrior) -> bool:
-    """Whether JAX can take the links' gradients, as it cannot through a while loop."""
+    """Whether JAX can take the links' gradients, as it cannot through a loop or a callback."""
     try:
         slope = jax.grad(lambda psi, index: prior.links(index, psi).sum())
         jax.eval_shape(slope, np.zeros((1, prior.dim)), 0)
