@@ -1,9 +1,10 @@
 """Standard coordinates, in which a weak prior means the same whatever the columns' units.
 
 A numeric column is centred and divided by its standard deviation, or by its range if it has only
-two values. Every level of a categorical column has a coordinate, the first too, so that all are
-alike. An interaction is the product of its columns' coordinates. The model keeps the user's own
-features: these coordinates only give its covariances their roots.
+two values. The numbers of an embedding share one divisor, since they share a unit. Every level of a
+categorical column has a coordinate, the first too, so that all are alike. An interaction is the
+product of its columns' coordinates. The model keeps the user's own features: these coordinates only
+give its covariances their roots.
 
 A term is the coordinates of the intercept, of one column or of one interaction, and they are
 numbered in that order. All the coordinates of a term have one scale.
@@ -77,6 +78,7 @@ def unlearned(
 
 def coordinates(learned: Learned, chosen: Bool[Array, "d"]) -> Coordinates:
     """Those of the `chosen` features. They are centred only if the intercept is among them."""
+    learned = _with_shared_units(learned)
     layout = learned.layout
     constant = learned.constant
     dim = len(chosen)
@@ -103,6 +105,16 @@ def coordinates(learned: Learned, chosen: Bool[Array, "d"]) -> Coordinates:
         first += len(layout.places[own]) * len(layout.places[other])
     numbers = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
     return Coordinates(names, np.hstack(blocks), centred, max(size, 1.0), numbers)
+
+
+def _with_shared_units(learned: Learned) -> Learned:
+    """With one scale for all the numbers of each embedding: the root mean square of theirs."""
+    layout = learned.layout
+    scales = learned.scales.copy()
+    for name in [*layout.encoder.embeddings, *layout.item_encoder.embeddings]:
+        own = scales[layout.features_of[name]]
+        scales[layout.features_of[name]] = np.sqrt(np.mean(own**2)) * (own > 0)
+    return dataclasses.replace(learned, scales=scales)
 
 
 def _products(
@@ -209,10 +221,11 @@ def unseen_variance(learned: Learned, contexts: Float[Array, "n d"]) -> Float[Ar
         return unseen.sum(0)
 
     variances = (learned.shared * SHARED) ** 2 / _all(learned).size + _own_sds(learned) ** 2
+    alike = _with_shared_units(learned)
     everything = np.ones(len(learned.varies), bool)
     squares = np.zeros_like(unseen)  # of each column's coordinates
     for column, places in enumerate(layout.places):
-        matrix = _term(learned, column, everything, bool(learned.constant.any())).matrix
+        matrix = _term(alike, column, everything, bool(learned.constant.any())).matrix
         squares[column] = ((matrix[0] + contexts[:, places] @ matrix[1:]) ** 2).sum(1)
     found = variances[1 : 1 + len(variables)] @ unseen
     for term, (own, item) in enumerate(layout.interactions, 1 + len(variables)):

@@ -89,6 +89,14 @@ def test_many_weak_item_features_do_no_harm_and_a_strong_one_among_them_is_found
     assert np.sqrt(np.mean((found.to_numpy() - means)[100:] ** 2)) < 1.15
 
 
+def test_an_embeddings_numbers_keep_their_relative_sizes():
+    text = np.random.default_rng(0).normal(size=(50, 2)) * [10, 1]
+    model = dts.Agent.start(
+        pd.DataFrame({"item": range(50), "text": list(text)}), dts.Gaussian()
+    ).model
+    assert model.prior.covariances[1][1, 1] == pytest.approx(model.prior.covariances[1][2, 2])
+
+
 def test_a_wild_value_in_a_log_is_named_and_teaches_nothing():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"arm": np.arange(500) % 5, "age": rng.uniform(18, 70, 500)})
