@@ -196,7 +196,7 @@ def pilots(found: DataFrame) -> DataFrame:
 def worlds(found: DataFrame) -> DataFrame:
     columns = {
         "World": found["kind"],
-        "Locked, of 20": numbers(found["locked"]),
+        "Locked, of 20": found["locked"].astype(int),
         "Covered at 2,000": in_percent(found["covered_early"], found["covered_early_se"]),
         "Covered at 20,000": in_percent(found["covered"], found["covered_se"]),
         "Regret": numbers(found["regret"]),
