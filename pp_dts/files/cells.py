@@ -132,7 +132,7 @@ def _parse(column: Column, text: pa.Array, mark: str, numerals: np.ndarray) -> n
     gaps = _SPACES + ".,".replace(mark, "")
     digits = pc.replace_substring_regex(pc.if_else(numerals, text, "0"), f"[{gaps}]", "")
     digits = pc.replace_substring(pc.replace_substring(digits, ",", "."), "−", "-")
-    numbers = np.asarray(digits.cast(pa.float64()))
+    numbers = np.asarray(digits).astype(float)  # where pyarrow 23 would raise on 1e999
     # Among other numbers, n or no may mean "not known".
     truths = "true|false|yes|no|[tfyn]" if np.isin(numbers, (0, 1)).all() else "true|false"
     if not numerals.all() and (bad := ~numerals & ~_matches(text, truths)).any():
