@@ -300,9 +300,8 @@ class Agent(Stateful):
         number = real_array(factor, "factor")
         if number.ndim or not 0 <= number <= 1:
             raise InputError(f"factor must be one number from 0 to 1, not {factor!r}.")
-        record = self._record.each(
-            lambda memory: memory.scaled(float(number), self._record.model.reward)
-        )
+        family = self._record.model.reward
+        record = self._record.each(lambda memory: memory.scaled(float(number), family))
         self._commit(*engine.refit_all(record))
 
     @public
@@ -312,8 +311,8 @@ class Agent(Stateful):
         If the model has item features, give a table of the new items in place of their labels.
         If its groups are labelled, give `groups`: a label, old or new, for each new action.
         """
-        model = with_actions(self._record.model, list(self._record.model.actions), labels, groups)
         record, current = self._state
+        model = with_actions(record.model, list(record.model.actions), labels, groups)
         if model.prior.dim > record.model.prior.dim:  # an item has a new category
             self._commit(*engine.refit_all(features.with_features(record, model)))
             return
@@ -328,7 +327,7 @@ class Agent(Stateful):
         Their labels are then unknown. One that is added again names a new, untried action.
         """
         record = self._record
-        actions = self._record.model.actions
+        actions = record.model.actions
         left = np.delete(actions.array(), actions.positions(labels, "labels")).tolist()
         if not left:
             raise InputError("An agent needs one action at least; add the new ones first.")
@@ -392,7 +391,7 @@ class Agent(Stateful):
             current = self._engine()
             record = self._record
             if shown and self._shown() is not record.model:
-                record, current = engine.rebuild(features.with_features(record, self._shown()))
+                record, current = engine.rebuild(features.without_spares(record))
             found = posterior_of(record, current)
         for doubt in found.doubts:
             warnings.warn(doubt, AccuracyWarning, stacklevel=4)

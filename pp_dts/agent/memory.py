@@ -15,7 +15,7 @@ from pp_dts.inference.evidence import Gathered, Rows, Sites
 from pp_dts.inference.seams.rewards import Use
 from pp_dts.inference.solver import Solver
 from pp_dts.learning.dispersion import pearson
-from pp_dts.learning.held import Totals
+from pp_dts.learning.held import Totals, are_rates
 from pp_dts.learning.tally import Tally
 from pp_dts.model.axes import Array, Float, Int
 from pp_dts.model.history import LIGHTEST, Observations, Table, join, take
@@ -27,8 +27,8 @@ from pp_dts.montecarlo.draws import Draws
 LEAST_WAIT = 16  # rows, before a refit that nothing else calls for
 LONG_WAIT = 4096  # rows, where a refit only bounds the memory and the time to load
 BATCH = 64  # a batch gets a refit if it adds one part in this many
-SAMPLE = 128  # of the latest rows, which stay unfolded to show their spread if there is a tally
 LARGE_BATCH = 8  # and one that is as precise as `fit` if it adds one part in this many
+SAMPLE = 128  # of the latest rows, which stay unfolded to show their spread if there is a tally
 
 
 class Recent(NamedTuple):
@@ -242,7 +242,7 @@ def as_table(data: Observations) -> Float[Array, "n d+3"]:
 
 def outcomes_of(family: RewardFamily, table: Float[Array, "n d+3"]) -> Float[Array, "_ d+3"]:
     """Such a table, with each rate split into its two outcomes."""
-    if not (takes_rates(family) and (table[:, 1] % 1).any()):
+    if not are_rates(family, table[:, 1]):
         return table
     return as_table(split_in_turn(family, from_table(table))[0])
 
