@@ -12,24 +12,25 @@ RNG = np.random.default_rng(0)
 class NumpyLinTS:
     """The baseline: a (K, d, d) covariance array, one matrix-vector product and K scalar draws."""
 
-    def __init__(self) -> None:
-        self.means = np.zeros((ACTIONS, DIM))
-        self.covariances = np.tile(np.eye(DIM), (ACTIONS, 1, 1))
+    def __init__(self, actions: int = ACTIONS, dim: int = DIM) -> None:
+        self.actions = actions
+        self.means = np.zeros((actions, dim))
+        self.covariances = np.tile(np.eye(dim), (actions, 1, 1))
 
     def select(self, x: np.ndarray) -> Any:
         """The best scalar draw."""
         if x.ndim == 1:
             means = self.means @ x
-            variances = self.covariances.reshape(ACTIONS, -1) @ np.outer(x, x).ravel()
+            variances = self.covariances.reshape(self.actions, -1) @ np.outer(x, x).ravel()
         else:
             means = np.einsum("ki,ki->k", self.means, x)
             variances = np.einsum("ki,ki->k", np.einsum("kij,kj->ki", self.covariances, x), x)
-        return (means + np.sqrt(variances) * RNG.standard_normal(ACTIONS)).argmax()
+        return (means + np.sqrt(variances) * RNG.standard_normal(self.actions)).argmax()
 
     def select_many(self, xs: np.ndarray) -> Any:
         """The same for m shared contexts, by two matrix products."""
         outers = (xs[:, :, None] * xs[:, None]).reshape(len(xs), -1)
-        scores = np.sqrt(outers @ self.covariances.reshape(ACTIONS, -1).T)
+        scores = np.sqrt(outers @ self.covariances.reshape(self.actions, -1).T)
         scores *= RNG.standard_normal(scores.shape)
         scores += xs @ self.means.T
         return scores.argmax(1)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pp_dts.agent import checkpoint, engine, features, relearning
+from pp_dts.agent import checkpoint, engine, features, pooled, relearning
 from pp_dts.agent.arguments import counting, named_by, with_actions
 from pp_dts.agent.asking import posterior_of
 from pp_dts.agent.checkpoint import Snapshot
@@ -25,6 +25,7 @@ from pp_dts.agent.turns import select
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.inference.chain.moments import match
 from pp_dts.inference.method import Method, resolve
+from pp_dts.inference.online.belief import LedgerBelief
 from pp_dts.inference.posterior import Posterior
 from pp_dts.learning.cold_start import starting_model
 from pp_dts.model.actions import Label
@@ -418,6 +419,14 @@ class Agent(Stateful):
         contexts = context.reshape(1, -1, context.shape[-1])
         best = choose(belief, contexts, belief.draw(rng, 1), mask, self._rule(mask), rng).tolist()
         return (current.floor.applied(best, mask, rng) if current.floor else best)[0]
+
+    def _best_of_pooled(self, contexts: pooled.Pooled) -> int:
+        """`_best`, which need not write out every action's context."""
+        current = self._engine()
+        rule = self._rule(None)
+        if rule.marginal or current.floor or not isinstance(current.belief, LedgerBelief):
+            return self._best(contexts.contexts())
+        return pooled.choose(current.belief, contexts, rule, self._turns.next())
 
     def _short(self, mask: Mask) -> Short:
         floor = self._engine().floor

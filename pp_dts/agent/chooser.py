@@ -16,6 +16,7 @@ from pp_dts.inference.online.ledger import Tried
 from pp_dts.model.axes import Array, Bool, Float, Int, Shaped
 
 Mask: TypeAlias = Bool[Array, "actions"] | None  # which actions are eligible; None is all
+Counts: TypeAlias = int | Int[Array, "_"]
 
 
 class Rule(NamedTuple):
@@ -41,6 +42,12 @@ class Rule(NamedTuple):
             sd = sd[None]
         else:
             mean, sd = belief.given_centre(contexts, draws)
+        return self.of(mean, sd)
+
+    def of(
+        self, mean: Float[Array, "m columns"], sd: Float[Array, "#m columns"]
+    ) -> tuple[Float[Array, "m columns"], Float[Array, "#m columns"]]:
+        """The means and standard deviations of the values, from those of the scores."""
         return mean + self.optimism * sd, self.noise * sd
 
 
@@ -104,13 +111,18 @@ def rank(
     return best[np.lexsort((rng.random(len(best)), -values[best]))[:k]]
 
 
-def arg_max(values: Float[Array, "m columns"], rng: Generator, last: int = 1) -> Int[Array, "m"]:
-    """Each row's best column, ties broken uniformly. The last column stands for `last` actions."""
-    tied = values == finite(np.maximum.reduce(values, 1, keepdims=True))
+def arg_max(values: Float[Array, "m columns"], rng: Generator, last: Counts = 1) -> Int[Array, "m"]:
+    """Each row's best column, ties broken uniformly. The `last` stand for so many actions each."""
+    best = values.argmax(1)  # or the first NaN
+    if len(values) == 1:  # whose usual case is sooner seen from plain numbers
+        top = values.item(best.item())
+        if math.isfinite(top) and np.count_nonzero(values == top) == 1:
+            return best
+    tied = values == finite(values.max(1, keepdims=True))
     if np.count_nonzero(tied) == len(values):
-        return tied.argmax(1)
+        return best
     waits = rng.standard_exponential(values.shape)  # the first of those that tie wins
-    waits[:, -1] /= last
+    waits[:, values.shape[1] - np.size(last) :] /= last
     return np.where(tied, waits, np.inf).argmin(1)
 
 
@@ -119,7 +131,7 @@ def count_untried(tried: Tried, mask: Mask) -> int:
     return len(tried.slots) - tried.count if mask is None else (tried.slots[mask] < 0).sum()
 
 
-def largest_normal(count: int, rng: Generator, size: int) -> Float[Array, "m"]:
+def largest_normal(count: Counts, rng: Generator, size: int) -> Float[Array, "m"]:
     """Draws of the largest of `count` standard normals: Φ⁻¹(u^(1/count)), for a uniform u."""
     return special.ndtri_exp(rng.standard_exponential(size) / -count)
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from pp_dts.agent.pooled import Pooled
 from pp_dts.errors import InputError
 from pp_dts.model.compiling import compiled
 from pp_dts.model.contexts import Features, in_order
@@ -78,7 +79,7 @@ class Environment(eqx.Module):
 class Round(NamedTuple):
     """What a round holds, whoever plays it."""
 
-    context: np.ndarray  # (d,), or (K, d)
+    context: np.ndarray | Pooled  # (d,), or one for each action
     best: float  # the highest score that it allows
     noise: float  # uniform, and what makes the reward random
 
@@ -117,16 +118,14 @@ class Run:
         pool = world.pool
         if pool is None and world.pool_size:
             pool = rng.uniform(-1, 1, (world.pool_size, dim))
-        scores = self.theta @ pool.T if world.contexts == "per-action" else None
+        while world.contexts == "shared":
+            context = rng.uniform(-1, 1, dim) if pool is None else rng.choice(pool)
+            yield Round(context, (self.theta @ context).max(), rng.random())
+        scores = self.theta @ pool.T
+        starts = len(pool) * np.arange(count)  # of each action's row, among all the scores
         while True:
-            if scores is None:
-                context = rng.uniform(-1, 1, dim) if pool is None else rng.choice(pool)
-                yield Round(context, (self.theta @ context).max(), rng.random())
-            else:
-                picks = (len(pool) * rng.random(count)).astype(int)
-                yield Round(
-                    pool.take(picks, 0), scores[np.arange(count), picks].max(), rng.random()
-                )
+            picks = (len(pool) * rng.random(count)).astype(int)
+            yield Round(Pooled(pool, picks), scores.take(starts + picks).max(), rng.random())
 
 
 def reward_at(family: RewardFamily, score: float, noise: float) -> float:

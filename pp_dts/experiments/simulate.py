@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 
 from pp_dts.agent.agent import Agent
 from pp_dts.agent.features import without_spares
+from pp_dts.agent.pooled import Pooled
 from pp_dts.checks.samplers import as_function, check_method, name_of
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.experiments import policies as library
@@ -125,16 +126,15 @@ def play(run: Run, players: dict[str, Player], rounds: int, title: str, tick: Re
     """One run: each player's regret in each round, (players, rounds)."""
     family = run.environment.model.reward
     scores = np.empty((1 + len(players), rounds))
-    selects = [_select_of(player) for player in players.values()]
     for at, (context, best, noise) in zip(range(rounds), run.rounds(), strict=False):
         scores[0, at] = best
         for row, (name, player) in enumerate(players.items(), 1):
-            action = selects[row - 1](context)
+            action = _select(player, context)
             if not 0 <= action < len(run.theta):
                 last = len(run.theta) - 1
                 raise InputError(f"{name!r} chose {action}, a position outside 0 .. {last}.")
-            own = context if context.ndim == 1 else context[action]
-            scores[row, at] = score = own @ run.theta[action]
+            own = context.pool[context.picks[action]] if isinstance(context, Pooled) else context
+            scores[row, at] = score = own.dot(run.theta[action])
             player.update(own, action, reward_at(family, score, noise))
         tick(f"{title}: round {at + 1}")
     means = likelihood_of(family).mean(scores)
@@ -143,9 +143,13 @@ def play(run: Run, players: dict[str, Player], rounds: int, title: str, tick: Re
     return np.maximum(means[0] - means[1:], 0.0)
 
 
-def _select_of(player: Player) -> Callable[[np.ndarray], Any]:
-    """An agent need not check the run's own contexts, which may be a large array each round."""
-    return player._best if isinstance(player, Agent) else player.select
+def _select(player: Player, context: np.ndarray | Pooled) -> Any:
+    """A player's choice. An agent need not check the run's own contexts."""
+    if isinstance(context, Pooled):
+        if isinstance(player, Agent) and len(context.pool) < len(context.picks):
+            return player._best_of_pooled(context)
+        context = context.contexts()
+    return player._best(context) if isinstance(player, Agent) else player.select(context)
 
 
 def _named(model: Model, policies: Any, refits: list[int]) -> dict[str, Entrant]:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from pp_dts.inference.recursion import Evidence, triangle
 from pp_dts.model.axes import Array, Float
@@ -34,7 +34,8 @@ class Normal(NamedTuple):
         total = 1 + float(loads.dot(loads))
         covariance = self.root.dot(loads)  # of the vector and r times it
         mean = self.mean + covariance * ((row[-1] - context.dot(self.mean)) / total)
-        return Normal(mean, self.root - covariance[:, None] * (loads / (total + total**0.5)))
+        root = blas.dger(-1 / (total + total**0.5), covariance, loads, a=self.root)  # of rank one
+        return Normal(mean, root)
 
     @classmethod
     def of(cls, points: Float[Array, "m d"], weights: Float[Array, "m"] | None = None) -> "Normal":

@@ -12,7 +12,7 @@ from pp_dts.experiments.environment import CONTEXTS
 from pp_dts.files.atomic import make_folder, replacing
 from pp_dts.jobs import Progress
 from pp_dts.jobs.experiments import FIGURES, Panel, panels
-from pp_dts.jobs.sweep import sweep
+from pp_dts.jobs.sweep import Run, sweep
 from pp_dts.model.inputs import one_of, whole_number
 from pp_dts.report import experiments as pictures
 from pp_dts.report.tables import as_csv, mean_and_error
@@ -48,14 +48,14 @@ def reproduce(
         )
     ]
 
-    def parts(panel: Panel) -> list[Panel]:
-        # A user's policy meets the same problems in tasks of its own, so kept runs stay valid.
-        return [panel, *(dataclasses.replace(panel, policies=(name,)) for name in policies)]
-
+    planned = [panel for *_, panel in plan]
+    fullest = {panel: _fullest(panel, planned) for panel in planned}
+    # A user's policy meets the same problems in tasks of its own, so kept runs stay valid.
+    extras = {panel: [_with(panel, name) for name in policies] for panel in planned}
+    tasks = [task for panel in planned for task in (fullest[panel], *extras[panel])]
     folder = make_folder(out)
-    tasks = [part for *_, panel in plan for part in parts(panel)]
     results = sweep(tasks, runs, seed, folder / "runs", scheduler, workers, progress)
-    refining = {p: dataclasses.replace(p, policies=("auto",)) for p in tasks if _plays_auto(p)}
+    refining = {panel: _with(panel, "auto") for panel in planned if _plays_auto(panel)}
     fewer = max(2, runs // REFINED)
     results |= sweep(
         list(refining.values()), fewer, seed, folder / "runs", scheduler, workers, progress
@@ -63,11 +63,10 @@ def reproduce(
 
     rows = []
     for figure, varied, panel in plan:
-        curves = {
-            name: np.array([run["regret"][name] for run in results[part]])
-            for part in parts(panel) + ([refining[panel]] if panel in refining else [])
-            for name in results[part][0]["regret"]
-        }
+        played = zip(fullest[panel].policies, _curves(results[fullest[panel]]).items(), strict=True)
+        curves = dict(curve for policy, curve in played if policy in panel.policies)
+        for task in extras[panel] + ([refining[panel]] if panel in refining else []):
+            curves |= _curves(results[task])
         paper = curves[f"dTS-{panel.setting}"]
         about = {"figure": figure, "varied": varied} | dataclasses.asdict(panel)
         del about["policies"]
@@ -96,6 +95,22 @@ def reproduce(
     with replacing(folder / "regret.csv") as file:
         file.write_bytes(as_csv(table))
     return table
+
+
+def _with(panel: Panel, *policies: str) -> Panel:
+    return dataclasses.replace(panel, policies=policies)
+
+
+def _fullest(panel: Panel, planned: list[Panel]) -> Panel:
+    """The panel whose runs serve this one. Figures share problems, and those are played once."""
+    same = [other for other in planned if _with(other) == _with(panel)]
+    covering = [other for other in same if set(panel.policies) <= set(other.policies)]
+    return max(covering, key=lambda other: len(other.policies))
+
+
+def _curves(runs: list[Run]) -> dict[str, np.ndarray]:
+    """Each policy's regret, (runs, recorded rounds), by its name in the figures."""
+    return {name: np.array([run["regret"][name] for run in runs]) for name in runs[0]["regret"]}
 
 
 def _plays_auto(panel: Panel) -> bool:

@@ -28,6 +28,7 @@ class Likelihood(NamedTuple):
     derivatives: Callable[[Any, Any], Any]  # the slope of `log`, and minus its second derivative
     mean: Callable[[Any], np.ndarray]  # of the reward, from the scores alone
     smooth: bool = True  # whether it is log-concave, and changes shape over a unit of score or more
+    logistic: bool = False  # whether a reward of 1 has the probability expit(score)
 
 
 def likelihood_of(family: RewardFamily) -> Likelihood:
@@ -76,7 +77,8 @@ def check_rises(family: RewardFamily) -> None:
 
 def _bernoulli_log(score: Any, reward: Any) -> np.ndarray:
     margin = (2 * reward - 1) * score
-    return np.minimum(margin, 0.0) - np.log1p(np.exp(-np.abs(margin)))
+    odds = np.exp(-np.minimum(np.abs(margin), 100.0))  # an exponential that underflows is slow
+    return np.minimum(margin, 0.0) - np.log1p(odds)
 
 
 def _bernoulli_derivatives(score: Any, reward: Any) -> Any:
@@ -91,7 +93,7 @@ def _poisson_derivatives(score: Any, reward: Any) -> Any:
 
 
 BUILT_IN: dict[type, Likelihood] = {
-    Bernoulli: Likelihood(_bernoulli_log, _bernoulli_derivatives, expit),
+    Bernoulli: Likelihood(_bernoulli_log, _bernoulli_derivatives, expit, logistic=True),
     Poisson: Likelihood(
         lambda score, reward: reward * score - np.exp(score),
         _poisson_derivatives,

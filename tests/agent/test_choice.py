@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 import pp_dts as dts
+from pp_dts.agent.pooled import Pooled
 from pp_dts.model.problems import uniform_history
 from tests import oracles
 from tests.examples import problem
@@ -67,6 +68,22 @@ def test_ties_are_broken_uniformly_between_tried_and_untried_actions(context):
     assert stats.chisquare(frequencies(agent, context)).pvalue > 1e-3
     firsts = [agent.top_k(context, 1)[0] for _ in range(600)]
     assert stats.chisquare(np.bincount(firsts, minlength=6)).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("tried", [0, 4, 12])
+@pytest.mark.parametrize(
+    ("spread", "explore"), [(0.0, "thompson"), (1.0, "thompson"), (1.0, "optimistic")]
+)
+def test_contexts_from_a_pool_give_the_choices_of_the_same_written_out(tried, spread, explore):
+    """With no spread, the actions that have one context all tie."""
+    model = dts.Model(dts.DiffusionPrior([np.eye(3)], [spread, 1.0]), dts.Gaussian(), 12)
+    history = uniform_history(model, 4 * tried, 0, tried=tried) if tried else None
+    agent = dts.Agent(model, history=history, explore=explore)
+    pooled = Pooled(np.eye(3) + 1, np.array([0, 1, 1, 2, 0, 0, 0, 0, 0, 0, 1, 1]))
+    quick = [agent._best_of_pooled(pooled) for _ in range(1500)]
+    plain = agent.select_many(np.broadcast_to(pooled.contexts(), (1500, 12, 3)))
+    counts = np.array([np.bincount(each, minlength=12) for each in (quick, plain)])
+    assert stats.chi2_contingency(counts + 1).pvalue > 1e-3
 
 
 def test_choice_goes_by_the_score_where_the_mean_saturates():

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import pp_dts as dts
-from pp_dts.agent import thinning, turns
+from pp_dts.agent import pooled, thinning, turns
 from pp_dts.inference.online import centre, ledger
 from tests import oracles
 from tests.examples import problem
@@ -21,6 +21,7 @@ MODEL = dts.Model(
 ROWS = RNG.normal(size=(ROUNDS, 2)), np.arange(ROUNDS) % TRIED, RNG.normal(0, 2.2, ROUNDS)
 SHARED = np.array([1.0, -0.4])
 OWN = SHARED + RNG.normal(0, 0.1, (ACTIONS, 2))
+POOLED = pooled.Pooled(OWN[:7], RNG.integers(6, size=ACTIONS))  # none picks the last
 ODD = np.arange(1, ACTIONS, 2)
 
 
@@ -37,6 +38,10 @@ def singly(made, *arguments):
 
 def at_once(made, context, eligible=None):
     return made.select_many(np.broadcast_to(context, (CHOICES, *context.shape)), eligible)
+
+
+def from_pool(made):
+    return [made._best_of_pooled(POOLED) for _ in range(CHOICES)]
 
 
 def shrunken(monkeypatch):
@@ -56,6 +61,7 @@ PATHS = {  # the context, the eligible actions, the calls, and a fault in that p
     "single": (SHARED, None, lambda *a: singly(agent(), *a), one_turn),
     "single, after single updates": (SHARED, None, lambda *a: singly(agent(True), *a), shrunken),
     "single, per-action": (OWN, None, lambda *a: singly(agent(True), *a), shrunken),
+    "pooled": (POOLED.contexts(), None, lambda *_: from_pool(agent(True)), shrunken),
     "thinned": (SHARED, None, None, short_reach),
     "thinned, eligible": (SHARED, np.r_[1:TRIED:2, TRIED:ACTIONS], None, short_reach),
     "dense, many": (SHARED, np.arange(TRIED + 20), None, shrunken),

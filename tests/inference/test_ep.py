@@ -10,7 +10,7 @@ import pp_dts as dts
 from pp_dts.inference import evidence, scores
 from pp_dts.inference.evidence import Rows
 from pp_dts.inference.normal import Normal
-from pp_dts.inference.rewards.tilted import Tilted, site
+from pp_dts.inference.rewards.tilted import Tilted, one_site, site
 from pp_dts.model.likelihood import likelihood_of
 from pp_dts.model.problems import paper_prior, uniform_history
 from pp_dts.model.rewards import RewardFamily, curvature, slope
@@ -49,6 +49,23 @@ def test_sites_give_the_tilted_moments_at_scores_in_the_thousands(name):
             s,
         )
         assert precision * variance == pytest.approx(1, abs=5e-3), (y, m, s)
+
+
+def test_a_click_under_a_wide_belief_gets_the_site_that_panels_give():
+    rng = np.random.default_rng(0)
+    sd = np.exp(rng.uniform(np.log(4), np.log(1e4), 2000))
+    power = rng.choice([1.0, 1.0, 0.3, 5.0], 2000)
+    tilted = Tilted(rng.choice([0.0, 1.0], 2000), sd * rng.uniform(-12, 12, 2000), sd**2, power)
+    likelihood = likelihood_of(dts.Bernoulli())
+    with np.errstate(all="ignore"):
+        quick = site(likelihood, tilted)
+        panels = site(likelihood._replace(logistic=False), tilted)
+        singly = [one_site(likelihood, Tilted(*row)) for row in np.transpose(tilted)[:50]]
+    variance = 1 / (1 / sd**2 + panels.scales**2)
+    assert (np.abs(quick.scores - panels.scores) < 2e-3 * variance**0.5).all()
+    assert (np.abs(quick.scales**2 - panels.scales**2) * variance < 5e-3).all()
+    assert (quick.scales != panels.scales).any()
+    np.testing.assert_allclose(np.array(singly)[:, 2], quick.scores[:50], rtol=1e-4)
 
 
 @pytest.mark.parametrize("family", [dts.Gaussian(0.3), dts.Bernoulli(), dts.Poisson()], ids=repr)

@@ -99,6 +99,24 @@ def test_auto_plays_fewer_runs_beside_fast_or_none(tmp_path, monkeypatch, settin
     assert table.less_paper.notna().all()
 
 
+def test_a_problem_that_two_figures_share_is_played_once(tmp_path, monkeypatch):
+    def here(tasks, runs, seed, *_):
+        played.update(tasks)
+        return {task: [task.run(seed, run) for run in range(runs)] for task in tasks}
+
+    def of_figure(figure, *_):
+        policies = {"2": ("paper", "uniform", "lints"), "4": ("paper", "lints")}[figure]
+        return [("setting", Panel("LL", "shared", policies, actions=3, dim=1, levels=1, rounds=5))]
+
+    played = set()
+    monkeypatch.setattr(reproduce, "panels", of_figure)
+    monkeypatch.setattr(reproduce, "sweep", here)
+    both = reproduce.reproduce(tmp_path, ["2", "4"], ["shared"], runs=2)
+    assert len(played) == 1
+    alone = reproduce.reproduce(tmp_path, ["4"], ["shared"], runs=2)
+    assert both[both.figure == "4"].reset_index(drop=True).equals(alone)
+
+
 def test_the_panels_have_the_papers_settings():
     def ranks(panel):
         model = paper_model("LL", 0, panel.actions, panel.dim, panel.levels, panel.width)

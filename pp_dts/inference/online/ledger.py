@@ -90,7 +90,6 @@ class Ledger:
             for table in (rows.values[:, :-1], crossed)
         )
         self.loads = self.on_centre[:, :-1] @ self.root
-        self.on_centre = np.asfortranarray(self.on_centre)  # which a product reads far sooner
         sd = self.root[0, 0]
         self._sd = sd if np.array_equal(self.root, sd * np.eye(prior.dim)) else None
         self.owners = np.append(0, owners)
@@ -112,9 +111,9 @@ class Ledger:
         places = self.rows_of(action)
         own = context.dot(self.root)
         gains = self.loads.take(places, 0).dot(own)
-        line = -gains.dot(self.on_centre[places])
+        line = (-gains).dot(self.on_centre.take(places, 0))
         line[:-1] += context
-        return Score(line, max(own.dot(own) - gains.dot(gains), 0.0))
+        return Score(line, max(float(own.dot(own) - gains.dot(gains)), 0.0))
 
     def append(
         self, action: int, on_theta: Float[Array, "d+1"], on_centre: Float[Array, "d+1"]
@@ -172,6 +171,23 @@ class Ledger:
         gains = own.dot(self.loads[: self.used].T)
         mean = sum_by(owners, gains * self.residuals(centres), size)
         variance = np.vecdot(own, own)[:, None] - sum_by(owners, gains * gains, size)
+        return mean, np.sqrt(np.maximum(variance, 0.0))
+
+    def pooled_scores(
+        self, pool: Float[Array, "P d"], columns: Int[Array, "columns"], centre: Float[Array, "1 d"]
+    ) -> tuple[Float[Array, "1 columns"], Float[Array, "1 columns"]]:
+        """`scores` where each of the `columns` names its context in a pool.
+
+        The first columns are the slots, and any others are untried actions.
+        """
+        owners = self.owners[: self.used]
+        own = pool.dot(self.root)
+        gains = np.einsum("kr,kr->k", own.take(columns.take(owners), 0), self.loads[: self.used])
+        shifts = sum_by(owners, gains * self.residuals(centre), len(columns))
+        mean = at_centres(pool[None], centre).take(columns) + shifts
+        variance = np.vecdot(own, own).take(columns) - sum_by(
+            owners, gains[None] ** 2, len(columns)
+        )
         return mean, np.sqrt(np.maximum(variance, 0.0))
 
     def scores_apart(
@@ -259,6 +275,4 @@ def sum_by(
 
 
 def _doubled(array: Shaped[Array, "rows *rest"]) -> Shaped[Array, "2*rows *rest"]:
-    doubled = np.zeros_like(array, shape=(2 * len(array), *array.shape[1:]))  # in the same layout
-    doubled[: len(array)] = array
-    return doubled
+    return np.concatenate([array, np.zeros_like(array)])

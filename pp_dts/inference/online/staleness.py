@@ -49,7 +49,7 @@ class Anchors:
         ledger = self._ledger
         slot = ledger.tried.slot(action)
         places = ledger.rows_of(action)
-        rows = ledger.on_centre[places]
+        rows = ledger.on_centre.take(places, 0)
         residuals = rows[:, -1] - rows[:, :-1].dot(centre)
         theta = centre + ledger.root.dot(residuals.dot(ledger.loads.take(places, 0)))
         self._held += 1

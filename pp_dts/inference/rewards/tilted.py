@@ -4,7 +4,8 @@ The product of the two is the tilted distribution. Each row takes the cheapest r
 In a long log most beliefs are so narrow that the log-likelihood is a parabola across them, or
 nearly. At the other end, a belief may be thousands wide and cut off by a sigmoid one unit wide.
 Then the line is cut into panels that grow geometrically from the mode, with more around a score of
-zero, where link functions bend, and each panel gets a Gauss-Legendre rule.
+zero, where link functions bend, and each panel gets a Gauss-Legendre rule. Most such clicks have a
+quicker way, in `_on_noise`.
 """
 
 import functools
@@ -21,6 +22,8 @@ from pp_dts.model.likelihood import Likelihood
 
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(6)  # of a panel
 HERMITE = np.polynomial.hermite_e.hermegauss(7)  # the nodes and weights for a narrow belief
+NOISE = np.linspace(-26.0, 26.0, 53)  # the trapezoid rule's nodes for logistic noise
+LOGISTIC = special.expit(NOISE) * special.expit(-NOISE)  # and its weights
 LADDER = np.linspace(0.0, 1.0, 8)
 NEAR_ZERO = np.array([-24.0, -9.0, -3.0, 0.0, 3.0, 9.0, 24.0])
 REACH = 8.0  # belief standard deviations either side of the mode
@@ -140,6 +143,35 @@ def _on_grid(nodes: np.ndarray, moments: np.ndarray, likelihood: Likelihood, til
     return _matched(variance, mass, sd * first, variance * second)
 
 
+def _on_wide(likelihood: Likelihood, tilted: Tilted) -> Any:
+    """By `_on_noise` for the rows that allow it, and by panels for the rest."""
+    if not likelihood.logistic:
+        return _on_panels(likelihood, tilted)
+    rewards, mean, variance, power = tilted
+    # A reward that is more of a surprise would need noise beyond the nodes.
+    foreseen = (2 * rewards - 1) * mean > -np.minimum(variance / 4, REACH * variance**0.5)
+    allowed = foreseen & (power == 1)
+    if allowed.all():
+        return _on_noise(tilted)
+    return np.where(allowed, _on_noise(tilted), _on_panels(likelihood, tilted))
+
+
+def _on_noise(tilted: Tilted) -> Any:
+    """For a click under a wide belief. It says that the score is above some logistic noise.
+
+    Given that noise the tilted distribution is a truncated Gaussian, whose moments are known.
+    """
+    rewards, mean, variance, _ = tilted
+    sign = 2 * rewards - 1
+    sd = variance**0.5
+    above = np.add.outer(NOISE, sign * mean) / sd
+    density = np.exp(-above * above / 2) / (2 * np.pi) ** 0.5
+    mass = LOGISTIC.dot(special.ndtr(above))
+    first = sign * sd * LOGISTIC.dot(density)
+    second = variance * (mass - LOGISTIC.dot(above * density))
+    return _matched(variance, mass, first, second)
+
+
 def _on_panels(likelihood: Likelihood, tilted: Tilted) -> Any:
     shape = np.shape(tilted.mean)
     tilted = Tilted(*np.atleast_1d(*tilted))
@@ -189,6 +221,6 @@ SMOOTH_RULES = (
     [
         _grid_rule(*HERMITE),
         _grid_rule(EVEN, np.exp(-(EVEN**2) / 2)),
-        (_on_panels, 128),
+        (_on_wide, 128),
     ],
 )
