@@ -424,9 +424,19 @@ class Agent(Stateful):
         """`_best`, which need not write out every action's context."""
         current = self._engine()
         rule = self._rule(None)
-        if rule.marginal or current.floor or not isinstance(current.belief, LedgerBelief):
-            return self._best(contexts.contexts())
-        return pooled.choose(current.belief, contexts, rule, self._turns.next())
+        is_plain = not (rule.marginal or current.floor)
+        pays = len(contexts.pool) < len(contexts.picks)
+        if is_plain and pays and isinstance(current.belief, LedgerBelief):
+            return pooled.choose(current.belief, contexts, rule, self._turns.next())
+        return self._best(contexts.contexts())
+
+    @public
+    def _learn(self, rows: Float[Array, "n d+3"]) -> None:
+        """`update`, for rows that need no checking and an agent that does not relearn."""
+        current = self._engine()
+        record = self._record
+        self._state = record, None  # so that an interrupt leaves no half-changed engine
+        self._commit(*engine.advance(current, record, rows, len(rows)))
 
     def _short(self, mask: Mask) -> Short:
         floor = self._engine().floor

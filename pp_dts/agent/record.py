@@ -36,6 +36,7 @@ class Record(NamedTuple):
     rounds: int = 0
     columns: list[str] | None = None  # the names that its contexts first came with
     explore: str = "thompson"  # the rule that it chooses by
+    quiet: bool = False  # whether it has no doubts, as in `simulate` where it may not refine
 
     @property
     def tally(self) -> Tally | None:
@@ -49,7 +50,8 @@ class Record(NamedTuple):
     def solver(self, group: int) -> Solver:
         """Its method, for one group."""
         model = part_of(self.model, group)
-        return Solver.of(model, self.method, self.matched, seed_of(self.seed, group))
+        solver = Solver.of(model, self.method, self.matched, seed_of(self.seed, group))
+        return solver._replace(quiet=self.quiet)
 
     def keep_of(self, group: int) -> int | None:
         """A group's share of `keep`, which is its share of the observations."""

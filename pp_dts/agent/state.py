@@ -33,7 +33,7 @@ def public(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P]
             result = method(agent, *args, **kwargs)
             new = agent._unsaid
             agent._unsaid = []
-        for doubt in () if agent._quiet else new:
+        for doubt in () if new and agent._record.quiet else new:
             warnings.warn(doubt, AccuracyWarning, stacklevel=2)
         return result
 
@@ -49,7 +49,6 @@ class Stateful:
     _unsaid: list[str]  # doubts that the present call will warn of
     _imprecise: bool  # whether it has warned that its choices are
     _models: tuple[Resized[Model], Resized[Model]] | None = None  # the record's, and as shown
-    _quiet = False  # whether to keep its doubts to itself
     _bound: Rule | None = None  # the upper confidence bound that a baseline chooses by
 
     @classmethod

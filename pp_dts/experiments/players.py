@@ -1,4 +1,4 @@
-"""What plays one run. An `Agent` does as it is, and the other kinds of policy are adapted to it."""
+"""What plays one run. Each kind of policy is adapted to one pair of calls."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -8,7 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from pp_dts.agent.agent import Agent
 from pp_dts.agent.chooser import arg_max
+from pp_dts.agent.pooled import Pooled
 from pp_dts.checks.reading import flatten
 from pp_dts.checks.samplers import LARGEST_CALL, call, enough
 from pp_dts.errors import InputError
@@ -16,8 +18,9 @@ from pp_dts.experiments.environment import Run
 from pp_dts.fitting import fit_quietly
 from pp_dts.model.compiling import compiled
 from pp_dts.model.history import History
-from pp_dts.model.inputs import whole_number
+from pp_dts.model.inputs import LARGEST, whole_number
 from pp_dts.model.model import Model
+from pp_dts.model.rewards import RewardFamily, is_gaussian
 from pp_dts.model.tracing import float64, key_from
 
 GROWTH = 10  # by default, a sampler is refitted when the history has grown by one part in this many
@@ -39,6 +42,30 @@ class Entrant(NamedTuple):
     name: str
     start: Callable[[Run, int, int], Player]
     model: Model | None = None  # that it believes, if any
+
+
+class AgentPlayer:
+    """An `Agent`, which is spared the checks of what the run itself has made."""
+
+    def __init__(self, agent: Agent, family: RewardFamily) -> None:
+        """`family` is that of the environment's rewards."""
+        self._agent = agent
+        if not agent.method.refine:  # its regret is that of the method that was asked for
+            agent._state = agent._record._replace(quiet=True), None
+        believed = agent.model.reward
+        allows_all = is_gaussian(believed) or believed is family
+        self._needs_checks = bool(agent._record.tally) or not allows_all
+
+    def select(self, context: np.ndarray | Pooled) -> int:
+        if isinstance(context, Pooled):
+            return self._agent._best_of_pooled(context)
+        return self._agent._best(context)
+
+    def update(self, context: np.ndarray, action: int, reward: float) -> None:
+        if self._needs_checks or not abs(reward) <= LARGEST:
+            self._agent.update(context, action, reward)
+        else:
+            self._agent._learn(np.array([[action, reward, 1.0, *context.tolist()]]))
 
 
 def of_jax_policy(policy: Any) -> Entrant:

@@ -16,7 +16,14 @@ from pp_dts.checks.samplers import as_function, check_method, name_of
 from pp_dts.errors import AccuracyWarning, InputError
 from pp_dts.experiments import policies as library
 from pp_dts.experiments.environment import Environment, Run, reward_at
-from pp_dts.experiments.players import Entrant, Player, SamplerPlayer, of_jax_policy, schedule
+from pp_dts.experiments.players import (
+    AgentPlayer,
+    Entrant,
+    Player,
+    SamplerPlayer,
+    of_jax_policy,
+    schedule,
+)
 from pp_dts.inference.method import RULES, Method
 from pp_dts.model.actions import Actions
 from pp_dts.model.inputs import check_memory, instance, one_of, whole_number
@@ -104,10 +111,7 @@ def simulate(
     for number in range(runs):
         run = Run(environment, as_seed(seed), number)
         own = int(np.random.default_rng([seed, 6, number]).integers(2**63))
-        players = {name: entrant.start(run, own, rounds) for name, entrant in named.items()}
-        for player in players.values():
-            if isinstance(player, Agent) and not player.method.refine:
-                player._quiet = True  # its regret is that of the method that was asked for
+        players = {name: _started(entrant, run, own, rounds) for name, entrant in named.items()}
         regret[:, number] = play(run, players, rounds, f"Run {number + 1} of {runs}", tick)
         for name, player in players.items():
             if isinstance(player, SamplerPlayer) and player.converged:
@@ -143,13 +147,17 @@ def play(run: Run, players: dict[str, Player], rounds: int, title: str, tick: Re
     return np.maximum(means[0] - means[1:], 0.0)
 
 
+def _started(entrant: Entrant, run: Run, seed: int, rounds: int) -> Player:
+    player = entrant.start(run, seed, rounds)
+    family = run.environment.model.reward
+    return AgentPlayer(player, family) if isinstance(player, Agent) else player
+
+
 def _select(player: Player, context: np.ndarray | Pooled) -> Any:
-    """A player's choice. An agent need not check the run's own contexts."""
-    if isinstance(context, Pooled):
-        if isinstance(player, Agent) and len(context.pool) < len(context.picks):
-            return player._best_of_pooled(context)
-        context = context.contexts()
-    return player._best(context) if isinstance(player, Agent) else player.select(context)
+    """A player's choice. Only an agent takes pooled contexts as they are."""
+    if isinstance(player, AgentPlayer):
+        return player.select(context)
+    return player.select(context.contexts() if isinstance(context, Pooled) else context)
 
 
 def _named(model: Model, policies: Any, refits: list[int]) -> dict[str, Entrant]:

@@ -6,15 +6,19 @@ Arrays over levels are in the paper's order: index 0 is level 1. The way up is N
 stacks of matrices too. The way down is JAX, since it goes through the links.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.linalg import lapack
 
-from pp_dts.model.axes import Array, Float, Index, LatentDraws
+from pp_dts.model.axes import Array, Bool, Float, Index, LatentDraws
 from pp_dts.report.numbers import equations
+
+FEW = 4096  # numbers in a matrix, below which NumPy takes longer to call LAPACK than that takes
 
 
 class Evidence(NamedTuple):
@@ -94,7 +98,15 @@ class Crossing(NamedTuple):
 
 def triangle(matrix: Float[Array, "*stack k width"]) -> Float[Array, "*stack min(k,width) width"]:
     """The R of a QR factorisation, so that RᵀR = matrixᵀ matrix."""
-    return np.linalg.qr(matrix, mode="r")
+    if matrix.ndim > 2 or not 0 < matrix.size < FEW:
+        return np.linalg.qr(matrix, mode="r")
+    upper = lapack.dgeqrf(matrix)[0][: matrix.shape[1]]
+    return np.where(_above_diagonal(*upper.shape), upper, 0.0)
+
+
+@functools.cache
+def _above_diagonal(height: int, width: int) -> Bool[Array, "height width"]:
+    return np.arange(height)[:, None] <= np.arange(width)
 
 
 def combine(*tables: Float[Array, "_ d+1"]) -> Evidence:

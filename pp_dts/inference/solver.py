@@ -46,6 +46,7 @@ class Solver(NamedTuple):
     seed: int
     rewards: RewardsPart
     chains: list[ChainPart]  # the method's own, then any fallbacks: draws, particles, moments
+    quiet: bool = False  # whether to look for no signs of error, since nobody would heed them
 
     @classmethod
     def of(cls, model: Model, method: Method, matched: Matched, seed: int) -> "Solver":
@@ -146,7 +147,7 @@ class Solver(NamedTuple):
         )
         if refined:
             solution.doubts = doubts_of_refined(diagnostics["particle_ess"], precision)
-        else:
+        elif not self.quiet:
             solution.diagnostics |= part.signs(solution) | self.rewards.signs(solution)
             solution.doubts = doubts_of(solution.diagnostics, precision)
         return solution

@@ -17,7 +17,7 @@ from pp_dts.model.inputs import one_of, whole_number
 from pp_dts.report import experiments as pictures
 from pp_dts.report.tables import as_csv, mean_and_error
 
-REFINED = 10  # "auto" plays one run in this many, since refining in all would take hours a panel
+REFINED = 25  # "auto" plays one run in this many, since refining in all would take hours a panel
 
 
 def reproduce(

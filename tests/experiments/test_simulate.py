@@ -1,5 +1,6 @@
 import copy
 import itertools
+import warnings
 
 import jax.numpy as jnp
 import numpy as np
@@ -79,6 +80,26 @@ def test_a_jax_policy_meets_the_problems_and_the_noise_that_an_agent_does(settin
     result = dts.simulate(dts.Environment(problem(setting)[0]), ["paper", Echo()], 30, 3)
     assert_allclose(*result.regret.values())
     assert len(np.unique(result.regret["Echo"][:, -1])) == 3
+
+
+@pytest.mark.parametrize("setting", ["LL", "LN"])
+def test_sparing_an_agent_its_checks_and_its_doubts_changes_no_choice(setting, monkeypatch):
+    def with_all(player, agent, family):
+        vars(player).update(_agent=agent, _needs_checks=True)
+
+    world = dts.Environment(problem(setting)[0])
+    spared = dts.simulate(world, ["fast"], 100, 2).regret
+    monkeypatch.setattr("pp_dts.experiments.players.AgentPlayer.__init__", with_all)
+    with warnings.catch_warnings(action="ignore", category=dts.AccuracyWarning):
+        checked = dts.simulate(world, ["fast"], 100, 2).regret
+    assert np.array_equal(*spared.values(), *checked.values())
+
+
+def test_rewards_that_an_agents_family_cannot_have_are_still_refused():
+    model = problem("LL")[0]
+    of_clicks = dts.policies.dts(dts.Model(model.prior, dts.Bernoulli(), model.actions))
+    with pytest.raises(dts.InputError, match="reward"):
+        dts.simulate(dts.Environment(model), [of_clicks], 5, 1)
 
 
 @pytest.mark.parametrize("family", [dts.Gaussian(2.0), dts.Bernoulli(), dts.Poisson()], ids=repr)

@@ -150,10 +150,11 @@ def _on_wide(likelihood: Likelihood, tilted: Tilted) -> Any:
     rewards, mean, variance, power = tilted
     # A reward that is more of a surprise would need noise beyond the nodes.
     foreseen = (2 * rewards - 1) * mean > -np.minimum(variance / 4, REACH * variance**0.5)
-    allowed = foreseen & (power == 1)
-    if allowed.all():
-        return _on_noise(tilted)
-    return np.where(allowed, _on_noise(tilted), _on_panels(likelihood, tilted))
+    rest = ~foreseen | (power != 1)
+    found = np.array(_on_noise(tilted))
+    if rest.any():
+        found[:, rest] = _on_panels(likelihood, Tilted(*np.array(tilted)[:, rest]))
+    return found
 
 
 def _on_noise(tilted: Tilted) -> Any:
