@@ -1,4 +1,4 @@
-"""The project's evidence. Each study writes a table beside it. `python -m validation` runs all."""
+"""The project's evidence. Its README says how it is laid out, and this is what every study uses."""
 
 import argparse
 import importlib.metadata
@@ -8,7 +8,7 @@ import pkgutil
 import platform
 import re
 import subprocess
-import sys
+import time
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -23,33 +23,39 @@ from pp_dts.jobs.sweep import source_of, sweep
 from pp_dts.report.tables import as_csv
 
 HERE = Path(__file__).parent
-CASES = HERE.parent / "tests" / "cases"  # which the studies share with the tests
-FIGURES = HERE.parent / "docs" / "figures"
-KEPT = HERE.parent / "pp-dts-studies"  # finished tasks, and downloads
+ROOT = HERE.parent
+RESULTS = HERE / "results"
+CASES = ROOT / "tests" / "cases"  # which the studies share with the tests
+FIGURES = ROOT / "docs" / "figures"
+KEPT = ROOT / "pp-dts-studies"  # finished tasks, and downloads
+STARTED = time.monotonic()
 
 
-def record(name: str, rows: list[dict] | pd.DataFrame) -> pd.DataFrame:
-    """Print a study's results and keep them beside it, to four significant digits.
+def record(name: str, rows: list[dict] | pd.DataFrame) -> None:
+    """Print a study's results and keep them, to four significant digits.
 
-    Each row also records the commit of the code and the machine.
+    Each row also records the commit of the code, the machine and the minutes since the start.
     """
     table = pd.DataFrame(rows).map(lambda v: float(f"{v:.4g}") if isinstance(v, float) else v)
     print(table.to_string(index=False))
-    (HERE / f"{name}.csv").write_bytes(as_csv(table.assign(commit=commit(), machine=machine())))
-    return table
+    minutes = round((time.monotonic() - STARTED) / 60, 1)
+    table = table.assign(commit=commit(), machine=machine(), minutes=minutes)
+    (RESULTS / f"{name}.csv").write_bytes(as_csv(table))
 
 
-def open_bandit_wheel() -> Path:
-    """The wheel of `obp`, which holds a sample of the Open Bandit Dataset. It is not installed."""
-    if not (wheel := KEPT / "obp-0.4.1-py3-none-any.whl").exists():
-        fetch = "pip", "download", "--quiet", "--no-deps", "--dest", str(KEPT), "obp==0.4.1"
-        subprocess.run([sys.executable, "-m", *fetch], check=True)
-    return wheel
+def read(name: str) -> pd.DataFrame:
+    """What was recorded under this name."""
+    return pd.read_csv(RESULTS / f"{name}.csv", dtype={"commit": str})
+
+
+def module_of(file: Path) -> str:
+    """The name by which a file is imported."""
+    return ".".join(file.resolve().relative_to(ROOT.resolve()).with_suffix("").parts)
 
 
 def git(*arguments: str) -> subprocess.CompletedProcess[str]:
     """Run git in the repository."""
-    return subprocess.run(["git", *arguments], cwd=HERE.parent, capture_output=True, text=True)
+    return subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, encoding="utf-8")
 
 
 def commit() -> str:
@@ -95,7 +101,7 @@ def cluster() -> dict[str, Any]:
 
 def spread(function: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
     """The rows of a call for each of `arguments`, on dask. A study that was stopped resumes."""
-    name = f"validation.{Path(inspect.getfile(inspect.unwrap(function))).stem}:{function.__name__}"
+    name = f"{module_of(Path(inspect.getfile(function)))}:{function.__name__}"
     calls = [Call(name, one) for one in arguments]
     with progress_bar() as progress:
         done = sweep(calls, 1, 0, KEPT, progress=progress, **cluster())

@@ -1,18 +1,29 @@
-"""How the manual's tables are registered, and how their cells are written."""
+"""How the manual's tables and pictures are registered, and how cells and dots are written."""
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pandas import DataFrame, Series
 
+from pp_dts.report.style import colour, grid
+from validation import FIGURES
+
 Make = Callable[[DataFrame], DataFrame]
-TABLES: dict[str, tuple[Make, str]] = {}
+Draw = Callable[[DataFrame], None]
+TABLES: dict[str, tuple[Make, tuple[str, ...]]] = {}
+PICTURES: list[tuple[Draw, str]] = []
 
 
-def of(file: str) -> Callable[[Make], Make]:
-    """Register a table under its function's name."""
-    return lambda make: TABLES.setdefault(make.__name__, (make, file))[0]
+def of(*files: str) -> Callable[[Make], Make]:
+    """Register a table under its function's name. It gets the rows of these results."""
+    return lambda make: TABLES.setdefault(make.__name__, (make, files))[0]
+
+
+def picture_of(file: str) -> Callable[[Draw], None]:
+    """Register a function that draws from these results."""
+    return lambda draw: PICTURES.append((draw, file))
 
 
 def number(value: float, digits: int = 2) -> str:
@@ -65,3 +76,26 @@ def by(found: DataFrame, keys: dict[str, str], columns: dict[str, tuple[str, Any
     """A row for each combination of the `keys`, which map columns to their headings."""
     groups = found.groupby(list(keys), sort=False, as_index=False)
     return groups.agg(**columns).rename(columns=keys)
+
+
+def wide(rows: Series, columns: Series, cells: Series, title: str) -> DataFrame:
+    """The `cells` of a long table, laid out by their rows and columns."""
+    long = DataFrame({title: rows, "column": columns, "cell": cells})
+    return long.pivot_table("cell", title, "column", "first", sort=False).reset_index()
+
+
+def dots(name: str, table: DataFrame, label: str, mark: float | None = None, **axis: Any) -> None:
+    """A picture with a row for each of the table's, a dot for each column, and a line at `mark`."""
+    figure, ((ax,),) = grid(1, 1, 7.0, 1.1 + 0.24 * len(table))
+    heights = np.arange(len(table))
+    for marker, (column, values) in zip("oxs^v", table.items(), strict=False):
+        is_first = marker == "o"
+        own = colour("auto" if is_first else str(column).replace("fast", "moments"))
+        ax.scatter(values, heights, marker=marker, color=own, label=column, zorder=2 + is_first)
+    if mark is not None:
+        ax.axvline(mark, color=colour("prior"), linestyle=":")
+    ax.set_yticks(heights, table.index)
+    ax.set(xlabel=label, ylim=(len(table) - 0.5, -0.5), **axis)
+    ax.grid(axis="y", alpha=0.2)
+    figure.legend(loc="outside upper center", ncols=5, frameon=False)
+    figure.savefig(FIGURES / f"{name}.png", dpi=90)

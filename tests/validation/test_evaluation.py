@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from validation.evaluation import coverage
+from validation.logs.evaluation import coverage
 
 pytestmark = pytest.mark.filterwarnings("ignore::pp_dts.AccuracyWarning")
 

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pp_dts as dts
-from validation import guided, laplace_dps
-from validation.many_modes import chains_own, shares
+from validation.samplers import guided, laplace_dps
+from validation.samplers.many_modes import chains_own, shares
 
 
 @functools.cache

@@ -1,0 +1,1 @@
+"""Does an agent earn, and are its intervals right?"""

@@ -1,0 +1,1 @@
+"""Are the fast posteriors right, and is the reference?"""

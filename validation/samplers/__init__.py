@@ -1,0 +1,1 @@
+"""How do other samplers do, and do the checks catch a fault?"""

@@ -1,0 +1,1 @@
+"""What does a round cost? Run these on a quiet machine."""
