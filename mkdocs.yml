@@ -49,7 +49,11 @@ plugins:
 nav:
   - Start: index.md
   - Tutorials:
-      - The course: notebooks/README.md
+      - tutorials/validate.md
+      - tutorials/learn.md
+      - tutorials/agent.md
+  - The course:
+      - notebooks/README.md
       - notebooks/1-the-model.md
       - notebooks/2-the-recursion.md
       - notebooks/3-is-it-right.md
@@ -60,42 +64,44 @@ nav:
       - notebooks/8-diffusions.md
       - notebooks/9-benchmark-a-sampler.md
   - How to:
-      - install.md
-      - cold-start.md
-      - own-data.md
-      - evaluation.md
-      - agent.md
-      - program.md
-      - verdicts.md
-      - bench.md
-      - bandit.md
-      - diffusion.md
-      - groups.md
+      - how-to/install.md
+      - how-to/judge.md
+      - how-to/race.md
+      - how-to/numpyro.md
+      - how-to/extend.md
+      - how-to/serve.md
+      - how-to/from-a-log.md
+      - how-to/evaluate.md
+      - how-to/diffusion.md
+      - how-to/groups.md
   - Explanation:
-      - one-page.md
-      - derivation.md
-      - approximations.md
-      - methods.md
-      - reference.md
-      - agent-inside.md
-      - learned-prior.md
-      - paper.md
+      - explanation/methods.md
+      - explanation/truth.md
+      - explanation/agent.md
+      - explanation/learned-priors.md
+      - explanation/evaluation.md
+      - explanation/derivation.md
+      - explanation/approximations.md
+      - explanation/paper.md
   - Results:
-      - Posteriors: results.md
-      - The agent: results-agent.md
-      - Starting from little: results-start.md
-      - Regret: results-regret.md
-      - Real logs: results-logs.md
-      - Diffusion priors: results-learned.md
-      - Speed: results-speed.md
+      - results/posteriors.md
+      - results/samplers.md
+      - results/regret.md
+      - results/agent.md
+      - results/logs.md
+      - results/diffusions.md
+      - results/speed.md
+      - validation/README.md
   - Reference:
-      - api.md
-      - api-model.md
-      - api-posteriors.md
-      - api-bandit.md
-      - api-data.md
-      - log-files.md
-      - saved-files.md
+      - reference/glossary.md
+      - reference/api.md
+      - reference/api-model.md
+      - reference/api-posteriors.md
+      - reference/api-bandit.md
+      - reference/api-data.md
+      - reference/verdicts.md
+      - reference/log-files.md
+      - reference/saved-files.md
+      - reference/equations.md
+      - reference/code.md
       - Upgrading: CHANGELOG.md
-      - equations.md
-      - code.md

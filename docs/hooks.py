@@ -22,7 +22,7 @@ MATH = re.compile(r'(?<=class="arithmatex">)\\([(\[])(.*?)\\[)\]](?=</)', re.DOT
 
 def on_files(files: Any, config: Any) -> Any:
     """Add each file outside `docs` that a page leads to."""
-    waiting = [file for page in ROOT.glob("docs/*.md") for file in _linked(page, _text(page))]
+    waiting = [file for page in ROOT.glob("docs/**/*.md") for file in _linked(page, _text(page))]
     while waiting:
         file = waiting.pop()
         if file.exists() and not files.get_file_from_path(_address(file)):

@@ -9,8 +9,8 @@ import pp_dts as dts
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
-    page.name: page.read_text(encoding="utf-8")
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+    page.relative_to(ROOT).as_posix(): page.read_text(encoding="utf-8")
+    for page in (ROOT / "README.md", ROOT / "validation" / "README.md", *ROOT.glob("docs/**/*.md"))
 }
 
 
@@ -34,7 +34,7 @@ def test_the_examples_run(name, tmp_path, monkeypatch):
 
 def test_every_public_name_is_in_the_manual_with_a_docstring_and_an_example():
     for name in dts.__all__:
-        assert f"`{name}`" in PAGES["api.md"]
+        assert f"`{name}`" in PAGES["docs/reference/api.md"]
         assert any(
             f"::: pp_dts.{name}\n" in text and f"dts.{name}" in code(text)
             for text in PAGES.values()
@@ -45,16 +45,19 @@ def test_every_public_name_is_in_the_manual_with_a_docstring_and_an_example():
 def test_links_lead_somewhere():
     for name, text in PAGES.items():
         for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
-            assert (ROOT / ("" if name == "README.md" else "docs") / target).exists(), (
-                name,
-                target,
-            )
+            assert ((ROOT / name).parent / target).exists(), (name, target)
+
+
+def test_the_readme_lists_every_page():
+    unlisted = [name for name in PAGES if f"({name}" not in PAGES["README.md"]]
+    assert all(re.search("README|api-", name) for name in unlisted), unlisted
 
 
 def test_the_map_of_equations_names_real_functions_and_tests():
     tests = "".join(file.read_text(encoding="utf-8") for file in ROOT.glob("tests/**/*.py"))
-    rows = re.findall(r"\| `([\w.]+)` \| `(\w+)` \|", PAGES["equations.md"])
-    assert len(rows) == PAGES["equations.md"].count("\n| ") - 1
+    page = PAGES["docs/reference/equations.md"]
+    rows = re.findall(r"\| `([\w.]+)` \| `(\w+)` \|", page)
+    assert len(rows) == page.count("\n| ") - 1
     for function, test in rows:
         assert callable(pkgutil.resolve_name(f"pp_dts.{function}"))
         assert f"def {test}(" in tests

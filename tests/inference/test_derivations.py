@@ -1,4 +1,4 @@
-"""The formulas that docs/derivation.md and docs/approximations.md print, against the package."""
+"""The formulas that the two derivations in docs/explanation print, against the package."""
 
 import copy
 

@@ -10,7 +10,7 @@ from scipy import stats
 import pp_dts as dts
 from tests import oracles
 
-PAGE = Path(__file__).parents[2] / "docs" / "one-page.md"
+PAGE = Path(__file__).parents[2] / "docs" / "tutorials" / "learn.md"
 MODEL = oracles.random_linear_model(3, dim=2, levels=3, actions=4, affine=False)
 
 
