@@ -354,7 +354,10 @@ class Agent(Stateful):
         return self._posterior(shown=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the agent to one file, atomically and without pickle."""
+        """Write the agent to one file, atomically and without pickle.
+
+        A file that is replaced keeps its permissions. A symbolic link stays, and names the new one.
+        """
         with self._saving:  # so that an older state cannot overtake a newer one
             checkpoint.save(path, self.__getstate__())
 
@@ -381,6 +384,18 @@ class Agent(Stateful):
         Code is never saved. If the model has links or a reward family of your own, pass the
         same `links` list and `reward` again; different ones are refused. A prior from
         `prior_from_noise_predictor` needs only its `predictor`.
+
+        A file of an earlier format opens as it is. It holds no refined draws, so an agent that has
+        a doubt refines when it is first used: save it again to keep that work.
+
+        - Format 3: a relearning agent chooses as it did until it next relearns. It then gains
+          dispersions, learned scales of the shared effects, and a least number of tries. Its
+          earlier Gaussian rewards are taken to have had equal noise.
+        - Formats 1 and 2: it chooses by Thompson sampling and keeps its prior. It refines if its
+          method is the one that "auto" chooses. With `relearn=True`, its earlier Gaussian rewards
+          are taken to have had the saved σ.
+        - Format 1: it has the same posterior, and goes on with other random draws. Its EP evidence
+          is never refitted. Later rows are, so memory grows with those unless you give `keep`.
         """
         record, own, turns = checkpoint.load(path, links, reward, predictor)
         seed = own if seed is None else as_seed(seed)

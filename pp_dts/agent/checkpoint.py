@@ -1,4 +1,40 @@
-"""An agent as a file. The names of its arrays are the format, whatever the code calls them."""
+"""An agent as a file. The names of its arrays are the format, whatever the code calls them.
+
+It holds all of a prior's file, which `files/priors.py` lays out. Its description also has these.
+
+    family, settings       a built-in reward family's name and arguments; None for a user's own
+    own_probes             present if `probe.rewards` is of that class, and not perhaps of a parent
+    method, keep, explore  its settings, with the method as resolved
+    columns                the names of a context's columns, if it took them from a frame
+    seed, turns            of its choices, and how many turns of draws those have used
+    particle_seed          of its refits
+    rounds                 how many observations it has been given
+
+And it has these arrays. In the tables an action is its place in its group, and is negative once
+removed. The weights of `evidence`, `kept` and `recent` have been divided by the dispersions.
+
+    labels         JSON: the actions' labels, or their count
+    groups         JSON: `Model.groups`
+    dispersions    one number, or one for each action
+    probe.rewards  for a user's own family: some scores, rewards and their log-likelihoods
+    memories       JSON: for each group that has data, its number `group`, how many rows are
+                   `settled`, their `diagnostics`, any `Tally` as `tally`, and any `draws`: the
+                   names of their `arrays`, and their fields `observed` and `moved`
+    evidence.*     groups, actions, rows, targets, fitted_at. At most d rows an action, each saying
+                   that row·θ ~ N(target, 1), and the row·θ at which it was fitted
+    kept.*         groups, contexts, actions, rewards, weights: the observations kept for refitting.
+                   Their sites say that site_weights · x·θ ~ N(site_targets, 1), and were fitted at
+                   the x·θ in fitted_at. A rate has two sites, one for each outcome
+    recent.*       groups, contexts, actions, rewards, weights: the observations since, in order
+    totals.*       actions, weights, counts, squares, lowest, highest: the `Totals` of the rewards
+                   behind `evidence`, which are empty unless the agent relearns
+    aside.*        contexts, actions, rewards, weights: the wild rows, with undivided weights
+    archive.*      fades, removed: as in `Archive`
+    draws.G.*      group G's refined `Draws`: centres, log_factors, families, evidence and any psi.
+                   Unless rewards are Gaussian, also their `Effects`: actions, directions, values
+    matched.*      matrices, offsets, roots, residual: the moment-matched chain
+    start.*        mean, root: that chain's prior of the centre
+"""
 
 import dataclasses
 import os

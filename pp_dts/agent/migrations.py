@@ -1,4 +1,13 @@
-"""Agents that earlier releases saved. Each step brings a file to the next format."""
+"""Agents that earlier releases saved. Each step brings a file to the next format.
+
+    1   the ledger and the centre, as `belief.*`, and observations only under "mle"
+    2   the tables `evidence`, `kept` and `recent` in place of those, and named columns
+    3   adds groups, the rule to explore by, a learned prior, and a tally with one sum of squares
+    4   adds refined draws, dispersions and the archive, and numbers actions within their groups
+
+`checkpoint.py` lays out the present format, and `Agent.load` says how each earlier one goes on.
+`tests/formats` keeps saved agents of each format, which every release must open.
+"""
 
 import numpy as np
 

@@ -1,4 +1,17 @@
-"""A reference as a file. It holds no model: a loaded one is proved against the model given."""
+"""A reference as a file. It holds no model: a loaded one is proved against the model given.
+
+Its description has only `proved`: whether it passed its proof when saved. It has these arrays, of
+which `load_reference` first checks the problem's.
+
+    contexts, actions, rewards, weights   the observations
+    sizes                                 K, d and L
+    groups                                each action's group
+    parts                                 JSON: for each group that has data, its `diagnostics`, its
+                                          `faults` and the attributes in `SAVED`
+    parts.N.values, .log_density          the `Chains` of entry N: its draws, and their density
+    parts.N.tried, .gain, .offset,        its `Completion`: the way from those draws to θ
+        .root, .seen
+"""
 
 import os
 from typing import Any

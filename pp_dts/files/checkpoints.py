@@ -1,4 +1,14 @@
-"""Saved objects: one safetensors file, with a JSON description in its header. No pickle."""
+"""Saved objects: one safetensors file, with a JSON description in its header. No pickle.
+
+    format, version   "pp-dts", and `VERSION`
+    kind              "prior", "agent" or "reference"
+    description       JSON text
+    sha256            of the description, and of each array's name, type, shape and bytes
+
+Those are the header's fields. The description and the arrays of each kind are laid out in
+`files/priors.py`, `agent/checkpoint.py` and `bench/references.py`. An array that is said to be JSON
+holds the bytes of that text. Every earlier version must still open: see `agent/migrations.py`.
+"""
 
 import functools
 import hashlib

@@ -21,6 +21,7 @@ from pp_dts.model.predictor import ImportedPredictor
 Description = dict[str, Any]
 Arrays = dict[str, np.ndarray]
 
+# To build in a link, so that it is saved, make it an `equinox.Module` and list it here.
 # The keys, and the classes' field names, are part of the file format.
 PARTS: dict[str, Any] = {
     "affine": Affine,

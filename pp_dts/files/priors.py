@@ -1,4 +1,29 @@
-"""A prior as a file of its own, or as part of an agent's."""
+"""A prior as a file of its own, or as part of an agent's.
+
+Its description has these entries.
+
+    links            each link's structure, as in `files/links.py`
+    groups           the default of `Model`
+    named, learned   whether it has the arrays `schema` and `learned.*`
+    features         only from `pp-dts train`, as are a log's `family` and any `sigma`
+
+And it has these arrays.
+
+    covariances      Σ_1 .. Σ_{L+1}
+    roots            theirs, which keep digits that a covariance may lose
+    links.I.*        the arrays of link I, from 0. One that several links share is kept once
+    probe.points     if a link or a predictor is a user's own: some points at each level
+    probe.values     each link's values there
+    probe.outputs.I  what a user's predictor returns there, within link I
+    learned.*        the fields of `Learned`: the standard coordinates, the last scales in them, the
+                     bounds of values that are not wild, and the common dispersion. `layout` is JSON
+    schema           JSON: the columns' names, their levels, their counts of spare features for
+                     later levels, the interactions and the items' labels
+    schema.items     the items' features
+
+Format 1 has no schema, and formats 1 and 2 have no `roots`, `groups` or `learned.*`. Format 3 has
+only the fields `LEARNED_3`, and `links_to_format_4` converts a trained diffusion's links.
+"""
 
 import os
 from typing import Any
