@@ -57,7 +57,8 @@ class Agent(Stateful):
         seed: fixes every choice.
         history: a `History` or `Log` to start from.
         keep: under EP, the most observations to keep for refitting. Older ones stay as evidence
-            that is no longer refitted. By default all are kept.
+            that is no longer refitted. By default all are kept, in 8 (d + 6) bytes each. The bound
+            holds at each refit, and about twice as many may be held in between. "mle" keeps all.
         explore: "thompson" is Algorithm 1. "optimistic" favours what is uncertain by a margin,
             with a little noise, and so settles sooner among many actions.
         relearn: whether a prior from `empirical_bayes` is learned anew, with its noise, as the data
@@ -72,6 +73,14 @@ class Agent(Stateful):
 
     Threads may share an agent. A call that is refused or interrupted has happened in whole or not
     at all.
+
+    Choices go by the score x·θ, and ties are broken uniformly. An optimistic choice takes the
+    highest mean + sd · (1.5 + 100 / (100 + K) + z / √(8 log K)) of the scores, for K eligible
+    actions and a standard normal z. An agent warns once n·xᵀΣ_1x / σ² nears 10¹⁴, as with raw
+    timestamps: its choices then lose their digits, though its `posterior` does not.
+
+    A forked process may go on with an agent while that needs no JAX: under linear links and a
+    built-in family, with no refinement by moves. Any other call raises an error there.
     """
 
     def __init__(
@@ -135,6 +144,11 @@ class Agent(Stateful):
             explore: as in `Agent`, but optimistic by default.
             method: as in `Agent`.
             keep: as in `Agent`.
+
+        Adding a number to a column, or multiplying it by a positive one, changes no choice, unless
+        `varying` leaves out the intercept. A number that never varied in the examples takes its
+        scale from the first rewarded contexts in which it does. A new category has the average
+        effect of the known ones, and a wide interval, until its first reward.
         """
         model = starting_model(actions, reward, contexts, categorical, varying, interactions)
         return cls(model, method, seed, keep=keep, explore=explore)
@@ -183,7 +197,10 @@ class Agent(Stateful):
 
     @public
     def top_k(self, context: Any, k: int, eligible: Any = None) -> list[Label]:
-        """The k best actions under one draw, best first."""
+        """The k best actions under one draw, best first.
+
+        In a round that goes to an action which is short of tries, that action comes first.
+        """
         checks = self._arguments()
         context = checks.context(context)
         mask = checks.mask(eligible)
@@ -323,7 +340,8 @@ class Agent(Stateful):
     def add_actions(self, labels: Any, groups: Any = None) -> None:
         """Add untried actions, after the present ones. They start from the learned centre.
 
-        If the model has item features, give a table of the new items in place of their labels.
+        If the model has item features, give a table of the new items in place of their labels. One
+        that is added by its label alone gets the average features, with a warning.
         If its groups are labelled, give `groups`: a label, old or new, for each new action.
         """
         record, current = self._state
@@ -339,7 +357,8 @@ class Agent(Stateful):
     def remove_actions(self, labels: Any) -> None:
         """Remove actions for good. What they taught the others stays.
 
-        Their labels are then unknown. One that is added again names a new, untried action.
+        Their labels are then unknown. One that is added again names a new, untried action. A group
+        that has no action left is forgotten.
         """
         record = self._record
         actions = record.model.actions

@@ -50,7 +50,8 @@ def benchmark(
             three more times, for a quarter of the draws, so that its time leaves out compiling.
         problems: by default the whole `suite`. Or some of its names, or a mapping from your own
             names to problems. Each has a `model` and a `history`, or is a pair of those.
-        cache: the folder for the references, or None to keep none.
+        cache: the folder for the references, or None to keep none. A change to the problem, to the
+            reference's settings or to the release makes a new entry. A damaged one is made again.
         reference: the settings of every reference, as in `compare`. Or a mapping from some of the
             problems' names to whatever `compare` takes.
         rounds: if given, each sampler also plays a bandit this long on each problem's model.

@@ -2,6 +2,9 @@
 
 Draw parameters and data from the model, and fit. If the sampler is right, the true parameters
 are one more posterior draw, so their rank among the draws is uniform for any test quantity.
+
+The method is that of Cook, Gelman and Rubin (2006) and Talts et al. (2018). The log-likelihood is a
+test quantity, as in Modrák et al. (2025).
 """
 
 from collections.abc import Mapping, Sequence
@@ -39,7 +42,9 @@ class Calibration:
     Attributes:
         table: for each test quantity, its `p_value` and whether it is `calibrated`.
         intervals: for each part, the `coverage` of the central 90% intervals and their
-            `interval_score` (lower is better), each with its standard error.
+            `interval_score` (lower is better), each with its standard error. The score is an
+            interval's length, plus 20 times any distance by which it misses. Coverage alone proves
+            nothing, since the prior has it too.
         ranks: of the true values among the draws, one row for each problem.
         unconverged: how many fits would have warned. They are counted all the same.
         problems: for each problem, whether its fit `converged`, and each part's coverage.

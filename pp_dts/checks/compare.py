@@ -59,6 +59,11 @@ def compare(
             a sampler's forms or ArviZ's, or the `Mixture` that is one action's posterior.
         actions: the labels of the actions to score. By default all, or a sample of them if their
             draws would not fit in memory. Every posterior is of the whole history either way.
+
+    A fast method is fitted four times, with different seeds, for a quarter of the draws each. Where
+    only some actions are scored, a function may be called several times, for a few draws each. A
+    Dataset's labelled axes may be in any order. The ψ of the chain "moments" are not the model's,
+    and are not scored. The noise in a level of ψ never makes a verdict `inconclusive` by itself.
     """
     instance(model, "model", Model)
     judged = named(methods, model)

@@ -59,6 +59,22 @@ def evaluate(
             bounds what the policy earns where the log is blind. By default it is 0 to 1 for
             clicks. Otherwise it is a standard deviation beyond the logged rewards, and a policy
             that takes an action which the log never shows gets no verdict.
+
+    An agent needs the log's context columns, in any order, and no item table. A row whose action
+    the policy lacks gets no weight. A pandas table is matched to a pandas log by its index. A row
+    of the log that has a `weight` counts as that many rounds in a value, but as one in its
+    interval, and cannot be replayed. Replay keeps about n times the least propensity of the rows.
+
+    Each of these is a doubt, which makes the verdict "cannot tell".
+
+    - The rows are worth fewer than 100 rounds, or the units fewer than 10 of equal size.
+    - An interval rests on fewer than 10 rows or units, as when clicks are rare.
+    - The policy takes an action that the log never shows, unless rewards are clicks or you give
+      `reward_range`.
+    - The weights do not average 1, as under wrong propensities or when `eligible` is left out.
+    - An action is logged more often than its propensities allow, overall or in half of a feature's
+      range.
+    - The agent has learned from exactly these rows.
     """
     seed = whole_number(seed, "seed", least=0)
     _check(policy, log, replay)

@@ -26,6 +26,15 @@ class Evaluation:
         design: the logging policy, as far as its propensities show it: "uniform", "fixed",
             "epsilon-greedy" or "unknown". The last two widen the intervals.
         notes: what the intervals allow for beside noise, in words.
+
+    Among K eligible actions, a design is "uniform" if every propensity is 1 / K. It is "fixed" if
+    each action has one propensity, overall or in each context, and those sum to 1. It is
+    "epsilon-greedy" if each is ε / K or 1 - ε + ε / K, for one ε. The log is blind to an action
+    that it never shows. The exception is a large catalogue under the first or the third design,
+    where the many actions that are logged only once speak for those that chance left out.
+
+    A few heavy users widen the intervals, and more so if the arms are of unequal size. For a
+    sharper answer, split the users evenly, or draw the action anew in each round.
     """
 
     table: pd.DataFrame

@@ -2,7 +2,9 @@
 
 Most baselines are an `Agent` with the method "fast", under a marginalised prior (sections 4.1.2
 and 4.1.3). Under non-linear links they get the prior's true mean and covariance.
-Those named `cited_` are instead the algorithms that section 5 cites, which know no prior.
+Those named `cited_` are instead the algorithms that section 5 cites, which know no prior. They
+have their theoretical widths, and a parameter vector for each action. No baseline's constants were
+tuned on regret.
 """
 
 from typing import Any, Protocol
@@ -81,7 +83,10 @@ def optimistic(model: Model, method: str | Method = "auto") -> Entrant:
 
 
 def lints(model: Model) -> Entrant:
-    """Independent actions under the marginal prior of 4.1.2; rewards are taken as Gaussian."""
+    """Independent actions under the marginal prior of 4.1.2; rewards are taken as Gaussian.
+
+    Their σ is the model's if it has one, and otherwise 1.
+    """
     return _policy("LinTS", model, _marginal(model, shared=slice(0)), _gaussian(model))
 
 
@@ -118,7 +123,11 @@ def cited_glm_ts(model: Model) -> Entrant:
 
 
 def cited_ucb_glm(model: Model) -> Entrant:
-    """UCB-GLM of Li et al. (2017). A ridge of 1 replaces its first rounds of random choice."""
+    """UCB-GLM of Li et al. (2017). A ridge of 1 replaces its first rounds of random choice.
+
+    K > n rules those rounds out. The width is the theorem's at δ = 0.05, and under clicks at its
+    narrowest, κ = 1/4.
+    """
     _check_rises(model)
     return Entrant("cited UCB-GLM", lambda run, *given: cited.UcbGlm(model, *given), model)
 

@@ -94,6 +94,9 @@ def simulate(
         refit: when functions and references see the history anew: every so many rounds, or after
             each of a list of round counts. By default, whenever the history has grown by a tenth.
             In between, each round takes its own draw from the last fit.
+
+    An `Agent`'s actions are matched to the environment's by label. A reference that does not
+    converge at some refits plays on, with a warning.
     """
     instance(environment, "environment", Environment)
     rounds = whole_number(rounds, "rounds")

@@ -54,6 +54,23 @@ def read_log(
 ) -> Log:
     """Read a log from a text, Parquet or Excel file, or from a pandas, polars or Arrow frame.
 
+    In text, a field that holds the separator or a line break is in quotes, and a quote inside it
+    is written twice. A title may have 100 lines. The text of R's `write.table` is read too, without
+    its quoted row names: with `quote = FALSE` add `row.names = FALSE`, and if the text holds quotes
+    add `qmethod = "double"`. A zip archive holds one file. Under a name that gives no format,
+    Parquet and workbooks are known by their first bytes. A workbook's cells give their stored
+    values, and not their display format. A lazy frame is refused: collect it first.
+
+    Labels are all text or all integers. A column of numbers has one decimal mark. `true` and
+    `false` are always 1 and 0, and so are `t`, `f`, `yes`, `no`, `y` and `n` in a column with no
+    other numbers than those. Levels are sorted, or in the order of a categorical type. They lose
+    the spaces around them, but `FR` and `fr` stay apart, with a warning. Without an intercept, the
+    first categorical column keeps all its levels. An embedding's name covers all its features.
+
+    A label such as `Total`, `Sum`, `Average`, or `a Total` beside an action `a`, is refused as a
+    row of totals if its numbers are sums or means of other rows. So is one that has a single row,
+    if that is the first or the last, or if the label is more than the bare word.
+
     Args:
         source: The file's path, or the DataFrame, which is neither kept nor changed.
         action: The column of action labels.
@@ -68,13 +85,17 @@ def read_log(
         weight: The column of how many rounds a row stands for, such as impressions or days of
             exposure. The reward is then their mean, such as a click rate.
         counts: Whether the reward is instead their sum, such as a number of clicks. Under
-            Bernoulli rewards, whole numbers above 1 show that it is.
+            Bernoulli rewards, whole numbers above 1 show that it is. Other whole numbers beside
+            impressions, and any under Poisson rewards, are refused until you say which, unless the
+            prior was learned from counts. Under other families, the default is the mean.
         propensity: The column of the logging policy's probability of the logged action.
         unit: The column that says who a row belongs to, such as a user id. It is not a feature.
         intercept: Whether to put a column of ones before the features.
-        sep: A text file's separator. Detected by default.
+        sep: A text file's separator: one character, or "tab". By default, the comma, semicolon,
+            tab, bar or space that sets off the column names.
         decimal: The decimal mark, "." or ",". By default the numbers have to show which.
-        skip_rows: The lines above a text file's header. By default the column names find it.
+        skip_rows: The lines above the header of a text file or a workbook, blank ones included. By
+            default the column names find it.
         encoding: A text file's encoding. UTF-8 by default.
 
     Raises:

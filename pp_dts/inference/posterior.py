@@ -42,6 +42,31 @@ class Posterior(ByGroup):
         diagnostics: those of the parts that ran, such as `ep_sweeps` and `particle_ess`. Among
             several groups, they are the worst of any.
         history: the one that `fit` was given. An agent's posterior and a single group's have None.
+
+    Each of these `diagnostics` is a doubt above the limit in brackets, or if it is NaN. Which of
+    them are there depends on the parts that ran.
+
+    - `ep_change` (0.002), `mle_failures` (0): whether a search finished.
+    - `ep_unevenness` (3): how much the log-likelihood's curvature varies, in units of the
+      posterior's own. Rare or separable rewards under a wide prior make it large, and EP too
+      narrow.
+    - `ep_misshapen` (0.15): how many standard deviations any score's posterior lies from its
+      Gaussian, once its own likelihood is put back, as after an outlier.
+    - `ep_misplaced` (0.12): how much the sites miss the log-likelihood, where the true chain puts
+      the centre.
+    - `particle_error` (0.04): the standard error of the draws' mean, in standard deviations.
+      `particle_ess` is the number of independent draws that they are worth.
+    - `surprise` (3): how far the particles' log evidence lies below that of "moments", as when a
+      mode is far out in the prior.
+    - `looseness` (0.01): after falling back on "moments", the centre's posterior width over its
+      prior width, in the worst direction.
+    - `local_shift` (0.3): otherwise, how many standard deviations the true prior near the data
+      moves the centre. `no_gradient` (0) takes its place if JAX cannot differentiate the links.
+    - `drift` (6): how far the posterior has moved from evidence that cannot be refitted, in the
+      standard deviations of that evidence.
+
+    A refined posterior has a doubt only if refinement failed. Its moments, draws and log evidence
+    are Monte Carlo's, while `evidence` and `conditional` remain those of the recursion.
     """
 
     parts: dict[int, Solution]
@@ -99,8 +124,10 @@ class Posterior(ByGroup):
     def log_evidence(self) -> float | None:
         """log p(rewards | contexts, actions): exact, EP's estimate, or that of the weighted draws.
 
-        Under "moments" it is that of the moment-matched prior. The paper's approximations define
-        none, and an agent does not keep what it needs, so for those it is None.
+        Under "moments" it is that of the moment-matched prior, which can be tens away from the
+        model's. The paper's approximations define none, and an agent does not keep what it needs,
+        so for those it is None. After refinement, `diagnostics["log_evidence_se"]` is its standard
+        error. With dispersions of counts or rates, it is that of the weighted likelihood.
         """
         if not self._whole:
             return None

@@ -58,6 +58,21 @@ def prior_from_noise_predictor(
             (-c, c). In a pair (low, high), each is one or d numbers.
         batched: whether the predictor is instead a function of a NumPy batch (m, d) and an int,
             which JAX need not trace. Methods that need its gradient then refuse it.
+
+    In the `DDPMScheduler` of diffusers, `predicts` is the `prediction_type` "epsilon", "sample" or
+    "v_prediction". `variance` is "fixed_large" or its default, "fixed_small", and its default
+    clipping is `clip=1`. `levels=50` is `set_timesteps(50)` with the default spacing, if 50 divides
+    the steps; for any other, pass `scheduler.timesteps`. Learned variances, dynamic thresholding
+    and a β of exactly 1 are not supported.
+
+    The prior is the DDPM's sampler on the kept steps, whose last adds no noise. So it shares that
+    sampler's bias: "small" makes it too narrow, and "large" widens what is narrow. The bias is
+    plain at ten levels, and falls as they grow.
+
+    A `batched` predictor gets float64, and is called from other threads, one call at a time. It
+    must be deterministic, and must not call JAX. With one, "nuts" and "smc" raise an `InputError`,
+    "reference" uses importance sampling alone, and `fit` and `Agent` warn where they would need the
+    gradient.
     """
     schedule = respace(betas, levels, variance)
     ones = np.ones(whole_number(dim, "dim"))

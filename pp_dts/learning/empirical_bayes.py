@@ -104,6 +104,18 @@ def empirical_bayes(
         estimate: "posterior" takes the mode under a weak prior, which is never zero. "reml" takes
             the maximum of the likelihood, as lme4 does, which on a small log often is. It learns
             only Σ_1 and σ.
+
+    Among q varying features, Σ_1 has up to q (q + 1) / 2 numbers, and each needs about ten clicks.
+    With fewer it rests mostly on its weak prior, and `notes` says so. Its correlations are 0 until
+    there are over q tried actions and q² rewards. A slope that varies while the intercept does not,
+    varies about its column's zero.
+
+    Under "posterior", a row is left out with a warning if a number in its context is 20 times as
+    far from its column's median as nearly all the others, or if its reward is unbounded and 1,000
+    standard deviations from all the others. It takes 20 rows to tell, and an item's features are
+    never wild. Dispersions stay exactly 1 unless the residuals clearly show otherwise. Those of
+    counts or rates are never below 1, and single clicks have none. "reml" leaves out no row, and
+    warns if counts or rates vary more than their family allows.
     """
     return learn(history, reward, actions, varying, estimate)[0]
 

@@ -148,6 +148,11 @@ def train_diffusion(
         reward: a log's family, by default Gaussian. A Gaussian's own sigma is not used.
         varying: a log's features whose effects may differ between actions, as in
             `empirical_bayes`.
+
+    The effects of item features, and of any that `varying` leaves out, stay as the log estimated
+    them. An estimate that has a wild value is left out, with a warning. The diffusion's likelihood
+    is an average over a finite number of its draws, so its lead errs low, and more so among many
+    features.
     """
     levels = None if levels is None else whole_number(levels, "levels", 2)
     steps = whole_number(steps, "steps")

@@ -41,6 +41,9 @@ class Model(eqx.Module):
         dispersions: how many times the family's own variance each action's rewards have: one
             number, or K. The weights of an action's rows are divided by it. The default is 1, or
             the common one of the counts or rates that the prior was learned from.
+
+    `Environment`, `calibrate` and predictive draws use the family's own noise, whatever the
+    dispersions. A sampler of your own in `compare` gets them in its history's weights.
     """
 
     prior: DiffusionPrior

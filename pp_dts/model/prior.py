@@ -107,7 +107,10 @@ class DiffusionPrior(eqx.Module):
         return self.schema.features if self.schema else None
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the prior to one file, atomically and without pickle."""
+        """Write the prior to one file, atomically and without pickle.
+
+        Of a learned model's dispersions it keeps only the common one. An agent's file keeps all.
+        """
         from pp_dts.files.priors import save_prior  # late, since files stand on the model
 
         save_prior(path, self)

@@ -53,6 +53,10 @@ class Reference:
         faults: why not, in words.
         log_evidence: log p(rewards | contexts, actions). Only SMC gives it; otherwise None.
         log_evidence_se: its standard error.
+
+    It has converged if R-hat is below 1.01, the bulk and tail effective sizes are at least 400, and
+    `program_gap` is at most 0.01. NUTS must also have no divergence, and SMC a `log_evidence_se` of
+    at most 0.2.
     """
 
     method: str
