@@ -7,6 +7,10 @@ they are, and then go into the group's belief one by one. When the belief is sta
 have come, there is a refit: the rows are solved as `fit` would, and refinement goes on from the
 draws that the group has. An engine is a function of its record, so it is never saved, and a lost
 one comes back the same.
+
+Draws for choices go on through updates, new or removed actions, and a file. Forgetting, or any
+change of a learned prior, ends them. A doubt that arises between refits reaches the choices at the
+next refit.
 """
 
 from collections.abc import Callable

@@ -33,6 +33,7 @@ from pp_dts.model.prior import DiffusionPrior, with_schema
 from pp_dts.model.problems import draw_problem
 from pp_dts.model.rewards import Gaussian, RewardFamily, is_gaussian
 
+# To build in a policy, list a function from a model to it. `simulate` then knows it by name.
 __all__ = [
     "Policy",
     "cited_glm_ts",

@@ -6,6 +6,10 @@ mix        fit a mixture of Gaussians to the actions' evidence
 denoise    learn what the mixture's own denoiser misses, from draws of each action's θ
 judge      the diffusion, the mixture and one Gaussian on the test
     refit      the mixture and each level's covariance, on all the actions
+
+Rozet et al. (2024) run the whole of EM with the diffusion. Here the mixture does that work, since
+its step has a closed form. Under clicks and counts it is fitted to EP's Gaussian evidence, while
+the draws and every score use the true likelihood.
 """
 
 import contextlib

@@ -11,6 +11,10 @@
 Any other axis is a plain word, such as `chains`. `#m` is m or 1, `_` is any length, and a star
 stands for any number of axes. A name is one length throughout a call, the fields of `self`
 included. Of other arguments' fields, only d and L are shared. Only the tests check all this.
+
+What a user passes is `Any` until it has been validated. Python evaluates an inner function's
+annotations whenever the outer one runs, so one that JAX does not trace takes an alias from its
+module.
 """
 
 from typing import Annotated, Any, TypeAlias, TypeVar

@@ -24,6 +24,8 @@ from pp_dts.model.tracing import float64, is_traced, key_from, parameter
 from pp_dts.tables.schema import Schema
 
 T = TypeVar("T")
+# Groups share the Monte Carlo error of these draws, about 0.01 standard deviations, so it does not
+# cancel in an average over actions. They hold every level, so 2 GiB allows L · d up to 8,192.
 SHARED_DRAWS = 2**15
 
 

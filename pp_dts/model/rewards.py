@@ -177,6 +177,8 @@ class Poisson(RewardFamily):
         return (rewards >= 0) & (rewards == np.floor(rewards))
 
 
+# To build in a family, list it here, for `--family` and saved files. For speed, also write it out
+# in `likelihood.py`.
 FAMILIES: dict[str, type[RewardFamily]] = {
     "gaussian": Gaussian,
     "bernoulli": Bernoulli,

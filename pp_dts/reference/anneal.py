@@ -5,6 +5,9 @@ only the levels, at a cost that is free of the data. Under Gaussian rewards that
 the second swaps the stand-ins for the likelihood, over the rows that tell the particles apart, and
 the third is one step that brings in the other rows. The weights correct for every step, so the
 schedule affects only the precision.
+
+A run tunes its temperatures and moves on its own particles, which biases it by an amount of order 1
+/ particles.
 """
 
 import copy

@@ -4,6 +4,9 @@ A reference changes variables and integrates parts out, always with a constant J
 density that it recorded for each draw, and the program's at that draw as the user gets it, differ
 by one constant. What the program derives, such as the centre, must be in the draw too. The program
 is run as it stands, and not through code that was compiled from it earlier.
+
+That proves the density, and the way from the sampler's coordinates to the draws. It does not prove
+that the sampler has explored them.
 """
 
 import threading

@@ -106,6 +106,9 @@ class SmcPosterior(Reference):
         draw. A run from the prior errs low on average, and a run from that draw back to the prior
         errs high (Grosse, Ghahramani and Adams, 2015). Each bound is the mean over runs, moved
         outwards by three of its standard errors. A wide gap shows a mode that all runs missed.
+
+        Such a mode shows only if those parameters lie in it, which happens as often as its
+        posterior mass says.
         """
         runs = self._runs
         point = self._coordinates(real_array(psi, "psi"), real_array(theta, "theta"))
