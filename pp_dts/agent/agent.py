@@ -58,7 +58,7 @@ class Agent(Stateful):
         history: a `History` or `Log` to start from.
         keep: under EP, the most observations to keep for refitting. Older ones stay as evidence
             that is no longer refitted. By default all are kept, in 8 (d + 6) bytes each. The bound
-            holds at each refit, and about twice as many may be held in between. "mle" keeps all.
+            holds at each refit, and about twice as many may be held in between. "mle" refuses it.
         explore: "thompson" is Algorithm 1. "optimistic" favours what is uncertain by a margin,
             with a little noise, and so settles sooner among many actions.
         relearn: whether a prior from `empirical_bayes` is learned anew, with its noise, as the data
