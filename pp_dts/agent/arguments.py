@@ -206,8 +206,11 @@ def with_actions(
     if schema and schema.item_columns and (is_frame(new) or isinstance(new, str | os.PathLike)):
         schema, new = more_items(schema, new, kept)
     labels = [*kept, *new_labels(new, kept, from_log=bool(schema))]
-    prior = prior_over(model.prior, schema and schema.covering(labels))
     new = labels[len(kept) :]
+    present = set(new).intersection(kept)
+    if present:
+        raise InputError(f"{present.pop()!r} is an action already. To change it, remove it first.")
+    prior = prior_over(model.prior, schema and schema.covering(labels))
     labelled = isinstance(model.groups, tuple)
     if new and labelled == (groups is None):
         raise InputError(

@@ -97,7 +97,7 @@ class Benchmark:
     def __repr__(self) -> str:
         lines = [self.summary.to_string(index=False, float_format="{:.3g}".format)]
         for row in self._first_of("differs", "failed").itertuples():
-            lines.append(f"{row.method} {row.verdict} on {row.problem}: {row.reason}")
+            lines.append(f"{row.method} first {row.verdict} on {row.problem}: {row.reason}")
         return "\n".join(lines)
 
     def _first_of(self, *verdicts: str) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """A user's draws, in whatever form they come, as one checked and labelled Dataset."""
 
+import difflib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -78,6 +79,7 @@ def as_dataset(given: Any, model: Model, name: str, columns: Sequence[str] | Non
         raise Malformed(
             f"{name} must give an array (draws, K, d), or a Dataset or a dict that holds theta."
         )
+    _refuse_misspelt(variables, name)
     dims = dims_of(model)
     names = model.features or columns
 
@@ -98,6 +100,14 @@ def as_dataset(given: Any, model: Model, name: str, columns: Sequence[str] | Non
     used = {axis for variable in arrays for axis in dims[variable][2:]}
     coords = {axis: own for axis, own in labels.items() if axis in used}
     return _numbered(xr.Dataset({each: (dims[each], arrays[each]) for each in arrays}, coords))
+
+
+def _refuse_misspelt(variables: Mapping[Any, Any], name: str) -> None:
+    """Other variables are ignored, so one such as `center` would pass without being judged."""
+    missing = [variable for variable in DIMS if variable not in variables]
+    for variable in map(str, variables):
+        for meant in difflib.get_close_matches(variable.lower(), missing, 1, cutoff=0.8):
+            raise Malformed(f"{name} gives {variable!r}. If that is {meant}, name it {meant!r}.")
 
 
 def _numbered(draws: xr.Dataset) -> xr.Dataset:

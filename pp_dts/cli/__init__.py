@@ -67,6 +67,9 @@ def validate(
     tolerance: Annotated[
         float, typer.Option(help="The error that still agrees, in posterior standard deviations.")
     ] = 0.1,
+    draws: Annotated[
+        int | None, typer.Option(help="From each sampler. More may settle an inconclusive verdict.")
+    ] = None,
     seed: options.Seed = 0,
 ) -> None:
     """Judge samplers by the truth, on examples, the suite, the paper's problems or a log."""
@@ -87,10 +90,22 @@ def validate(
     with progress_bar() as progress:
         if suite:
             names = None if problems is None else options.columns(problems)
-            result = job.on_suite(out, samplers, names, cache, rounds, tolerance, seed, progress)
+            result = job.on_suite(
+                out, samplers, names, cache, rounds, tolerance, seed, progress, draws
+            )
         else:
             result = job.validate(
-                out, source, family, prior, tolerance, seed, progress, size, learning, samplers
+                out,
+                source,
+                family,
+                prior,
+                tolerance,
+                seed,
+                progress,
+                size,
+                learning,
+                samplers,
+                draws,
             )
     for note in result.notes:
         print(note)

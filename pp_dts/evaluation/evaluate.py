@@ -148,7 +148,7 @@ def evaluate(
         replayed,
         tuple(said),
         design.name,
-        tuple(_notes(design, unlogged, limits)),
+        tuple(_notes(design, unlogged, limits, eligible is not None)),
     )
 
 
@@ -231,16 +231,15 @@ def _table(found: dict[str, Bounded], design: Design, limits: np.ndarray) -> pd.
     return pd.DataFrame(rows, index, ["value", "value_se", "low", "high"])
 
 
-def _notes(design: Design, unlogged: float, limits: np.ndarray) -> Iterator[str]:
+def _notes(design: Design, unlogged: float, limits: np.ndarray, has_offers: bool) -> Iterator[str]:
     """Why the intervals are wider than the standard errors suggest."""
     anything = f"a mean reward from {limits[0]:.3g} to {limits[1]:.3g}"
     if not design.known:
         yield (
             "The propensities vary, so the logging policy may have adapted, and may never make "
             "some of this policy's choices. The intervals allow for both, and give such choices "
-            f"{anything}. If you know closer limits, give reward_range. If actions were not always "
-            "on offer, give eligible."
-        )
+            f"{anything}. If you know closer limits, give reward_range."
+        ) + ("" if has_offers else " If actions were not always on offer, give eligible.")
     elif design.adaptive:
         yield "The logging policy is epsilon-greedy. The intervals allow that it may have adapted."
     if unlogged >= doubts.LEAST_BLIND:

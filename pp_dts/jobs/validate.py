@@ -13,6 +13,7 @@ import xarray as xr
 from pp_dts.bench.benchmark import CACHE, benchmark
 from pp_dts.checks.compare import compare, numbers_each, sample_of_actions
 from pp_dts.checks.comparison import Comparison
+from pp_dts.checks.scores import LEAST_DRAWS
 from pp_dts.errors import InputError
 from pp_dts.experiments.environment import Environment
 from pp_dts.experiments.simulate import simulate
@@ -77,6 +78,7 @@ def validate(
     size: str | None = None,
     learning: dict[str, Any] | None = None,
     samplers: dict[str, Any] | None = None,
+    draws: int | None = None,
 ) -> Validation:
     """Write the report to `out`. `source` holds the arguments of `read_log`, if there is a log.
 
@@ -96,6 +98,7 @@ def validate(
             f"--{next(iter(learning))} is for learning a prior, so it takes no --prior."
         )
     positive_number(tolerance, "--tolerance")
+    judging = {"tolerance": tolerance} | _draws(draws)
     whole_number(seed, "--seed", least=0)
     prior, origin = load_prior(prior_file) if prior_file else (None, {})
     if family and origin.get("family", family.lower()) != family.lower():
@@ -123,7 +126,7 @@ def validate(
         progress(stage, next(done), 2 * len(problems))
 
     for problem in problems:
-        section, comparison = _judge(problem, METHODS | samplers, tolerance, seed, announce)
+        section, comparison = _judge(problem, METHODS | samplers, judging, seed, announce)
         _write_draws(folder / f"draws-{section.name}.nc", comparison)
         sections.append(section)
 
@@ -152,6 +155,7 @@ def on_suite(
     tolerance: float,
     seed: int,
     progress: Progress,
+    draws: int | None = None,
 ) -> Validation:
     """Write the report of `benchmark` to `out`. Without `samplers` it is of "paper" and "auto"."""
     folder = make_folder(out)
@@ -163,6 +167,7 @@ def on_suite(
         tolerance=tolerance,
         seed=seed,
         progress=progress,
+        **_draws(draws),
     )
     result.save(folder)
     shown = ["problem", "method", "verdict", "distance", "part", "coordinate"]
@@ -237,10 +242,15 @@ def _from_log(
     return Problem(model, history, features), notes + subset
 
 
+def _draws(draws: int | None) -> dict[str, Any]:
+    """The argument for --draws. Without that, `compare` and `benchmark` have their own defaults."""
+    return {} if draws is None else {"draws": whole_number(draws, "--draws", LEAST_DRAWS)}
+
+
 def _judge(
     problem: Problem,
     methods: dict[str, Any],
-    tolerance: float,
+    judging: dict[str, Any],
     seed: int,
     announce: Callable[[str], None],
 ) -> tuple[Section, Comparison]:
@@ -250,7 +260,7 @@ def _judge(
     scored = model.actions.array()
     if len(scored) * numbers_each(model) > ALL_SCORED:
         scored = scored[sample_of_actions(model, observe(model, history), seed)]
-    comparison = compare(model, history, methods, seed, tolerance, actions=scored)
+    comparison = compare(model, history, methods, seed, actions=scored, **judging)
     truth = comparison.reference
     if features:
         for draws in (comparison.truth, *comparison.draws.values()):

@@ -69,7 +69,7 @@ def of_dispersions(model: Model) -> list[str]:
     times = f"{low:.3g}" if low == high else f"{low:.3g} to {high:.3g}"
     return [
         f"The actions' rewards vary {times} times as much as the family says, and count for that "
-        "much less. model.dispersions has each action's number."
+        "much less, so you need do nothing. model.dispersions has each action's number."
     ]
 
 

@@ -31,7 +31,7 @@ def choices(agent):
         (lambda a: a.select(X, eligible=[7]), "eligible at row 0 is 7"),
         (lambda a: a.select(X, eligible=[True] * 6), "not a mask"),
         (lambda a: a.top_k(X, 3, eligible=[0, 1]), "only 2 actions are eligible"),
-        (lambda a: a.add_actions(["new", 3]), "label 3 2 times"),
+        (lambda a: a.add_actions(["new", 3]), "3 is an action already"),
         (lambda a: a.update(X, 0, 1.0, weight=-1), "weight holds -1; a weight cannot"),
         (lambda a: a.update([X, X], [0, 1], [1, 1], [1, 2, 3]), r"shape \(2,\), not \(3,\)"),
         (lambda a: a.forget(1.5), "factor must be one number from 0 to 1"),

@@ -186,7 +186,7 @@ def test_a_number_is_not_added_beside_the_text_that_spells_it():
     named = dts.Agent(dts.empirical_bayes(dts.read_log(frame, action="item", reward="spend")).model)
     named.add_actions([12])
     assert named.model.actions[-1] == "12"
-    with pytest.raises(dts.InputError, match="'3' 2 times"):
+    with pytest.raises(dts.InputError, match="'3' is an action already"):
         named.add_actions([3])
     bare = dts.Agent(dts.Model(dts.DiffusionPrior([np.eye(1)], [1, 1]), dts.Gaussian(), ["3"]))
     with pytest.warns(dts.AccuracyWarning, match="3 is now two actions"):
@@ -289,8 +289,8 @@ def test_padding_makes_no_new_action(tmp_path):
     agent = dts.Agent(dts.empirical_bayes(history).model)
     assert list(agent.model.actions) == ["red", "blue"]
     assert agent.select([1.0], eligible=["blue "]) == "blue"
-    for labels in [" red"], ["new", "new "]:
-        with pytest.raises(dts.InputError, match="2 times"):
+    for labels, message in ([" red"], "an action already"), (["new", "new "], "2 times"):
+        with pytest.raises(dts.InputError, match=message):
             agent.add_actions(labels)
 
 

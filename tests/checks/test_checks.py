@@ -63,6 +63,7 @@ def test_the_interval_covers_the_true_error_under_autocorrelation():
     [
         (lambda *_: np.zeros(3), r"not the shape \(3,\)"),
         (lambda *_: None, "must give an array"),
+        (lambda *a: faults.correct(*a).rename(centre="center"), "name it 'centre'"),
         (lambda *a: faults.correct(*a).isel(level=0), "psi of the sampler '<lambda>' must have"),
         (
             lambda *a: faults.correct(*a).isel(action=[0]),

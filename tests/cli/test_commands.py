@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import warnings
@@ -37,7 +38,8 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def test_validate_on_the_unscaled_sleepstudy_log(run, tmp_path):
-    code, out, _ = run("validate", "--log", "log.csv", *SLEEP, "--out", "out", "--estimate", "reml")
+    options = "--out", "out", "--estimate", "reml", "--draws", "4400"
+    code, out, _ = run("validate", "--log", "log.csv", *SLEEP, *options)
     assert code == 0
     assert "intercept 24.74, Days 5.922" in out
     table = pd.read_csv("out/comparison.csv")
@@ -55,6 +57,7 @@ def test_validate_on_the_unscaled_sleepstudy_log(run, tmp_path):
     import arviz
 
     theta = arviz.from_netcdf("out/draws-dTS-LL.nc").posterior["theta"]
+    assert arviz.from_netcdf("out/draws-dTS-LL.nc")["auto"].sizes["draw"] * 4 >= 4400
     expected = sleepstudy.FIXEF[1] + sleepstudy.RANEF[3][1]
     assert theta.sel(action="007", feature="Days").mean() == pytest.approx(expected, abs=0.2)
 
@@ -129,6 +132,9 @@ def test_validate_on_an_example_gives_verdicts_and_regrets(run, tmp_path, monkey
     table = pd.read_csv("pp-dts-report/comparison.csv")
     assert table.verdict.tolist() == ["differs", "agrees"]
     assert (table.regret > 3 * table.regret_se).all()
+    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
+    for row in table.itertuples():
+        assert re.search(rf"dTS-LN +{row.method} +{re.escape(row.ran)} +{row.verdict}", readme)
     assert (tmp_path / "pp-dts-report/report.html").read_text(encoding="utf-8").count("<img") == 2
 
 
@@ -147,6 +153,7 @@ def test_validate_on_an_example_gives_verdicts_and_regrets(run, tmp_path, monkey
         (["validate", "--out", "log.csv"], "Cannot make the folder"),
         (["validate", "--prior", "log.csv"], "not a file saved by pp-dts"),
         (["validate", "--tolerance", "0"], "--tolerance must be"),
+        (["validate", "--draws", "5"], "--draws must be"),
         (["validate", "--size", "huge"], "--size must be one of"),
         (["validate", "--size", "large", "--log", "log.csv", *SLEEP], "takes no --log"),
         (["validate", "--size", "small", "--family", "poisson"], "With --size, --family must"),
