@@ -13,9 +13,9 @@ def truth(found: DataFrame) -> DataFrame:
     both = auto.assign(paper=paper["verdict"], paper_error=paper["centre_error"])
     columns = {
         "`paper`": ("paper", tally),
-        "Its error": ("paper_error", span),
+        "Error of `paper`": ("paper_error", span),
         "`auto`": ("verdict", tally),
-        "Its error ": ("centre_error", span),
+        "Error of `auto`": ("centre_error", span),
         "Minutes": ("cpu_seconds", lambda seconds: number(seconds.mean() / 60)),
     }
     return by(both, {"setting": "Setting"}, columns)

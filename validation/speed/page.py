@@ -10,8 +10,8 @@ def rounds(found: DataFrame) -> DataFrame:
     columns = {
         "Contender": found["what"],
         "Mean ms": numbers(found["mean_ms"]),
-        "Worst": numbers(found["worst_ms"]),
-        "Over LinTS": numbers(1 / found["mean_speed_up"]),
+        "Worst ms": numbers(found["worst_ms"]),
+        "Time over LinTS's": numbers(1 / found["mean_speed_up"]),
     }
     return table(columns)
 
