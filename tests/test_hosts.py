@@ -35,6 +35,7 @@ os._exit(0)
 """
 
 
+@pytest.mark.slow
 def test_a_forked_child_plays_on_and_is_told_where_it_would_need_jax():
     said = subprocess.check_output([sys.executable, "-W", "ignore", "-c", FORK], text=True)
     assert said.split() == ["40", *["True"] * 3]

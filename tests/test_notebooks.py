@@ -107,6 +107,7 @@ def test_every_exercise_has_a_check_and_a_slip():
 
 
 @pytest.mark.parametrize(("exercise", "right", "wrong"), SLIPS)
+@pytest.mark.slow
 def test_a_check_refuses_a_slip(exercise, right, wrong, capsys):
     number, answers = exercise[0], {}
     source = (course.FOLDER / "solutions" / f"lesson_{number}.py").read_text(encoding="utf-8")

@@ -108,6 +108,7 @@ def test_an_agent_under_linear_links_never_calls_jax(setting, method, tmp_path):
             jax.jit(lambda x: x + 1)(1.0)
 
 
+@pytest.mark.slow
 def test_a_growing_history_does_not_grow_the_state():
     agent = dts.Agent(MODEL)
     for _ in range(9000):

@@ -32,6 +32,7 @@ def test_choices_match_a_literal_algorithm_1(setting):
         assert_same_choices(frequencies(agent, context), theta, context)
 
 
+@pytest.mark.slow
 def test_choices_match_with_full_covariances_and_many_rows():
     model = oracles.random_linear_model(0, actions=900, affine=False)
     history = uniform_history(model, 1500, 0, tried=800)

@@ -96,6 +96,7 @@ def test_an_agent_that_keeps_too_little_to_refine_says_what_to_do():
 
 
 @pytest.mark.parametrize("moved", [True, False], ids=["moved", "pooled"])
+@pytest.mark.slow
 def test_under_gaussian_rewards_the_draws_follow_a_sharp_row(moved, work, monkeypatch):
     """Draws from Markov moves go on by tempering. Pooled particles are drawn anew."""
     if moved:

@@ -71,6 +71,7 @@ def test_the_halves_of_rates_in_a_file_of_format_3_are_not_taken_for_rates():
     assert agent.model.dispersions.max() < 1.5
 
 
+@pytest.mark.slow
 def test_forgetting_leaves_the_dispersion_of_rates_as_it_is(tmp_path):
     rng, agent = np.random.default_rng(0), dts.Agent.start(4, dts.Bernoulli())
     for _ in range(20):

@@ -35,6 +35,7 @@ def play(agent, contexts, family=dts.Bernoulli, offset=0.0, scale=1.0):
 @pytest.mark.parametrize("family", [dts.Bernoulli, dts.Gaussian])
 @pytest.mark.parametrize("explore", ["optimistic", "thompson"])
 @pytest.mark.filterwarnings("ignore:EP is outside")
+@pytest.mark.slow
 def test_it_learns_and_no_offset_or_unit_of_a_column_changes_a_choice(family, explore):
     chosen = []
     for frame in RAW, RAW.assign(age=RAW.age * 3e7 - 5e9, day=RAW.day + 20240301):

@@ -105,6 +105,7 @@ class Life(RuleBasedStateMachine):
     [("LL", "auto", 5e-10, 40), ("LN", "fast", 0.2, 10), ("LP", "paper", 1e-6, 5)],
 )
 @pytest.mark.filterwarnings("ignore:The label .* is now two actions")
+@pytest.mark.slow
 def test_an_agent_equals_fit_after_every_step(setting, method, tolerance, lives, monkeypatch):
     monkeypatch.setattr(memory, "LONG_WAIT", 64)  # so that short lives outgrow it
     run_state_machine_as_test(

@@ -49,6 +49,7 @@ def test_the_problems_are_fixed_and_are_what_their_reasons_say():
         assert optimize.linprog(np.zeros(3), rows, -np.ones(len(rows)), bounds=(None, None)).success
 
 
+@pytest.mark.slow
 def test_a_stopped_benchmark_resumes_and_a_damaged_entry_is_computed_again(folder, caplog):
     def interrupted(*_):
         raise KeyboardInterrupt

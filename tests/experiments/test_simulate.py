@@ -45,6 +45,7 @@ def test_uniform_choice_has_the_regret_of_the_expected_maximum():
     assert abs(row.regret - 20 / np.sqrt(np.pi)) < 4 * row.standard_error < 2
 
 
+@pytest.mark.slow
 def test_policies_meet_common_problems_and_rank_as_their_knowledge():
     model = dts.Model(dts.DiffusionPrior([np.eye(3)] * 2, [0.1, 1, 1]), dts.Gaussian(), 50)
     world = dts.Environment(model, "per-action")

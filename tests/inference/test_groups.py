@@ -35,6 +35,7 @@ def one_chain(model, history, draws, seed):
 
 
 @BOTH
+@pytest.mark.slow
 def test_the_grouped_program_is_the_product_of_each_groups_own(groups):
     model = dts.Model(modes(), dts.Bernoulli(), LABELS, groups)
     data, rng = history(model), np.random.default_rng(0)
@@ -50,6 +51,7 @@ def test_the_grouped_program_is_the_product_of_each_groups_own(groups):
 
 
 @BOTH
+@pytest.mark.slow
 def test_the_exact_posterior_is_that_of_separate_fits(groups):
     model = dts.Model(LINEAR, dts.Gaussian(0.5), LABELS, groups)
     posterior, log_evidence = dts.fit(model, data := history(model)), 0.0

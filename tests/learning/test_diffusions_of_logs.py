@@ -59,6 +59,7 @@ def test_a_past_action_has_the_likelihood_and_the_posterior_of_quadrature(family
 
 
 @pytest.mark.parametrize(("family", "rows"), [("Gaussian", 8), ("clicks", 40), ("counts", 8)])
+@pytest.mark.slow
 def test_the_mixture_does_not_count_noise_as_variation(family, rows):
     rng = np.random.default_rng(0)
     theta = rng.choice([-1.0, 1.0], (500, 1)) + 0.1 * rng.normal(size=(500, 1))

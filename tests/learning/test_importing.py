@@ -203,6 +203,7 @@ def model(batched):
     return dts.Model(imported(predictor, "cosine", batched=batched, **options), dts.Gaussian(), 2)
 
 
+@pytest.mark.slow
 def test_a_batched_function_gives_the_posterior_of_its_traceable_twin():
     batched, traced = (dts.fit(model(each), HISTORY).mean() for each in (True, False))
     assert_allclose(batched, traced, atol=1e-9)

@@ -57,6 +57,7 @@ def test_every_method_accepts_a_trained_prior():
     assert np.isfinite(table.error[0])
 
 
+@pytest.mark.slow
 def test_a_users_noise_predictor_gives_its_own_distribution():
     betas = np.linspace(1e-3, 0.1, 200)
     bars = np.cumprod(1 - betas)

@@ -42,6 +42,7 @@ def test_counts_and_rates_give_what_their_rounds_do(family):
             assert_allclose(posterior.mean(), expected, atol=2e-3)
 
 
+@pytest.mark.slow
 def test_events_with_their_exposure_match_quadrature():
     model = dts.Model(dts.DiffusionPrior([np.eye(1)], [1.0, 1.0]), dts.Poisson(), 1)
     history = dts.History([[1.0]] * 2, [0, 0], [30 / 7, 1 / 0.3], [7, 0.3])

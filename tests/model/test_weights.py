@@ -50,6 +50,7 @@ def test_in_the_references(setting, method):
 
 
 @pytest.mark.parametrize("setting", ["LL", "LP"])
+@pytest.mark.slow
 def test_in_the_evidence(setting):
     model, *histories = both(setting)
     first, second = (dts.fit(model, h, dts.Smc(particles=512)) for h in histories)

@@ -101,6 +101,7 @@ def test_two_modes_get_their_weights_and_evidence():
         truth.evidence_bounds(np.zeros(2), np.zeros((3, 2)))
 
 
+@pytest.mark.slow
 def test_the_bounds_are_far_apart_where_every_run_missed_the_true_mode():
     def needle(psi):
         return 10 * jax.nn.sigmoid(50 * (psi - 5))  # flat but for a step that no particle reaches
@@ -111,6 +112,7 @@ def test_the_bounds_are_far_apart_where_every_run_missed_the_true_mode():
     assert high - low > 10
 
 
+@pytest.mark.slow
 def test_runs_that_disagree_give_no_verdict():
     model, history = two_modes()
     hasty = dts.Smc(particles=32, effort=0.01, attempts=1)

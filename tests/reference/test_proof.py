@@ -33,6 +33,7 @@ def assert_no_verdict(model, history, reference):
     "reference", [SHORT_SMC, SHORT_NUTS, "exact"], ids=["smc", "nuts", "exact"]
 )
 @pytest.mark.parametrize("site", ["theta", "psi_2"])
+@pytest.mark.slow
 def test_a_fault_in_the_program(reference, site, monkeypatch):
     honest = program.gaussian
 
@@ -63,6 +64,7 @@ def test_a_fault_in_the_collapsed_model(reference, part, monkeypatch):
 
 @pytest.mark.parametrize("part", ["values", "log_density"])
 @pytest.mark.parametrize("collapsed", [False, True])
+@pytest.mark.slow
 def test_a_fault_in_what_the_chains_keep(collapsed, part, monkeypatch):
     def faulty(*arguments):
         chain = run_chain(*arguments)

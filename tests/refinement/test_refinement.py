@@ -25,6 +25,7 @@ def no_clicks(width=10.0, rows=200):
     ("width", "rows", "moved"),
     [(10, 200, False), (3, 5000, False), (100, 5, False), (30, 1, False), (10, 200, True)],
 )
+@pytest.mark.slow
 def test_an_effect_with_no_clicks_matches_quadrature(width, rows, moved, monkeypatch):
     if moved:
         monkeypatch.setattr(refine, "_pooled", lambda *_: None)
