@@ -18,8 +18,7 @@ def regret(found: DataFrame) -> DataFrame:
     found = found.round(3)  # an oracle's regret can be 10⁻⁸
     errors = (found["standard_error"] / found["regret"]).map(" ±{:.0%}".format)
     cells = numbers(found["regret"]) + errors.where(found["regret"] > 0, "")
-    rows = wide(names, panels, cells, "Policy")
-    return rows.assign(Runs=rows["Policy"].map(found.groupby(names)["runs"].min()))
+    return wide(names, panels, cells, "Policy")
 
 
 @of("linear", "networks")
